@@ -1,0 +1,1 @@
+//! Budgets shared between runs.

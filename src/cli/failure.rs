@@ -1,0 +1,68 @@
+//! Why a command could not do its job, and the one place that turns that into text and a code.
+
+use std::fmt::Display;
+
+use modelgov::model::{Cause, Reason};
+use serde::Serialize;
+
+use super::console::{BAD, BOLD, Console, PLAIN};
+
+/// A refusal: what is wrong, and what to do about it.
+#[derive(Debug, Serialize)]
+pub struct Failure {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<String>,
+    /// Absent for a mistake on the command line.
+    #[serde(rename = "halt_reason", skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    #[serde(rename = "failure_cause", skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    #[serde(skip)]
+    pub messages: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+}
+
+impl Failure {
+    pub fn new(reason: Reason, message: impl Display) -> Self {
+        Self::many(reason, [message])
+    }
+
+    pub fn many(reason: Reason, messages: impl IntoIterator<Item = impl Display>) -> Self {
+        let messages = messages.into_iter().map(|message| message.to_string()).collect();
+        Self { run_id: None, reason: Some(reason), cause: None, messages, hint: None }
+    }
+
+    /// A file, a flag's value or this machine does not allow it: exit 30.
+    pub fn invalid(message: impl Display) -> Self {
+        Self::new(Reason::WorkspaceInvalid, message)
+    }
+
+    /// A mistake on the command line: exit 2.
+    pub fn usage(message: impl Display) -> Self {
+        Self { reason: None, ..Self::invalid(message) }
+    }
+
+    pub fn cause(self, cause: impl Into<Option<Cause>>) -> Self {
+        Self { cause: cause.into(), ..self }
+    }
+
+    pub fn hint(self, hint: impl Display) -> Self {
+        Self { hint: Some(hint.to_string()), ..self }
+    }
+
+    /// Prints it and gives the exit code.
+    pub fn show(&self, console: &Console) -> u8 {
+        if console.json {
+            console.emit("error", self, &self.messages);
+        } else {
+            for message in &self.messages {
+                console.note_styled(&[(BAD, "error: "), (PLAIN, message)]);
+            }
+            if let Some(hint) = &self.hint {
+                console.note_styled(&[(BOLD, "help: "), (PLAIN, hint)]);
+            }
+        }
+        self.reason.map_or(2, Reason::exit_code)
+    }
+}

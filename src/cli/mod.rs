@@ -1,0 +1,91 @@
+//! The command line: the only code that prints, reads the user's configuration or exits.
+
+mod ack;
+mod attest;
+mod budget;
+mod completions;
+mod console;
+mod demo;
+mod doctor;
+mod failure;
+mod init;
+mod key;
+mod models;
+mod places;
+mod replay;
+mod report;
+mod run;
+mod runs;
+mod schema;
+mod verify;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use console::Console;
+use failure::Failure;
+
+/// A command's exit code, or why it could not do its job.
+type Outcome = Result<u8, Failure>;
+
+/// Runs AI agents under a written model policy, stops the moment another model does the work, and
+/// leaves a signed receipt that anyone can check.
+#[derive(Parser)]
+#[command(name = "modelgov", version, after_help = "Example:\n  modelgov demo")]
+struct Cli {
+    /// Print exactly one JSON object on stdout, errors included
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Init(init::Args),
+    Models(models::Args),
+    Doctor(doctor::Args),
+    Run(Box<run::Args>),
+    Report(report::Args),
+    Runs(runs::Args),
+    Verify(verify::Args),
+    Attest(attest::Args),
+    Replay(replay::Args),
+    Ack(ack::Args),
+    Budget(budget::Args),
+    Key(key::Args),
+    Demo(demo::Args),
+    Schema(schema::Args),
+    Completions(completions::Args),
+}
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") => {
+            return Failure::usage(error.render()).show(&Console::new(true)).into();
+        }
+        Err(error) => error.exit(),
+    };
+    let console = &Console::new(cli.json);
+    let outcome = match cli.command {
+        Command::Init(args) => init::run(args, console),
+        Command::Models(args) => models::run(args, console),
+        Command::Doctor(args) => doctor::run(args, console),
+        Command::Run(args) => run::run(*args, console),
+        Command::Report(args) => report::run(args, console),
+        Command::Runs(args) => runs::run(args, console),
+        Command::Verify(args) => verify::run(args, console),
+        Command::Attest(args) => attest::run(args, console),
+        Command::Replay(args) => replay::run(args, console),
+        Command::Ack(args) => ack::run(args, console),
+        Command::Budget(args) => budget::run(args, console),
+        Command::Key(args) => key::run(args, console),
+        Command::Demo(args) => demo::run(args, console),
+        Command::Schema(args) => schema::run(args, console),
+        Command::Completions(args) => completions::run(args, console),
+    };
+    let delivered = outcome.and_then(|code| console.finish().map(|()| code));
+    delivered.unwrap_or_else(|failure| failure.show(console)).into()
+}

@@ -1,0 +1,184 @@
+//! The one way that running work reports to its run: admit, observe, settle.
+//!
+//! Agent drivers and the witness hold clones of a [`Gate`]. The runner drains the queue behind it,
+//! appends to the ledger, syncs once for the whole batch and answers.
+
+use std::sync::mpsc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use crate::model::{Evidence, Micros, Name, Thread, Tokens, WireFormat, is_default};
+
+/// One HTTP exchange, numbered from 1 within a run.
+pub type RequestId = u64;
+
+/// A request that has not yet left the machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Intent {
+    /// The API that it speaks.
+    pub format: WireFormat,
+    /// The model that it asks for.
+    pub model: Name,
+    /// The effort that it asks for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub effort: Effort,
+    /// The part of the agent that sent it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub thread: Thread,
+    /// The most input it can be billed for; absent if it refers to content that it does not carry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max_input_tokens: Option<u64>,
+    /// The most output it allows, over all of its choices.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max_output_tokens: Option<u64>,
+}
+
+/// The effort on a request.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Effort {
+    /// The request has none.
+    #[default]
+    Unset,
+    /// A named level, which can be compared with the plan.
+    Level(String),
+    /// A setting that no level can be compared with, such as `budget_tokens=16000`.
+    Other(String),
+}
+
+/// Somebody named a model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sighting {
+    /// The model that was named.
+    pub model: Name,
+    /// Who named it.
+    pub evidence: Evidence,
+    /// The part of the agent that used it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub thread: Thread,
+    /// The request that it answers, for `wire` evidence.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub request: Option<RequestId>,
+    /// The tool says that it switched to this model, which is drift whatever the name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rerouted: bool,
+}
+
+/// How an admitted request ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Settlement {
+    /// The reply ended, and gave its usage.
+    Complete(Tokens),
+    /// The reply broke off or gave no usage: these tokens and an unknown number more.
+    Partial(Tokens),
+    /// The provider answered with this error status, and did no work.
+    Rejected(u16),
+    /// No connection was made, so nothing was sent.
+    Unsent,
+}
+
+/// Everything that an agent CLI has said about its usage so far. Replaces its earlier tally.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Tally {
+    /// Usage by model.
+    pub models: Vec<ModelUsage>,
+    /// These are the tool's final totals. Until then they are only a lower bound.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub complete: bool,
+}
+
+/// One model's part of a [`Tally`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ModelUsage {
+    /// The model; absent when the tool names none. It is for booking only, and is not evidence.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub model: Option<Name>,
+    /// The tokens that it used.
+    pub tokens: Tokens,
+    /// The tool's own estimate of their cost.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub estimate: Option<Micros>,
+}
+
+/// The run is halting: do no more work. Holds the reason, in words fit for the child to see.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(pub String);
+
+/// Where the runner sends its answer.
+pub type Answer<T> = oneshot::Sender<Result<T, Refusal>>;
+
+/// What the runner finds in the queue.
+#[derive(Debug)]
+pub enum Message {
+    /// See [`Gate::admit`].
+    Admit(Intent, Answer<RequestId>),
+    /// See [`Gate::observe`].
+    Observe(Sighting, Answer<()>),
+    /// See [`Gate::settle`].
+    Settle(RequestId, Settlement),
+    /// See [`Gate::tally`].
+    Tally(Tally),
+}
+
+/// One launch's way to its run. The queue ends when the last clone is dropped.
+#[derive(Clone, Debug)]
+pub struct Gate(mpsc::Sender<Message>);
+
+impl Gate {
+    /// A gate, and the queue behind it.
+    pub fn open() -> (Self, mpsc::Receiver<Message>) {
+        let (sender, queue) = mpsc::channel();
+        (Self(sender), queue)
+    }
+
+    /// Asks to send a request. Resolves once the intent is on disk; then the request must be
+    /// [settled](Self::settle). Under a strict cap it may wait for other requests to settle.
+    pub async fn admit(&self, intent: Intent) -> Result<RequestId, Refusal> {
+        let answer = self.ask(|answer| Message::Admit(intent, answer));
+        answer.await.unwrap_or_else(|_| Err(closed()))
+    }
+
+    /// Reports a model, and resolves to whether the work may go on.
+    pub async fn observe(&self, sighting: Sighting) -> Result<(), Refusal> {
+        let answer = self.ask(|answer| Message::Observe(sighting, answer));
+        answer.await.unwrap_or_else(|_| Err(closed()))
+    }
+
+    /// [`observe`](Self::observe), for a thread outside any async runtime.
+    pub fn observe_blocking(&self, sighting: Sighting) -> Result<(), Refusal> {
+        let answer = self.ask(|answer| Message::Observe(sighting, answer));
+        answer.blocking_recv().unwrap_or_else(|_| Err(closed()))
+    }
+
+    /// Says how an admitted request ended. Never blocks, so it is safe in `Drop`.
+    pub fn settle(&self, request: RequestId, settlement: Settlement) {
+        self.tell(Message::Settle(request, settlement));
+    }
+
+    /// Says what the tool has used so far. If that passes a cap, the runner stops the launch.
+    pub fn tally(&self, tally: Tally) {
+        self.tell(Message::Tally(tally));
+    }
+
+    fn ask<T>(
+        &self,
+        message: impl FnOnce(Answer<T>) -> Message,
+    ) -> oneshot::Receiver<Result<T, Refusal>> {
+        let (answer, receiver) = oneshot::channel();
+        self.tell(message(answer));
+        receiver
+    }
+
+    fn tell(&self, message: Message) {
+        // With the runner gone, the dropped message closes its answer, which reads as a refusal.
+        let _ = self.0.send(message);
+    }
+}
+
+fn closed() -> Refusal {
+    Refusal("the run has ended".into())
+}

@@ -1,0 +1,1 @@
+//! Decides what a run may do next, with no I/O and no clock.

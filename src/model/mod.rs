@@ -1,0 +1,23 @@
+//! The vocabulary that every other module shares: identities, names, evidence, money and halts.
+
+mod digest;
+mod halt;
+mod identity;
+mod money;
+mod name;
+pub mod text;
+mod tool;
+mod usage;
+
+pub use digest::{Digest, InvalidDigest};
+pub use halt::{Cause, Reason};
+pub use identity::{Evidence, Identity, Thread, Verdict};
+pub use money::{InvalidDollars, Micros};
+pub use name::{Family, Name};
+pub use tool::{Tool, WireFormat};
+pub use usage::{Amount, Price, Spend, Tokens};
+
+/// For `skip_serializing_if`: whether `value` is empty, zero, false or absent.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,62 @@
+//! Making other people's text safe to show.
+
+use std::{borrow::Cow, fmt::Write as _};
+
+/// `text` on one line, with control and bidirectional characters written as escapes.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    escape(text, is_hidden)
+}
+
+/// Like [`printable`], but keeps line feeds and tabs.
+pub fn printable_lines(text: &str) -> Cow<'_, str> {
+    escape(text, |c| is_hidden(c) && !matches!(c, '\n' | '\t'))
+}
+
+/// Whether `c` can move the cursor or reorder the text around it.
+pub fn is_hidden(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str, needs_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if !text.contains(&needs_escape) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if needs_escape(c) {
+            let _ = write!(shown, "{}", c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown.into()
+}
+
+/// The candidate that `given` is most likely a slip for, if any is close.
+pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // Bounds the quadratic comparison; no valid name is this long.
+    let given = Some(given).filter(|given| given.len() <= 256)?.to_lowercase();
+    let distance = |name: &str| strsim::damerau_levenshtein(&given, &name.to_lowercase());
+    let scored = candidates.into_iter().map(|name| (distance(name), name));
+    let close =
+        scored.filter(|(distance, name)| *distance <= name.len().max(given.len()).div_ceil(3));
+    close.min_by_key(|(distance, _)| *distance).map(|(_, name)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_overrides_cannot_reach_a_terminal() {
+        assert_eq!(printable("é\x1b[2J\u{202e}\n"), r"é\u{1b}[2J\u{202e}\n");
+        assert_eq!(printable_lines("a\tb\n\r"), "a\tb\n\\r");
+    }
+
+    #[test]
+    fn a_slip_finds_its_name_and_a_stranger_finds_none() {
+        assert_eq!(nearest("Biulder", ["critic", "builder"]), Some("builder"));
+        assert_eq!(nearest("planner", ["critic", "builder"]), None);
+    }
+}

@@ -1,0 +1,345 @@
+//! The part of a plan that the governor enforces and the ledger records.
+//!
+//! A charter is published, so it holds no command, prompt or path: those appear as digests.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use crate::model::{Digest, Evidence, Identity, Micros, Name, Price, Tool, WireFormat, is_default};
+
+/// The rules of one run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Charter {
+    /// What does the work.
+    pub work: WorkKind,
+    /// Whether a check judges each iteration. Without one, steps run once.
+    pub checked: bool,
+    /// The model policy's assignments, as hooks see them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model_selection: Option<Selection>,
+    /// An adapter's roles by name, or the prompt steps in the order they run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub roles: Vec<Role>,
+    /// Where the run stops.
+    pub limits: Limits,
+    /// How spend is counted. Absent for `--exec` and `--check` without a workflow.
+    #[serde(skip_serializing_if = "is_default")]
+    pub metering: Option<Metering>,
+    /// The operator's prices.
+    #[serde(skip_serializing_if = "is_default")]
+    pub prices: Vec<Priced>,
+    /// Served names that the operator vouches for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub identities: Vec<Declared>,
+    /// The evidence that each planned call must match on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub require_evidence: Option<Evidence>,
+    /// The witness's upstream URL for each wire format. Empty means no witness.
+    #[serde(skip_serializing_if = "is_default")]
+    pub witness: BTreeMap<WireFormat, String>,
+    /// The quality guards.
+    #[serde(skip_serializing_if = "is_default")]
+    pub guards: Guards,
+    /// The shared allowance that calls draw on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub call_scope: Option<String>,
+    /// A digest of each remaining part of the plan, by a name fit to show: `check`, `step build`.
+    pub parts: BTreeMap<String, Digest>,
+}
+
+impl Charter {
+    /// The `plan_hash`.
+    pub fn hash(&self) -> Digest {
+        Digest::of_json(self)
+    }
+
+    /// The role or prompt step called `name`.
+    pub fn role(&self, name: &str) -> Option<&Role> {
+        self.roles.iter().find(|role| role.name == name)
+    }
+
+    /// The declared price of `model`. A price for that very model beats one for its family.
+    pub fn price(&self, model: &Name) -> Option<&Price> {
+        let covering = self.prices.iter().filter(|priced| priced.model.covers(model));
+        let closest = covering
+            .max_by_key(|priced| (!priced.model.is_bare_family(), model.covers(&priced.model)));
+        closest.map(|priced| &priced.price)
+    }
+
+    /// The metering mode, if spend is counted at all.
+    pub fn mode(&self) -> Option<Mode> {
+        self.metering.as_ref().map(|metering| metering.mode)
+    }
+}
+
+/// What does a run's work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WorkKind {
+    /// Nothing: each iteration only runs the check.
+    #[default]
+    None,
+    /// The operator's command.
+    Adapter,
+    /// A sequence of steps.
+    Steps,
+}
+
+/// A model policy's task, resolved. Hooks read this, so it never gains a field.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Selection {
+    /// Whether the assignments bind.
+    pub mode: PolicyMode,
+    /// The chosen task.
+    pub task: String,
+    /// What backs the assignments.
+    pub assurance: Assurance,
+    /// The task's roles, in bytewise order.
+    pub roles: Vec<SelectedRole>,
+}
+
+/// Whether a model policy binds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum PolicyMode {
+    /// Assignments are recorded and nothing is compared.
+    Advisory,
+    /// Assignments are dispatched and enforced.
+    Explicit,
+}
+
+/// What backs a model policy's assignments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Assurance {
+    /// Nothing.
+    GuidanceOnly,
+    /// The adapter's reports.
+    AdapterReportRequired,
+    /// The agent CLIs' reports.
+    ToolReportRequired,
+}
+
+/// One role of a [`Selection`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SelectedRole {
+    /// Who serves the model.
+    pub provider: String,
+    /// The provider's name for it.
+    pub model_id: String,
+    /// The pinned version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<String>,
+    /// The effort.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reasoning_effort: Option<String>,
+    /// The role's name.
+    pub role: String,
+    /// The profile's name.
+    pub profile: String,
+    /// Why the role has this profile.
+    pub reason: String,
+    /// What the profile is declared to be able to do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub capabilities: Vec<String>,
+    /// What the role needs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requires: Vec<String>,
+}
+
+/// An adapter's role or a prompt step, and the model that it must use.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Role {
+    /// The role's name, or the step's path.
+    pub name: String,
+    /// The planned model. Absent on a tool's default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<Name>,
+    /// The planned effort.
+    #[serde(skip_serializing_if = "is_default")]
+    pub effort: Option<String>,
+    /// Whether the plan binds. Advisory roles and steps on a tool's default only record.
+    pub claimed: bool,
+    /// What an adapter must report, byte for byte.
+    #[serde(skip_serializing_if = "is_default")]
+    pub identity: Option<Identity>,
+    /// The other models that it may use.
+    #[serde(skip_serializing_if = "is_default")]
+    pub helpers: Helpers,
+    /// Where the model came from.
+    pub source: Source,
+    /// The alias that gave the model.
+    #[serde(skip_serializing_if = "is_default")]
+    pub alias: Option<String>,
+    /// The profile that gave the model.
+    #[serde(skip_serializing_if = "is_default")]
+    pub profile: Option<String>,
+    /// The step's agent CLI.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tool: Option<Tool>,
+    /// The step's agent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub agent: Option<String>,
+    /// The digest of that agent's definition.
+    #[serde(skip_serializing_if = "is_default")]
+    pub agent_digest: Option<Digest>,
+    /// The digest of the alias's entry for the tool.
+    #[serde(skip_serializing_if = "is_default")]
+    pub alias_digest: Option<Digest>,
+    /// Whether the step may edit files.
+    #[serde(skip_serializing_if = "is_default")]
+    pub writes: bool,
+}
+
+/// The models that a role may use besides its own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Helpers {
+    /// The models.
+    pub models: Vec<Name>,
+    /// The workflow lists them, so subagents may use them. A tool's default covers side calls only.
+    pub declared: bool,
+}
+
+/// Where a role's model came from.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Source {
+    /// The model policy.
+    Profile,
+    /// The step's `model`.
+    Step,
+    /// The agent's definition.
+    Agent,
+    /// `defaults.model`.
+    Defaults,
+    /// Nowhere: the tool chooses.
+    #[default]
+    ToolDefault,
+}
+
+/// Where a run stops. An absent limit does not bind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Limits {
+    /// Iterations; at least 1.
+    pub iterations: u64,
+    /// Cost.
+    #[serde(skip_serializing_if = "is_default")]
+    pub microusd: Option<Micros>,
+    /// Calls.
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls: Option<u64>,
+    /// Tokens.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tokens: Option<u64>,
+    /// The run's running time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeout_ms: Option<u64>,
+    /// Any one child's running time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub command_timeout_ms: Option<u64>,
+}
+
+/// How spend is counted.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Metering {
+    /// When a cap is applied.
+    pub mode: Mode,
+    /// Whether a reserve hook declares an adapter's calls first.
+    pub reserves: bool,
+    /// The spike rule's number of deviations. Absent when the rule is off.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sigma: Option<f64>,
+}
+
+/// When a cap is applied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Mode {
+    /// Worst cases are reserved first, so a cap is never passed.
+    Strict,
+    /// Spend is counted afterwards, and nothing new starts once a cap is reached.
+    Observed,
+    /// Money is unknown; call and token caps still bind.
+    Unmetered,
+}
+
+/// One entry of `prices`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Priced {
+    /// The model, or a whole family.
+    pub model: Name,
+    /// Its price.
+    pub price: Price,
+}
+
+/// One entry of `identities`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Declared {
+    /// A name, exactly as it is served.
+    pub served: String,
+    /// The model that it stands for.
+    pub planned: Name,
+}
+
+/// The rules that stop a run whose work is not getting better.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Guards {
+    /// How scores are judged.
+    #[serde(skip_serializing_if = "is_default")]
+    pub score: Option<ScoreRule>,
+    /// Whether attempts are snapshotted, and the best one kept.
+    #[serde(skip_serializing_if = "is_default")]
+    pub candidate: bool,
+    /// Whether the starting files are judged before the first iteration.
+    #[serde(skip_serializing_if = "is_default")]
+    pub baseline: bool,
+    /// With `--failures-cmd`: how many iterations may pass with no smaller set of failures.
+    #[serde(skip_serializing_if = "is_default")]
+    pub no_progress_k: Option<u64>,
+    /// How many iterations may pass before a person must look.
+    #[serde(skip_serializing_if = "is_default")]
+    pub comprehension_every: Option<u64>,
+}
+
+/// How scores are judged.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ScoreRule {
+    /// Which way is better.
+    pub direction: Direction,
+    /// The lowest valid score.
+    pub min: f64,
+    /// The highest valid score.
+    pub max: f64,
+    /// The score that ends the run.
+    pub target: f64,
+    /// The least gain that counts as progress.
+    pub min_improvement: f64,
+    /// How much worse a score may be and still count as equal.
+    pub tolerance: f64,
+    /// How many attempts may pass without progress.
+    pub patience: u64,
+}
+
+/// Which way a score is better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Direction {
+    /// Higher is better.
+    Maximize,
+    /// Lower is better.
+    Minimize,
+}

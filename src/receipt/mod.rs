@@ -1,0 +1,1 @@
+//! Signs a ledger and verifies the signature.

@@ -1,0 +1,1 @@
+//! Asks the governor, records its answer and acts on it.

@@ -1,0 +1,1 @@
+//! A loopback gateway that reads model, effort and usage off the wire.

@@ -1,0 +1,1 @@
+//! Watches and snapshots the files that agents work on.
