@@ -1,0 +1,149 @@
+//! One launch's listener, and the end of everything that came in through it.
+
+use std::{
+    collections::BTreeMap,
+    fmt, io,
+    net::Ipv4Addr,
+    sync::{Arc, mpsc},
+    time::Duration,
+};
+
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    sync::oneshot,
+    task::JoinSet,
+};
+
+use super::{Variables, Witness, exchange, upstream::Upstreams};
+use crate::{gate::Gate, model::WireFormat};
+
+/// How many different refusals a launch keeps.
+const MOST_REFUSALS: usize = 16;
+
+/// The most that is buffered for one side of one connection; also the limit on a message's head.
+pub(super) const BUFFER: usize = 128 * 1024;
+
+/// A request that was turned away before it reached the gate.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refused {
+    /// Its method and path, without the query, and safe to show.
+    pub route: String,
+    /// Why, in words that hold nothing of the request's body or headers.
+    pub reason: String,
+}
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.route, self.reason)
+    }
+}
+
+/// What the requests of one launch share.
+pub(super) struct Launch {
+    /// The first segment of every path.
+    pub secret: String,
+    pub gate: Gate,
+    pub upstreams: Arc<Upstreams>,
+    /// Bounded, and read only once the door has closed.
+    refusals: mpsc::SyncSender<Refused>,
+    noted: std::sync::Mutex<Vec<Refused>>,
+}
+
+impl Launch {
+    /// Keeps `refused` for [`Door::close`], unless it is a repeat or there are enough already.
+    pub fn note(&self, refused: Refused) {
+        let Ok(mut noted) = self.noted.lock() else { return };
+        if noted.len() < MOST_REFUSALS && !noted.contains(&refused) {
+            noted.push(refused);
+        }
+    }
+}
+
+/// The last connection to end drops the launch, and so tells the door that all is settled.
+impl Drop for Launch {
+    fn drop(&mut self) {
+        for refused in self.noted.get_mut().into_iter().flat_map(std::mem::take) {
+            let _ = self.refusals.try_send(refused);
+        }
+    }
+}
+
+/// One launch's way in. Dropping it closes it without waiting.
+pub struct Door {
+    endpoints: BTreeMap<WireFormat, String>,
+    variables: Variables,
+    open: oneshot::Sender<()>,
+    refusals: mpsc::Receiver<Refused>,
+}
+
+impl Door {
+    pub(super) fn open(witness: &Witness, gate: Gate) -> io::Result<Self> {
+        let mut secret = [0; 16];
+        getrandom::fill(&mut secret).map_err(io::Error::other)?;
+        let secret = hex::encode(secret);
+
+        let _inside = witness.runtime.enter();
+        let socket = TcpSocket::new_v4()?;
+        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        let listener = socket.listen(1024)?;
+        let address = listener.local_addr()?;
+
+        let endpoint = |format: WireFormat| format!("http://{address}/{secret}/{format}");
+        let endpoints = witness.upstreams.keys().map(|&key| (key, endpoint(key))).collect();
+        let variables = Variables::new(&witness.environment, endpoint);
+
+        let (open, closed) = oneshot::channel();
+        let (sender, refusals) = mpsc::sync_channel(MOST_REFUSALS);
+        let upstreams = witness.upstreams.clone();
+        let launch = Launch { secret, gate, upstreams, refusals: sender, noted: <_>::default() };
+        tokio::spawn(async {
+            tokio::select! {
+                biased;
+                _ = closed => {}
+                () = listen(listener, Arc::new(launch)) => {}
+            }
+        });
+        Ok(Self { endpoints, variables, open, refusals })
+    }
+
+    /// The URL that stands in for each declared upstream: what a client appends to it is appended
+    /// to the upstream.
+    pub fn endpoints(&self) -> BTreeMap<WireFormat, String> {
+        self.endpoints.clone()
+    }
+
+    /// The variables that send a child here.
+    pub fn environment(&self) -> Variables {
+        self.variables.clone()
+    }
+
+    /// Cuts off whatever is in flight, and returns the first 16 different refusals.
+    ///
+    /// It waits for no peer and for no answer from the gate. When it returns, every admitted
+    /// request is settled and the door's gate is dropped.
+    pub fn close(self) -> Vec<Refused> {
+        drop(self.open);
+        self.refusals.iter().collect()
+    }
+}
+
+/// Serves until it is dropped, which drops every connection too.
+async fn listen(listener: TcpListener, launch: Arc<Launch>) {
+    let mut connections = JoinSet::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of descriptors, most likely: the client waits in the backlog until one is free.
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            continue;
+        };
+        while connections.try_join_next().is_some() {}
+        let _ = stream.set_nodelay(true);
+        let launch = launch.clone();
+        let service = service_fn(move |request| exchange::serve(launch.clone(), request));
+        let mut server = http1::Builder::new();
+        server.max_buf_size(BUFFER).auto_date_header(false);
+        connections.spawn(server.serve_connection(TokioIo::new(stream), service));
+    }
+}

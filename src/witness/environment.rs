@@ -1,0 +1,109 @@
+//! The variables that point a child at the witness, and those that would lead it elsewhere.
+
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+};
+
+use strum::VariantArray;
+
+use super::Error;
+use crate::model::{WireFormat, text::printable};
+
+/// The variables of a process.
+pub type Environment = BTreeMap<OsString, OsString>;
+
+/// What to lay over the variables that a child inherits.
+#[derive(Clone, Debug)]
+pub struct Variables {
+    /// For every child that is given a door: loopback is reached without a proxy.
+    pub no_proxy: Vec<(&'static str, String)>,
+    /// For an adapter: the base URL of every SDK. One whose wire format has no upstream is sent to
+    /// a refusal that says so, and not left to find its provider unseen.
+    pub base_urls: Vec<(&'static str, String)>,
+}
+
+/// Switches that make SDKs sign their requests for a cloud's own host.
+const CLOUDS: [(&str, &str); 4] = [
+    ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock"),
+    ("CLAUDE_CODE_USE_VERTEX", "Vertex AI"),
+    ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry"),
+    ("GOOGLE_GENAI_USE_VERTEXAI", "Vertex AI"),
+];
+
+/// Refuses to redirect an adapter whose `environment` already sends it somewhere else.
+pub fn preflight(
+    upstreams: &BTreeMap<WireFormat, String>,
+    environment: &Environment,
+) -> Result<(), Error> {
+    let is_on = |value: String| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase());
+    if let Some((variable, cloud)) =
+        CLOUDS.into_iter().find(|(variable, _)| value(environment, variable).is_some_and(is_on))
+    {
+        return Err(Error::Cloud { variable, cloud });
+    }
+    for (format, variable) in base_url_variables(environment) {
+        let Some(url) = value(environment, variable) else { continue };
+        let found = without_secrets(&url);
+        match upstreams.get(&format).cloned() {
+            Some(declared) if declared.trim_end_matches('/') == url.trim_end_matches('/') => {}
+            Some(declared) => {
+                return Err(Error::OtherBaseUrl { variable, found, format, declared });
+            }
+            None => return Err(Error::Undeclared { variable, found, format }),
+        }
+    }
+    Ok(())
+}
+
+impl Variables {
+    pub(super) fn new(environment: &Environment, endpoint: impl Fn(WireFormat) -> String) -> Self {
+        // Programs differ on which spelling they read, so one that is unset takes the other's list.
+        let no_proxy = [["NO_PROXY", "no_proxy"], ["no_proxy", "NO_PROXY"]].map(|names| {
+            let hosts = match first(environment, names) {
+                Some((_, hosts)) if hosts == "*" => hosts,
+                Some((_, hosts)) => format!("{hosts},127.0.0.1"),
+                None => "127.0.0.1".into(),
+            };
+            (names[0], hosts)
+        });
+        let base_urls =
+            base_url_variables(environment).map(|(format, variable)| (variable, endpoint(format)));
+        Self { no_proxy: no_proxy.into(), base_urls: base_urls.collect() }
+    }
+}
+
+/// The SDKs' own variables, and those that LiteLLM and LangChain prefer to them when they are set.
+fn base_url_variables(
+    environment: &Environment,
+) -> impl Iterator<Item = (WireFormat, &'static str)> {
+    let official = WireFormat::VARIANTS.iter().map(|&format| (format, format.base_url_variable()));
+    let preferred = [
+        (WireFormat::Anthropic, "ANTHROPIC_API_BASE"),
+        (WireFormat::Anthropic, "ANTHROPIC_API_URL"),
+        (WireFormat::OpenAi, "OPENAI_API_BASE"),
+    ];
+    official.chain(preferred.into_iter().filter(|(_, name)| value(environment, name).is_some()))
+}
+
+/// The value of `name`, unless it is unset or blank.
+pub(super) fn value(environment: &Environment, name: &str) -> Option<String> {
+    let value = environment.get(OsStr::new(name))?.to_string_lossy().trim().to_owned();
+    Some(value).filter(|value| !value.is_empty())
+}
+
+/// The first of `names` that has a value.
+pub(super) fn first(
+    environment: &Environment,
+    names: impl IntoIterator<Item = &'static str>,
+) -> Option<(&'static str, String)> {
+    names.into_iter().find_map(|name| Some((name, value(environment, name)?)))
+}
+
+/// `url` without the parts in which people keep keys.
+fn without_secrets(url: &str) -> String {
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+    let (login, rest) = rest.rsplit_once('@').map_or(("", rest), |(_, rest)| ("…@", rest));
+    let (place, query) = rest.split_once(['?', '#']).map_or((rest, ""), |(place, _)| (place, "?…"));
+    printable(&format!("{scheme}{login}{place}{query}")).into_owned()
+}

@@ -1,0 +1,240 @@
+//! The way to a declared upstream: its proxy, its TLS and its pool of connections.
+
+use std::{
+    collections::BTreeMap,
+    future::poll_fn,
+    net::IpAddr,
+    path::Path,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::{
+    Request, Response, Uri,
+    body::Incoming,
+    client::conn::http1::{self, SendRequest},
+    header::{HOST, HeaderValue, PROXY_AUTHORIZATION},
+    rt::{Read, Write},
+};
+use hyper_rustls::HttpsConnector;
+use hyper_util::client::{
+    legacy::connect::{HttpConnector, proxy::Tunnel},
+    proxy::matcher::{Intercept, Matcher},
+};
+use rustls::{ClientConfig, RootCertStore};
+use tower_service::Service;
+
+use super::{
+    Environment, Error,
+    door::BUFFER,
+    environment::{first, value},
+};
+use crate::model::WireFormat;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A connection unused for longer may have been dropped, in silence, somewhere along the way.
+const IDLE: Duration = Duration::from_secs(55);
+
+pub(super) type Upstreams = BTreeMap<WireFormat, Upstream>;
+pub(super) type Outgoing = Request<Full<Bytes>>;
+pub(super) type Fault = Box<dyn std::error::Error + Send + Sync>;
+
+pub(super) struct Upstream {
+    url: Uri,
+    host: HeaderValue,
+    way: Way,
+    /// Busy and idle connections, each with the time of its last request.
+    pool: Mutex<Vec<(Connection, Instant)>>,
+}
+
+enum Way {
+    Direct(HttpsConnector<HttpConnector>),
+    /// To an `https` upstream, through a proxy's `CONNECT`.
+    Tunnel(HttpsConnector<Tunnel<HttpsConnector<HttpConnector>>>),
+    /// To an `http` upstream, by giving a proxy the whole URL.
+    Forward(HttpsConnector<HttpConnector>, Intercept),
+}
+
+pub(super) struct Connection(SendRequest<Full<Bytes>>);
+
+/// Why no reply came.
+pub(super) enum Failure {
+    /// The connection had closed before a byte was written, and here is the request back.
+    Stale(Box<Outgoing>),
+    /// The upstream may have the request.
+    Lost(hyper::Error),
+}
+
+pub(super) fn prepare(
+    declared: &BTreeMap<WireFormat, String>,
+    environment: &Environment,
+) -> Result<Upstreams, Error> {
+    let mut places = Vec::new();
+    for (&format, url) in declared {
+        let url: Uri = url.parse().map_err(|_| Error::Upstream(format))?;
+        let host = url.authority().and_then(|host| host.as_str().parse().ok());
+        let host = host.filter(|_| url.scheme().is_some()).ok_or(Error::Upstream(format))?;
+        places.push((format, host, proxy(&url, environment)?, url));
+    }
+    let encrypted = places.iter().any(|(_, _, proxy, url)| {
+        is_https(url) || proxy.as_ref().is_some_and(|proxy| is_https(proxy.uri()))
+    });
+    let tls = tls(if encrypted { roots(environment)? } else { RootCertStore::empty() });
+    let upstreams = places.into_iter().map(|(format, host, proxy, url)| {
+        let way = Way::new(&url, proxy, &tls);
+        (format, Upstream { url, host, way, pool: Mutex::default() })
+    });
+    Ok(upstreams.collect())
+}
+
+impl Upstream {
+    /// Addresses `request` to `route`, a path and query below the declared URL.
+    pub fn address(&self, request: &mut Outgoing, route: &str) -> Result<(), Fault> {
+        let mut target = [self.url.path().trim_end_matches('/'), route].concat();
+        if let Way::Forward(_, proxy) = &self.way {
+            target = format!("http://{}{target}", self.host.to_str()?);
+            if let Some(login) = proxy.basic_auth() {
+                request.headers_mut().insert(PROXY_AUTHORIZATION, login.clone());
+            }
+        }
+        *request.uri_mut() = target.try_into()?;
+        request.headers_mut().insert(HOST, self.host.clone());
+        Ok(())
+    }
+
+    /// An idle connection, or else a new one.
+    pub async fn connection(&self) -> Result<Connection, Fault> {
+        if let Some(idle) = self.idle() {
+            return Ok(idle);
+        }
+        let connecting = async {
+            match &self.way {
+                Way::Direct(connector) => connect(connector.clone(), &self.url).await,
+                Way::Tunnel(connector) => connect(connector.clone(), &self.url).await,
+                Way::Forward(connector, proxy) => connect(connector.clone(), proxy.uri()).await,
+            }
+        };
+        // Boxed, so that a TLS handshake's state does not sit in the future of every request.
+        Box::pin(tokio::time::timeout(CONNECT_TIMEOUT, connecting)).await?
+    }
+
+    /// Sends `request` once, and gives the reply's head.
+    pub async fn send(
+        &self,
+        mut connection: Connection,
+        request: Outgoing,
+    ) -> Result<Response<Incoming>, Failure> {
+        let reply = connection.0.try_send_request(request).await;
+        if let Ok(mut pool) = self.pool.lock() {
+            pool.push((connection, Instant::now()));
+        }
+        reply.map_err(|mut error| match error.take_message() {
+            Some(request) => Failure::Stale(Box::new(request)),
+            None => Failure::Lost(error.into_error()),
+        })
+    }
+
+    fn idle(&self) -> Option<Connection> {
+        let mut pool = self.pool.lock().ok()?;
+        let now = Instant::now();
+        // A busy connection that is dropped here still finishes its reply.
+        pool.retain(|(connection, used)| !connection.0.is_closed() && now - *used < IDLE);
+        let latest = pool.iter().rposition(|(connection, _)| connection.0.is_ready())?;
+        Some(pool.remove(latest).0)
+    }
+}
+
+impl Way {
+    fn new(url: &Uri, proxy: Option<Intercept>, tls: &Arc<ClientConfig>) -> Self {
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        // A model can think for minutes without sending a byte.
+        tcp.set_keepalive(Some(Duration::from_secs(30)));
+        let direct = HttpsConnector::from((tcp, tls.clone()));
+        match proxy {
+            None => Self::Direct(direct),
+            Some(proxy) if is_https(url) => {
+                let mut tunnel = Tunnel::new(proxy.uri().clone(), direct);
+                if let Some(login) = proxy.basic_auth() {
+                    tunnel = tunnel.with_auth(login.clone());
+                }
+                Self::Tunnel(HttpsConnector::from((tunnel, tls.clone())))
+            }
+            Some(proxy) => Self::Forward(direct, proxy),
+        }
+    }
+}
+
+async fn connect<C>(mut connector: C, to: &Uri) -> Result<Connection, Fault>
+where
+    C: Service<Uri, Error = Fault, Response: Read + Write + Unpin + Send + 'static>,
+{
+    poll_fn(|cx| connector.poll_ready(cx)).await?;
+    let stream = connector.call(to.clone()).await?;
+    let (sender, driver) = http1::Builder::new().max_buf_size(BUFFER).handshake(stream).await?;
+    tokio::spawn(driver);
+    Ok(Connection(sender))
+}
+
+fn is_https(url: &Uri) -> bool {
+    url.scheme_str() == Some("https")
+}
+
+fn is_loopback(url: &Uri) -> bool {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+/// The proxy for `url`. Loopback never has one: it would mean the proxy's own machine.
+fn proxy(url: &Uri, environment: &Environment) -> Result<Option<Intercept>, Error> {
+    let own =
+        if is_https(url) { ["https_proxy", "HTTPS_PROXY"] } else { ["http_proxy", "HTTP_PROXY"] };
+    let chosen = first(environment, own.into_iter().chain(["all_proxy", "ALL_PROXY"]));
+    let Some((variable, address)) = chosen.filter(|_| !is_loopback(url)) else { return Ok(None) };
+    let exempt = first(environment, ["no_proxy", "NO_PROXY"]).unwrap_or_default().1;
+    let matcher = Matcher::builder().all(address).no(exempt).build_strict();
+    match matcher.map_err(|_| Error::Proxy(variable))?.intercept(url) {
+        Some(proxy) if !matches!(proxy.uri().scheme_str(), Some("http" | "https")) => {
+            Err(Error::Proxy(variable))
+        }
+        proxy => Ok(proxy),
+    }
+}
+
+fn roots(environment: &Environment) -> Result<RootCertStore, Error> {
+    let [file, directories] =
+        ["SSL_CERT_FILE", "SSL_CERT_DIR"].map(|name| value(environment, name));
+    let mut roots = RootCertStore::empty();
+    if let Some(file) = &file {
+        let found = rustls_native_certs::load_certs_from_paths(Some(Path::new(file)), None);
+        if roots.add_parsable_certificates(found.certs).0 == 0 {
+            return Err(Error::Roots(format!("SSL_CERT_FILE ({file})")));
+        }
+    }
+    for directory in directories.iter().flat_map(std::env::split_paths) {
+        let found = rustls_native_certs::load_certs_from_paths(None, Some(&directory));
+        roots.add_parsable_certificates(found.certs);
+    }
+    if file.is_none() && directories.is_none() {
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    }
+    match directories {
+        _ if !roots.is_empty() => Ok(roots),
+        Some(directories) => Err(Error::Roots(format!("SSL_CERT_DIR ({directories})"))),
+        None => Err(Error::Roots("the system's store".into())),
+    }
+}
+
+fn tls(roots: RootCertStore) -> Arc<ClientConfig> {
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .expect("ring supports the default TLS versions")
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Arc::new(config)
+}
