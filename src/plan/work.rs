@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Charter, Role};
 use crate::{
     model::{Digest, Micros, Tool},
-    workflow::{Template, ValueType},
+    workflow::{Binding, Template, ValueType},
 };
 
 /// Everything that a run needs, validated.
@@ -40,6 +40,22 @@ pub struct Plan {
     pub continuation: Option<Continuation>,
     /// Things that are allowed but are probably not meant.
     pub warnings: Vec<String>,
+}
+
+impl Plan {
+    /// Every step, each sub-workflow before its own steps, in the order they run.
+    pub fn steps(&self) -> Vec<&Step> {
+        match &self.work {
+            Work::Steps(sequence) => sequence.flattened(),
+            Work::None | Work::Adapter(_) => Vec::new(),
+        }
+    }
+
+    /// Whether any template reads `root`, such as `diff` or `feedback`.
+    pub fn reads(&self, root: &str) -> bool {
+        let mut templates = self.steps().into_iter().flat_map(|step| step.action.templates());
+        templates.any(|template| template.reads(root))
+    }
 }
 
 /// What does a run's work.
@@ -92,6 +108,19 @@ pub struct Sequence {
     pub outputs: IndexMap<String, Template>,
 }
 
+impl Sequence {
+    pub(super) fn flattened(&self) -> Vec<&Step> {
+        let mut all = Vec::new();
+        for step in &self.steps {
+            all.push(step);
+            if let Action::Workflow { sequence, .. } = &step.action {
+                all.extend(sequence.flattened());
+            }
+        }
+        all
+    }
+}
+
 /// One step.
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -130,17 +159,22 @@ pub enum Action {
     },
 }
 
-/// A `with` value.
-#[derive(Clone, Debug)]
-pub enum Binding {
-    /// Text; one whole reference keeps its JSON type.
-    Template(Template),
-    /// A number, a boolean or null.
-    Literal(serde_json::Value),
-    /// A list of values.
-    List(Vec<Binding>),
-    /// A map of values.
-    Map(IndexMap<String, Binding>),
+impl Action {
+    /// Its own templates, without those of a sub-workflow's steps.
+    pub fn templates(&self) -> Vec<&Template> {
+        match self {
+            Self::Command { env, .. } => env.values().collect(),
+            Self::Prompt(prompt) => prompt
+                .with
+                .values()
+                .flat_map(Binding::templates)
+                .chain([&prompt.template])
+                .collect(),
+            Self::Workflow { inputs, .. } => {
+                inputs.iter().flatten().flat_map(|(_, (_, binding))| binding.templates()).collect()
+            }
+        }
+    }
 }
 
 /// A prompt step.

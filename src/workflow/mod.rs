@@ -1,9 +1,13 @@
 //! The workflow file as typed data, with diagnostics; aliases and agent files.
 
-/// Text with `{{ path }}` references.
-#[derive(Clone, Debug)]
-pub struct Template;
+mod diagnostic;
+mod duration;
+mod template;
+mod text;
+mod value;
 
-/// The declared shape of an input or an output.
-#[derive(Clone, Debug)]
-pub struct ValueType;
+pub use diagnostic::{Diagnostic, Diagnostics};
+pub use duration::{InvalidDuration, parse_duration, show_duration};
+pub use template::{InvalidTemplate, Reference, Segment, Template};
+pub use text::{UnreadableText, decode_text, read_text};
+pub use value::{Binding, Mismatch, ValueType};

@@ -1,0 +1,149 @@
+//! Names what sets a recorded charter apart from the one that a workflow gives.
+
+use std::{collections::BTreeSet, fmt::Display, time::Duration};
+
+use super::{Charter, Guards, Role};
+use crate::workflow::show_duration;
+
+/// The part that is there when the file, and not a flag or the default, limits iterations.
+pub(super) const ITERATIONS: &str = "limits.iterations";
+/// The parts that flags add. They can only stop a run sooner.
+pub(super) const FAILURES: &str = "--failures-cmd";
+pub(super) const INTEGRITY: &str = "--integrity-cmd";
+
+impl Charter {
+    /// How this run's charter departs from `from_file`, which was resolved with no flags.
+    /// A limit or a guard that was tightened is no departure.
+    pub fn differences(&self, from_file: &Charter) -> Vec<String> {
+        let mut found = Differences::default();
+        let names = self.roles.iter().chain(&from_file.roles).map(|role| role.name.as_str());
+        for name in names.collect::<BTreeSet<_>>() {
+            found.roles(name, self.role(name), from_file.role(name));
+        }
+        let names = self.parts.keys().chain(from_file.parts.keys()).map(String::as_str);
+        for name in names.collect::<BTreeSet<_>>() {
+            if ![ITERATIONS, FAILURES, INTEGRITY].contains(&name) {
+                found.optional(name, self.parts.get(name), from_file.parts.get(name));
+            }
+        }
+        found.limits(self, from_file);
+        found.settings(self, from_file);
+        found.0
+    }
+}
+
+#[derive(Default)]
+struct Differences(Vec<String>);
+
+impl Differences {
+    fn optional<T: PartialEq>(&mut self, name: &str, run: Option<T>, file: Option<T>) {
+        match (run, file) {
+            (Some(_), None) => self.0.push(format!("{name}: in the run, but not in the workflow")),
+            (None, Some(_)) => self.0.push(format!("{name}: in the workflow, but not in the run")),
+            (run, file) => self.same(name, run, file),
+        }
+    }
+
+    fn same<T: PartialEq>(&mut self, name: &str, run: T, file: T) {
+        if run != file {
+            self.0.push(format!("{name}: differs from the workflow"));
+        }
+    }
+
+    fn values<T: PartialEq + Display>(&mut self, name: &str, run: Option<T>, file: Option<T>) {
+        if run != file {
+            let [run, file] =
+                [run, file].map(|value| value.map_or("none".into(), |v| v.to_string()));
+            self.0.push(format!("{name}: {run} in the run, {file} in the workflow"));
+        }
+    }
+
+    fn roles(&mut self, name: &str, run: Option<&Role>, file: Option<&Role>) {
+        let kind =
+            if run.or(file).is_some_and(|role| role.tool.is_some()) { "step" } else { "role" };
+        let name = format!("{kind} {name}");
+        let (Some(run), Some(file)) = (run, file) else {
+            // A step that only one side has is named once, as a part.
+            if kind == "role" {
+                self.optional(&name, run, file);
+            }
+            return;
+        };
+        let before = self.0.len();
+        let field = |field: &str| format!("{name}: {field}");
+        // By the raw name: a later release may reduce it differently.
+        let raw = |role: &Role| role.model.as_ref().map(|model| model.raw.clone());
+        self.values(&field("model"), raw(run), raw(file));
+        self.values(&field("effort"), run.effort.as_ref(), file.effort.as_ref());
+        self.values(&field("tool"), run.tool, file.tool);
+        self.values(&field("agent"), run.agent.as_ref(), file.agent.as_ref());
+        if run.agent == file.agent {
+            self.same(&field("agent definition"), run.agent_digest, file.agent_digest);
+        }
+        self.same(&field("helpers"), &run.helpers, &file.helpers);
+        if self.0.len() == before {
+            let rest = |role: &Role| Role { model: None, ..role.clone() };
+            self.same(&name, rest(run), rest(file));
+        }
+    }
+
+    fn limit<T: Ord>(
+        &mut self,
+        name: &str,
+        run: Option<T>,
+        file: Option<T>,
+        show: fn(T) -> String,
+    ) {
+        if file.is_some() && (run.is_none() || run > file) {
+            self.values(name, run.map(show), file.map(show));
+        }
+    }
+
+    fn limits(&mut self, run: &Charter, from_file: &Charter) {
+        let (run, file) = (run.limits, from_file.limits);
+        let count = |count: u64| count.to_string();
+        let time = |ms| show_duration(Duration::from_millis(ms));
+        let iterations = from_file.parts.contains_key(ITERATIONS).then_some(file.iterations);
+        self.limit(ITERATIONS, Some(run.iterations), iterations, count);
+        self.limit("limits.usd", run.microusd, file.microusd, |usd| usd.to_string());
+        self.limit("limits.timeout", run.timeout_ms, file.timeout_ms, time);
+        self.limit("limits.command_timeout", run.command_timeout_ms, file.command_timeout_ms, time);
+        self.limit("metering.max_calls", run.calls, file.calls, count);
+        self.limit("metering.max_tokens", run.tokens, file.tokens, count);
+    }
+
+    fn settings(&mut self, run: &Charter, file: &Charter) {
+        // No `..`: a new field must be compared before this compiles.
+        let Charter {
+            work,
+            checked,
+            model_selection,
+            roles: _,
+            limits: _,
+            metering,
+            prices,
+            identities,
+            require_evidence,
+            witness,
+            guards,
+            call_scope,
+            parts: _,
+        } = run;
+        let of_file = |guards| Guards { no_progress_k: None, comprehension_every: None, ..guards };
+        self.same("the kind of work", (work, checked), (&file.work, &file.checked));
+        self.optional("model_policy", model_selection.as_ref(), file.model_selection.as_ref());
+        self.optional("metering", *metering, file.metering);
+        self.same("prices", prices, &file.prices);
+        self.same("identities", identities, &file.identities);
+        self.values("require_evidence", *require_evidence, file.require_evidence);
+        for format in witness.keys().chain(file.witness.keys()).collect::<BTreeSet<_>>() {
+            self.values(
+                &format!("witness.{format}"),
+                witness.get(format),
+                file.witness.get(format),
+            );
+        }
+        self.same("score or candidate rules", of_file(*guards), of_file(file.guards));
+        self.values("call_scope.scope", call_scope.as_ref(), file.call_scope.as_ref());
+    }
+}

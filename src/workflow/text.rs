@@ -1,0 +1,65 @@
+//! Turns a file that a person saved into text.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+};
+
+use camino::Utf8Path;
+
+/// The most bytes that one file may hold.
+pub(super) const MOST_FILE_BYTES: usize = 1 << 20;
+
+/// Why a file gives no text.
+#[derive(Debug, thiserror::Error)]
+pub enum UnreadableText {
+    /// The system refused.
+    #[error("cannot be read: {0}")]
+    Io(#[from] io::Error),
+    /// A directory, a pipe or a device.
+    #[error("is not a regular file")]
+    NotAFile,
+    /// Past the limit.
+    #[error("is larger than 1 MiB, the limit for one file")]
+    TooLarge,
+    /// Binary, or in a legacy encoding that could only be guessed.
+    #[error("is not UTF-8 text at line {line}; save it as UTF-8")]
+    NotText {
+        /// The first line that cannot be read.
+        line: usize,
+    },
+}
+
+impl UnreadableText {
+    /// Whether there is no such file.
+    pub fn is_missing(&self) -> bool {
+        use io::ErrorKind::{NotADirectory, NotFound};
+        matches!(self, Self::Io(error) if matches!(error.kind(), NotFound | NotADirectory))
+    }
+}
+
+/// Reads a regular file of at most 1 MiB, through any symlinks, as [`decode_text`] does.
+pub fn read_text(path: &Utf8Path) -> Result<String, UnreadableText> {
+    // Opening a named pipe would wait for a writer.
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() {
+        return Err(UnreadableText::NotAFile);
+    }
+    let most = MOST_FILE_BYTES as u64 + 1;
+    let mut bytes = Vec::with_capacity(metadata.len().min(most) as usize);
+    File::open(path)?.take(most).read_to_end(&mut bytes)?;
+    if bytes.len() > MOST_FILE_BYTES {
+        return Err(UnreadableText::TooLarge);
+    }
+    decode_text(&bytes)
+}
+
+/// Decodes UTF-8, or what a byte order mark names, and ends every line with a line feed alone.
+pub fn decode_text(bytes: &[u8]) -> Result<String, UnreadableText> {
+    let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    match text.find(|c| c == '\0' || (damaged && c == char::REPLACEMENT_CHARACTER)) {
+        Some(at) => Err(UnreadableText::NotText { line: text[..at].matches('\n').count() + 1 }),
+        None => Ok(text),
+    }
+}
