@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fmt, io,
     net::Ipv4Addr,
-    sync::{Arc, mpsc},
+    sync::{Arc, Mutex, mpsc},
     time::Duration,
 };
 
@@ -16,8 +16,11 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{Variables, Witness, exchange, upstream::Upstreams};
-use crate::{gate::Gate, model::WireFormat};
+use super::{Variables, Witness, denial::Denial, exchange, upstream::Upstreams};
+use crate::{
+    gate::Gate,
+    model::{WireFormat, text::printable},
+};
 
 /// How many different refusals a launch keeps.
 const MOST_REFUSALS: usize = 16;
@@ -25,10 +28,10 @@ const MOST_REFUSALS: usize = 16;
 /// The most that is buffered for one side of one connection; also the limit on a message's head.
 pub(super) const BUFFER: usize = 128 * 1024;
 
-/// A request that was turned away before it reached the gate.
+/// A request that the witness itself turned away, or could not carry through.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refused {
-    /// Its method and path, without the query, and safe to show.
+    /// Its method, wire format and path, without the query: `POST /openai/embeddings`.
     pub route: String,
     /// Why, in words that hold nothing of the request's body or headers.
     pub reason: String,
@@ -43,19 +46,34 @@ impl fmt::Display for Refused {
 /// What the requests of one launch share.
 pub(super) struct Launch {
     /// The first segment of every path.
-    pub secret: String,
+    secret: String,
     pub gate: Gate,
     pub upstreams: Arc<Upstreams>,
     /// Bounded, and read only once the door has closed.
     refusals: mpsc::SyncSender<Refused>,
-    noted: std::sync::Mutex<Vec<Refused>>,
+    noted: Mutex<Vec<Refused>>,
 }
 
 impl Launch {
-    /// Keeps `refused` for [`Door::close`], unless it is a repeat or there are enough already.
-    pub fn note(&self, refused: Refused) {
+    /// The wire format that `path` is for and the rest of it, if it starts with the secret.
+    pub fn enter<'a>(&self, path: &'a str) -> Option<(WireFormat, &'a str)> {
+        let (given, path) = path.strip_prefix('/')?.split_once('/')?;
+        // Every byte is compared, so that the time taken tells nothing.
+        let difference = given.bytes().zip(self.secret.bytes()).fold(0, |sum, (a, b)| sum | a ^ b);
+        let (format, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+        (given.len() == self.secret.len() && difference == 0)
+            .then_some((format.parse().ok()?, rest))
+    }
+
+    /// Keeps a denial for [`Door::close`], unless it is the run's own, a repeat or one too many.
+    pub fn note(&self, route: &str, denial: &Denial) {
         let Ok(mut noted) = self.noted.lock() else { return };
-        if noted.len() < MOST_REFUSALS && !noted.contains(&refused) {
+        if matches!(denial, Denial::Halt(_)) || noted.len() == MOST_REFUSALS {
+            return;
+        }
+        let reason = printable(&denial.to_string()).into_owned();
+        let refused = Refused { route: printable(route).into_owned(), reason };
+        if !noted.contains(&refused) {
             noted.push(refused);
         }
     }

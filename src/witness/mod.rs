@@ -5,19 +5,32 @@
 //! gate has accepted the model that the reply names, and says what was used. It judges nothing,
 //! books nothing and stores nothing.
 
+mod coding;
+mod denial;
 mod door;
 mod environment;
 mod exchange;
+mod formats;
+mod framing;
+mod reader;
+mod relay;
+mod route;
 mod upstream;
 
 use std::{collections::BTreeMap, io, sync::Arc, thread};
 
 pub use door::{Door, Refused};
 pub use environment::{Environment, Variables, preflight};
+pub use formats::Api;
+pub use reader::{ReplyReader, Unreadable};
 use tokio::{runtime, sync::oneshot};
 use upstream::Upstreams;
 
 use crate::{gate::Gate, model::WireFormat};
+
+/// The most bytes in a request, in one event of a reply, or in a reply that has named no model.
+/// It binds both before and after decompression.
+pub const LARGEST_BODY: usize = 64 << 20;
 
 /// Why the witness cannot serve a launch.
 #[derive(Debug, thiserror::Error)]

@@ -82,7 +82,8 @@ pub(super) fn prepare(
     let encrypted = places.iter().any(|(_, _, proxy, url)| {
         is_https(url) || proxy.as_ref().is_some_and(|proxy| is_https(proxy.uri()))
     });
-    let tls = tls(if encrypted { roots(environment)? } else { RootCertStore::empty() });
+    let roots = if encrypted { roots(environment)? } else { RootCertStore::empty() };
+    let tls = Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth());
     let upstreams = places.into_iter().map(|(format, host, proxy, url)| {
         let way = Way::new(&url, proxy, &tls);
         (format, Upstream { url, host, way, pool: Mutex::default() })
@@ -91,9 +92,18 @@ pub(super) fn prepare(
 }
 
 impl Upstream {
-    /// Addresses `request` to `route`, a path and query below the declared URL.
-    pub fn address(&self, request: &mut Outgoing, route: &str) -> Result<(), Fault> {
-        let mut target = [self.url.path().trim_end_matches('/'), route].concat();
+    /// Addresses `request` to `path` below the declared URL.
+    pub fn address(
+        &self,
+        request: &mut Outgoing,
+        path: &str,
+        query: Option<&str>,
+    ) -> Result<(), Fault> {
+        let mut target =
+            [self.url.path().trim_end_matches('/'), "/", path.trim_start_matches('/')].concat();
+        if let Some(query) = query {
+            target.extend(["?", query]);
+        }
         if let Way::Forward(_, proxy) = &self.way {
             target = format!("http://{}{target}", self.host.to_str()?);
             if let Some(login) = proxy.basic_auth() {
@@ -227,14 +237,4 @@ fn roots(environment: &Environment) -> Result<RootCertStore, Error> {
         Some(directories) => Err(Error::Roots(format!("SSL_CERT_DIR ({directories})"))),
         None => Err(Error::Roots("the system's store".into())),
     }
-}
-
-fn tls(roots: RootCertStore) -> Arc<ClientConfig> {
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .expect("ring supports the default TLS versions")
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Arc::new(config)
 }
