@@ -1,0 +1,11 @@
+//! The real agent CLIs, at pinned versions, against a scripted provider.
+//!
+//! `.ci/install/agents.sh` installs them. Every test runs inside [`rig::offline`].
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod provider;
+mod rig;
+
+mod scripted;
