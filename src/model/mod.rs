@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares: identities, names, evidence, money and halts.
 
+mod call;
 mod digest;
 mod halt;
 mod identity;
@@ -9,6 +10,7 @@ pub mod text;
 mod tool;
 mod usage;
 
+pub use call::{CallStatus, ReservedCall, Score, UsedCall, call_id_prefix};
 pub use digest::{Digest, InvalidDigest};
 pub use halt::{Cause, Reason};
 pub use identity::{Evidence, Identity, Thread, Verdict};

@@ -82,6 +82,16 @@ impl Name {
         Self { base: Some(words.join("-")), snapshot, family, raw }
     }
 
+    /// A name that is kept for show and never compared.
+    pub fn verbatim(raw: &str) -> Self {
+        Self { raw: raw.into(), base: None, snapshot: None, family: None }
+    }
+
+    /// Stands for a reply that names no model. Like an address, it can never be a match.
+    pub fn unnamed() -> Self {
+        Self::verbatim("")
+    }
+
     /// Whether it is an ARN, a URL or a path, which says nothing about the model behind it.
     pub fn is_opaque(&self) -> bool {
         self.base.is_none()
@@ -122,6 +132,7 @@ fn is_opaque(name: &str) -> bool {
     // OpenCode puts its provider before whatever the name is.
     let unprefixed = name.split_once('/').map_or(name, |(_, rest)| rest);
     [name, unprefixed].iter().any(|name| name.starts_with("arn:") || name.starts_with('/'))
+        || name.is_empty()
         || name.starts_with(['.', '~'])
         || name.contains('\\')
         || name.contains("/endpoints/")

@@ -1,0 +1,411 @@
+//! What may be spent next, and the booking of what was.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Event, Fault, Governor, Inconsistency, Launch, Totals,
+    budget::{self, Unit},
+    calls::{self, Closing},
+    ensure, identity,
+    launch::{OpenLaunch, Request},
+    replies,
+};
+use crate::{
+    gate::{Intent, RequestId, Tally},
+    model::{Amount, Cause, Micros, Reason, ReservedCall, Spend, UsedCall, call_id_prefix},
+    plan::Mode,
+};
+
+/// What to do with a request that fits the plan.
+enum Admission {
+    Admit,
+    /// It would fit if the requests in flight turn out cheaper than their worst case.
+    Wait,
+    Refuse(Box<Fault>),
+}
+
+impl Governor {
+    /// What the run has used, counting a launch that is not yet booked at what is known of it.
+    pub fn totals(&self) -> Totals {
+        let Some(launch) =
+            self.launch.as_ref().filter(|launch| !matches!(launch.launch, Launch::Command { .. }))
+        else {
+            return self.settled;
+        };
+        let known = launch.so_far().max(replies::admitted(&launch.unsettled));
+        let worst = launch
+            .reserved
+            .as_ref()
+            .map_or(Spend::UNKNOWN, |calls| calls.iter().map(replies::worst_case).sum());
+        let open = |unit: Unit| Amount::between(unit.of(known).known, unit.of(worst).ceiling);
+        let spend =
+            self.settled.spend + Spend { tokens: open(Unit::Tokens), cost: open(Unit::Dollars) };
+        Totals { spend, pending: true, ..self.settled }
+    }
+
+    /// What is booked, leaving out a launch that is not.
+    pub fn settled(&self) -> Totals {
+        self.settled
+    }
+
+    /// What is left of the dollar cap.
+    pub fn dollars_left(&self) -> Option<Micros> {
+        self.left(Unit::Dollars).map(Micros)
+    }
+
+    /// The most that the next launch can spend: its reservation, or else all that the caps leave.
+    pub fn next_worst_case(&self) -> Spend {
+        match &self.reserved {
+            Some(calls) => replies::maxima(self.charter(), calls),
+            None => Spend {
+                tokens: Amount::between(0, self.left(Unit::Tokens)),
+                cost: Amount::between(0, self.left(Unit::Dollars)),
+            },
+        }
+    }
+
+    fn left(&self, unit: Unit) -> Option<u64> {
+        let mut gauges = budget::gauges(&self.charter().limits, self.settled.spend);
+        gauges.find(|gauge| gauge.unit() == unit).map(|gauge| gauge.left())
+    }
+
+    /// Why `launch` must not start, if there is a reason.
+    pub fn obstacle_to_launch(&self, launch: &Launch) -> Option<Fault> {
+        if self.reserved.is_some() || matches!(launch, Launch::Command { .. }) {
+            return None;
+        }
+        let (limits, cause) = (&self.charter().limits, Cause::ObservedAllowanceExhausted);
+        budget::gauges(limits, self.settled.spend)
+            .find_map(|gauge| gauge.reached(cause))
+            .or_else(|| budget::too_many_calls(limits, self.settled.calls, 1, cause))
+    }
+
+    /// Whether a request has to wait until others have settled.
+    pub fn must_wait(&self, intent: &Intent) -> bool {
+        let waits = |launch: &OpenLaunch| {
+            let request = launch.place(self.charter(), &self.judge, intent);
+            request.is_ok_and(|request| {
+                matches!(self.admission(launch, &request, intent), Admission::Wait)
+            })
+        };
+        self.charter().mode() == Some(Mode::Strict)
+            && !self.is_halting()
+            && self.launch.as_ref().is_some_and(waits)
+    }
+
+    fn admission(&self, launch: &OpenLaunch, request: &Request, intent: &Intent) -> Admission {
+        let charter = self.charter();
+        let so_far = launch.so_far();
+        if let Some(fault) = launch
+            .reserved
+            .as_ref()
+            .and_then(|calls| overdrawn(so_far, replies::maxima(charter, calls)))
+        {
+            return Admission::Refuse(fault.into());
+        }
+        let mut admission = Admission::Admit;
+        for gauge in budget::gauges(&charter.limits, self.settled.spend + so_far) {
+            let unit = gauge.unit();
+            // A strict adapter with no prices keeps to the dollars that it reserved by its own word.
+            let on_its_word =
+                unit == Unit::Dollars && request.price.is_none() && launch.reserved.is_some();
+            let refusal = if charter.mode() != Some(Mode::Strict) || on_its_word {
+                gauge.reached(Cause::ObservedAllowanceExhausted)
+            } else if let Some(worst) = unit.of(request.worst_case()).ceiling {
+                let held = launch
+                    .in_flight
+                    .values()
+                    .filter_map(|other| unit.of(other.worst_case()).ceiling);
+                if gauge.lacks_room(held.fold(worst, u64::saturating_add)).is_some() {
+                    admission = Admission::Wait;
+                }
+                gauge.lacks_room(worst)
+            } else {
+                Some(unbounded(request, intent, unit))
+            };
+            if let Some(fault) = refusal {
+                return Admission::Refuse(fault.into());
+            }
+        }
+        admission
+    }
+
+    pub(super) fn on_reserved(
+        &mut self,
+        calls: &[ReservedCall],
+        enforced: bool,
+        malformed: Option<&str>,
+    ) {
+        let (charter, cause) = (self.charter(), Cause::ModelReservationMismatch);
+        let listed = calls.iter().map(|call| (call.phase.as_str(), call.model.as_ref()));
+        let left_out =
+            charter.roles.iter().filter(|role| !calls.iter().any(|call| call.phase == role.name));
+        let mut faults: Vec<_> = listed
+            .chain(left_out.map(|role| (role.name.as_str(), None)))
+            .flat_map(|(phase, model)| identity::adapter_drift(charter, cause, phase, model, true))
+            .collect();
+        let problem = malformed
+            .map(Into::into)
+            .or_else(|| replies::reservation_problem(charter, &self.prefix(), calls, enforced));
+        faults.extend(match problem {
+            Some(problem) => {
+                let detail = format!("the reserve hook's reply is invalid: {problem}");
+                Some(Fault::new(Reason::CostAnomaly, Cause::ReservationDenied, detail))
+            }
+            None => self.unaffordable(calls),
+        });
+        self.reserved = faults.is_empty().then(|| calls.to_vec());
+        self.raise(faults);
+    }
+
+    fn unaffordable(&self, calls: &[ReservedCall]) -> Option<Fault> {
+        let (limits, cause) = (&self.charter().limits, Cause::ReservationDenied);
+        let maxima = replies::maxima(self.charter(), calls);
+        let over = budget::gauges(limits, self.settled.spend).find_map(|gauge| {
+            let more = gauge.unit().of(maxima);
+            // Tokens that are all spent still leave room for calls that promise to use none.
+            let needs_some = gauge.unit() == Unit::Dollars || more.exact().is_none();
+            gauge.reached(cause).filter(|_| needs_some).or_else(|| gauge.lacks_room(more.known))
+        });
+        over.or_else(|| {
+            budget::too_many_calls(limits, self.settled.calls, calls.len() as u64, cause)
+        })
+    }
+
+    pub(super) fn on_launch_started(&mut self, launch: &Launch) -> Result<(), Inconsistency> {
+        let charter = self.charter();
+        ensure(self.launch.is_none(), "a launch starts before the last one is booked")?;
+        ensure(
+            !self.is_halting() && self.obstacle_to_launch(launch).is_none(),
+            "a launch starts although the run must halt",
+        )?;
+        let needs_reservation = *launch == Launch::Adapter
+            && charter.metering.is_some_and(|metering| metering.reserves);
+        ensure(
+            needs_reservation == self.reserved.is_some(),
+            "a launch does not fit its reservation",
+        )?;
+        let step = match launch {
+            Launch::Prompt(prompt) => {
+                let index = charter.roles.iter().position(|role| role.name == prompt.step);
+                Some(index.ok_or(Inconsistency("a step that the plan does not have is launched"))?)
+            }
+            Launch::Adapter | Launch::Command { .. } => None,
+        };
+        self.open_iteration()?.launched = true;
+        self.launches += 1;
+        self.launch =
+            Some(OpenLaunch::new(self.launches, launch.clone(), step, self.reserved.take()));
+        Ok(())
+    }
+
+    pub(super) fn on_requested(
+        &mut self,
+        id: RequestId,
+        intent: &Intent,
+    ) -> Result<(), Inconsistency> {
+        ensure(id == self.next_request(), "a request is out of order")?;
+        self.requests = id;
+        let charter = &self.start.charter;
+        let launch = self.launch.as_ref().ok_or(NO_LAUNCH)?;
+        let request = match launch.place(charter, &self.judge, intent) {
+            Ok(request) => request,
+            Err(drift) => {
+                self.launch.as_mut().ok_or(NO_LAUNCH)?.refuse(charter, intent, &drift);
+                self.raise([Fault::drift(
+                    Cause::ModelRequestMismatch,
+                    "the witness refused a request for",
+                    *drift,
+                )]);
+                return Ok(());
+            }
+        };
+        match self.admission(launch, &request, intent) {
+            _ if self.is_halting() => {}
+            Admission::Admit => self.launch.as_mut().ok_or(NO_LAUNCH)?.admit(
+                charter,
+                &mut self.judge,
+                id,
+                request,
+                intent,
+            ),
+            Admission::Wait => {
+                return Err(Inconsistency(
+                    "a request is admitted although its worst case does not fit",
+                ));
+            }
+            Admission::Refuse(fault) => self.raise([*fault]),
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_tallied(&mut self, tally: &Tally) -> Result<(), Inconsistency> {
+        let launch = self.launch.as_mut().ok_or(NO_LAUNCH)?;
+        let step = launch.step.ok_or(Inconsistency("a tally comes from no prompt step"))?;
+        launch.tally(&self.start.charter, &self.judge, step, tally);
+        let used = self.settled.spend + launch.so_far();
+        // Final totals are judged when they are booked; the tool is about to end by itself.
+        if !tally.complete && !self.is_halting() {
+            self.raise(
+                budget::gauges(&self.charter().limits, used).find_map(|gauge| gauge.passed()),
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_launch_ended(
+        &mut self,
+        exit: i32,
+        cause: Option<Cause>,
+    ) -> Result<(), Inconsistency> {
+        let mut launch =
+            self.launch.take().filter(|launch| launch.ended.is_none()).ok_or(NO_LAUNCH)?;
+        launch.ended = Some((exit, cause));
+        launch.cut_off();
+        match (&launch.launch, launch.step) {
+            (Launch::Prompt(prompt), Some(step)) => {
+                let id = format!(
+                    "{}/{:06}/{}/{}",
+                    self.start.run_id, self.iteration, prompt.step, launch.number
+                );
+                self.book(calls::close_step(
+                    self.charter(),
+                    &self.judge,
+                    launch,
+                    step,
+                    id,
+                    self.is_halting(),
+                ));
+            }
+            (Launch::Adapter, _) if self.charter().metering.is_some() => self.launch = Some(launch),
+            // Nothing meters a bare `--exec`, which is not to say that it was free.
+            (Launch::Adapter, _) => self.settled.spend = self.settled.spend + Spend::UNKNOWN,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_usage(
+        &mut self,
+        calls: &[UsedCall],
+        malformed: Option<&str>,
+    ) -> Result<(), Inconsistency> {
+        let mut launch =
+            self.launch.take().filter(|launch| launch.ended.is_some()).ok_or(NO_LAUNCH)?;
+        let (charter, prefix) = (self.charter(), self.prefix());
+        let drift: Vec<_> = calls
+            .iter()
+            .flat_map(|call| {
+                identity::adapter_drift(
+                    charter,
+                    Cause::ModelUsageMismatch,
+                    &call.phase,
+                    call.model.as_ref(),
+                    call.executed(),
+                )
+            })
+            .collect();
+        let conflict = replies::conflict(&prefix, &launch.unsettled, calls);
+        let invalid = || {
+            malformed.map(Into::into).or_else(|| {
+                replies::usage_problem(charter, &prefix, launch.reserved.as_deref(), calls)
+            })
+        };
+        let (cause, problem) = match conflict {
+            Some(conflict) => (Cause::UsageObservationConflict, conflict),
+            None => match invalid() {
+                Some(problem) => (Cause::UsageInvalidOrLimit, problem),
+                None => {
+                    let mut closing = calls::close_adapter(charter, launch, calls, &prefix);
+                    closing.faults.splice(..0, drift);
+                    self.book(closing);
+                    return Ok(());
+                }
+            },
+        };
+        let (before, now) = (replies::admitted(&launch.unsettled), replies::admitted(calls));
+        if cause == Cause::UsageInvalidOrLimit || now.cost.known > before.cost.known {
+            launch.unsettled = calls.to_vec();
+        }
+        self.launch = Some(launch);
+        self.raise(drift);
+        self.raise([Fault::new(
+            Reason::CostAnomaly,
+            cause,
+            format!("the usage hook's reply cannot be booked: {problem}"),
+        )]);
+        Ok(())
+    }
+
+    fn book(&mut self, Closing { calls, mut faults }: Closing) {
+        let charter = &self.start.charter;
+        // A run that is halting anyway has a better reason than the gaps that its halt left.
+        let quiet = self.faults.is_empty();
+        if quiet && faults.is_empty() {
+            faults.extend(calls.iter().filter_map(|call| calls::missing_evidence(charter, call)));
+        }
+        let mut costs = BTreeMap::<&str, Amount>::new();
+        for call in &calls {
+            self.settled.calls = self.settled.calls.saturating_add(1);
+            self.settled.spend = self.settled.spend + call.spend;
+            let cost = costs.entry(&call.role).or_default();
+            *cost = *cost + call.spend.cost;
+        }
+        let said = |fault: &Fault| self.faults.iter().any(|earlier| earlier.reason == fault.reason);
+        let over =
+            budget::gauges(&charter.limits, self.settled.spend).filter_map(|gauge| gauge.passed());
+        faults.extend(
+            over.filter(|fault| quiet || fault.reason == Reason::BudgetExceeded && !said(fault)),
+        );
+        faults.extend(budget::too_many_calls(
+            &charter.limits,
+            self.settled.calls,
+            0,
+            Cause::UsageInvalidOrLimit,
+        ));
+        if let Some(sigma) = charter.metering.and_then(|metering| metering.sigma) {
+            let known = costs.iter().filter_map(|(role, cost)| Some((role, cost.exact()?)));
+            faults.extend(known.filter_map(|(role, cost)| self.spikes.add(role, cost, sigma)));
+        }
+        self.last_booked = calls.iter().map(|call| call.spend).sum();
+        self.owed.extend(calls.into_iter().map(|call| Event::CallEnded(call.into())));
+        self.raise(faults);
+    }
+
+    fn prefix(&self) -> String {
+        call_id_prefix(&self.start.run_id, self.iteration)
+    }
+}
+
+pub(super) const NO_LAUNCH: Inconsistency = Inconsistency("it belongs to no launch");
+
+fn overdrawn(used: Spend, maxima: Spend) -> Option<Fault> {
+    [Unit::Dollars, Unit::Tokens].into_iter().find_map(|unit| {
+        let used = unit.of(used).known;
+        let most = unit.of(maxima).ceiling.filter(|&most| used > most)?;
+        let detail = format!(
+            "the adapter reserved {}, has used {} and asks for more",
+            unit.show(most),
+            unit.show(used)
+        );
+        Some(Fault::new(Reason::CostAnomaly, Cause::UsageInvalidOrLimit, detail))
+    })
+}
+
+fn unbounded(request: &Request, intent: &Intent, unit: Unit) -> Fault {
+    let model = &intent.model;
+    let why = if intent.max_input_tokens.is_none() {
+        "it refers to content that it does not carry".into()
+    } else if unit == Unit::Dollars && request.price.is_none() {
+        format!("`prices` has no entry for `{model}`")
+    } else {
+        format!(
+            "it does not limit its output, and the price of `{model}` has no `max_output_tokens`"
+        )
+    };
+    Fault::new(
+        Reason::CostAnomaly,
+        Cause::CostUnknown,
+        format!("strict metering refused a request with no worst case: {why}"),
+    )
+}
