@@ -67,6 +67,11 @@ impl Fault {
         Self { drift: Some(drift), ..Self::new(Reason::ModelDriftDetected, cause, detail) }
     }
 
+    /// Whether the work left the plan, or could not show that it kept to it.
+    pub fn is_drift(&self) -> bool {
+        self.reason == Reason::ModelDriftDetected
+    }
+
     /// Whether work must wait for `ack`.
     pub fn needs_acknowledgement(&self) -> bool {
         matches!(self.reason, Reason::ModelDriftDetected | Reason::ComprehensionDebtExceeded)

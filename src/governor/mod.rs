@@ -15,6 +15,7 @@ mod launch;
 mod quality;
 mod replies;
 mod spending;
+mod standing;
 mod state;
 
 use std::collections::VecDeque;
@@ -24,6 +25,7 @@ use jiff::Timestamp;
 pub use event::*;
 pub use fault::{Drift, Fault};
 pub use quality::Iteration;
+pub use standing::Standing;
 
 use crate::{
     model::{Amount, Cause, Digest, Reason, ReservedCall, Spend},
@@ -66,6 +68,7 @@ pub struct Governor {
     settled: Totals,
     last_booked: Spend,
     spikes: budget::Spikes,
+    standings: Vec<Standing>,
 
     faults: Vec<Fault>,
     drifted: bool,
@@ -273,6 +276,7 @@ impl Governor {
             "it is in a format that this release does not know; upgrade modelgov",
         )?;
         (*self.start, self.started) = (start.clone(), true);
+        self.standings = vec![Standing::default(); start.charter.roles.len()];
         if let Some(parent) = &start.parent {
             (self.iteration, self.used_iterations, self.settled) =
                 (parent.iterations, parent.iterations, parent.totals);
@@ -345,7 +349,13 @@ impl Governor {
     }
 
     fn note(&mut self, fault: &Fault) {
-        self.drifted |= fault.reason == Reason::ModelDriftDetected;
+        self.drifted |= fault.is_drift();
+        if let Some(drift) = &fault.drift
+            && let Some(index) =
+                self.charter().roles.iter().position(|role| role.name == drift.role)
+        {
+            self.standings[index].drifted(drift);
+        }
         self.unacknowledged |= fault.needs_acknowledgement();
         self.faults.push(fault.clone());
     }

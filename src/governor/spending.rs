@@ -348,6 +348,9 @@ impl Governor {
         for call in &calls {
             self.settled.calls = self.settled.calls.saturating_add(1);
             self.settled.spend = self.settled.spend + call.spend;
+            if let Some(index) = charter.roles.iter().position(|role| role.name == call.role) {
+                self.standings[index].add(call);
+            }
             let cost = costs.entry(&call.role).or_default();
             *cost = *cost + call.spend.cost;
         }

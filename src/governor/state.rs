@@ -1,10 +1,10 @@
 //! What a run's events add up to, for those who act on it or show it.
 
-use super::{Check, Fault, Governor, Halt, Iteration, Pending, Prepared, Span, Start};
+use super::{Check, Fault, Governor, Halt, Iteration, Pending, Prepared, Span, Standing, Start};
 use crate::{
     gate::RequestId,
     model::{Digest, ReservedCall, Spend},
-    plan::Charter,
+    plan::{Charter, Role},
 };
 
 impl Governor {
@@ -51,6 +51,11 @@ impl Governor {
     /// Whether the run has ever drifted. An acknowledgement does not change that.
     pub fn ever_drifted(&self) -> bool {
         self.drifted
+    }
+
+    /// Each role of the plan, and the worst that its calls have shown.
+    pub fn standings(&self) -> impl Iterator<Item = (&Role, Standing)> {
+        self.charter().roles.iter().zip(self.standings.iter().copied())
     }
 
     /// Whether work must wait for `ack`.

@@ -1,12 +1,19 @@
 //! Signed receipts: an in-toto Statement in a DSSE envelope, signed with Ed25519.
 
+mod authentic;
 mod envelope;
 mod key;
 mod keyfile;
+mod statement;
 
+pub use authentic::{Authentic, Flaw, Mismatch, authenticate};
 pub use envelope::{EnvelopeError, Verified};
 pub use key::{PublicKey, SigningKey};
 pub use keyfile::KeyError;
+pub use statement::{
+    Dollars, LedgerClaim, Outcome, PREDICATE_TYPE, Predicate, Receipt, ReceiptError, RoleClaim,
+    TotalsClaim, issue,
+};
 
 use std::{
     fs::File,
@@ -15,6 +22,9 @@ use std::{
 };
 
 use camino::Utf8Path;
+
+/// The name of a receipt's file.
+pub const FILE_NAME: &str = "receipt.json";
 
 /// Opens a regular file. A FIFO or a device in a stranger's directory could block forever.
 pub fn open_regular(path: &Utf8Path) -> io::Result<File> {

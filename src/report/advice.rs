@@ -1,0 +1,179 @@
+//! What each halt means, and what to do next.
+
+use crate::model::{Cause, Reason};
+
+/// What a kind of halt means, as a sentence without its full stop.
+pub fn meaning(reason: Reason) -> &'static str {
+    match reason {
+        Reason::SuccessConditionMet => "The run succeeded",
+        Reason::MaxIterationsReached => "The last allowed iteration was still red",
+        Reason::StepFailed => "A step failed",
+        Reason::MetricIntegrityViolation => "Something changed that must not",
+        Reason::ObjectiveUnverified => "The result could not be measured",
+        Reason::NoProgressDetected => "The iterations stopped making progress",
+        Reason::OscillationDetected => "An earlier set of failures came back",
+        Reason::SameTestRegressed => "Something that was fixed broke again",
+        Reason::BudgetExceeded => "The run reached a cap",
+        Reason::CostAnomaly => "The spend could not be accounted for",
+        Reason::ModelDriftDetected => "The work did not stay on the planned model",
+        Reason::ComprehensionDebtExceeded => "A person is due to review the work",
+        Reason::InvariantFailed => "A limit makes no sense",
+        Reason::WorkspaceInvalid => "The workflow or this machine did not allow the run",
+        Reason::ExecutionFailure => "A command could not do its job",
+        Reason::InternalError => "modelgov could not keep its records",
+    }
+}
+
+/// What to do after a halt. The cause decides where it says more than the reason.
+pub fn next_step(reason: Reason, cause: Option<Cause>) -> &'static str {
+    match (reason, cause) {
+        // These causes come with more than one reason, and a cap is not a broken report.
+        (Reason::BudgetExceeded, Some(Cause::ReservationDenied | Cause::UsageInvalidOrLimit))
+        | (_, None) => after_reason(reason),
+        (_, Some(cause)) => after_cause(cause),
+    }
+}
+
+const RAISE_CAP: &str = "Look at where the spend went, then raise the cap and start a new run. A resumed run keeps its limits.";
+
+fn after_reason(reason: Reason) -> &'static str {
+    match reason {
+        Reason::SuccessConditionMet => {
+            "Review the change and commit it. `modelgov verify --commit HEAD` ties that commit to this receipt."
+        }
+        Reason::MaxIterationsReached => {
+            "See why the last iteration was red, then change the prompt, the model or the limit on iterations and start a new run."
+        }
+        Reason::StepFailed => {
+            "Fix what the step reports and run again. With a `check`, the loop would retry by itself."
+        }
+        Reason::MetricIntegrityViolation => "Put back what was changed, and start a new run.",
+        Reason::ObjectiveUnverified => "Fix the command that measures the result, and run again.",
+        Reason::NoProgressDetected => {
+            "Make sure that the agent may edit the files, then change the prompt or the model. The same plan would stall again."
+        }
+        Reason::OscillationDetected => {
+            "The fixes undo each other. Name both requirements in the prompt, or split the task."
+        }
+        Reason::SameTestRegressed => {
+            "Look at the last iteration's change, and undo it before you start a new run."
+        }
+        Reason::BudgetExceeded => RAISE_CAP,
+        Reason::CostAnomaly => "Compare the spend above with the provider's bill before you go on.",
+        Reason::ModelDriftDetected => {
+            "The files may hold another model's edits. Review or revert them, then run `modelgov ack --reason TEXT`."
+        }
+        Reason::ComprehensionDebtExceeded => {
+            "Read the changes so far, run `modelgov ack --reason TEXT`, then `modelgov run --resume`."
+        }
+        Reason::InvariantFailed => "Correct the limit, and run again.",
+        Reason::WorkspaceInvalid => "`modelgov doctor` lists what is missing, and spends nothing.",
+        Reason::ExecutionFailure => "Fix what the command reports, then `modelgov run --resume`.",
+        Reason::InternalError => {
+            "Make the state directory writable, with free space, then `modelgov run --resume`."
+        }
+    }
+}
+
+fn after_cause(cause: Cause) -> &'static str {
+    use Cause::*;
+    match cause {
+        ModelReservationMismatch => {
+            "No work was started. Make the reserve hook declare the planned models, then run `modelgov ack --reason TEXT`."
+        }
+        ModelUsageMismatch | DriftUnacknowledged => after_reason(Reason::ModelDriftDetected),
+        ModelRequestMismatch => {
+            "The request was not sent. Remove the setting that overrides the plan, or list the model under `helpers`, then run `modelgov ack --reason TEXT`."
+        }
+        WitnessBypassed => {
+            "Make the agent or adapter use the base URL that it is given. Review its edits, then run `modelgov ack --reason TEXT`."
+        }
+        EvidenceMissing => {
+            "Add a `witness`, declare the served name under `identities`, or lower `require_evidence`. Review the edits, then run `modelgov ack --reason TEXT`."
+        }
+        ReservationUnavailable => {
+            "Make the reserve hook exit 0 with one JSON reply, then `modelgov run --resume`."
+        }
+        ReservationDenied => "No work was started. Correct the reserve hook's reply, and run again.",
+        ObservedAllowanceExhausted => RAISE_CAP,
+        SharedCallAllowanceExhausted => {
+            "`modelgov budget status` shows what is left. Slots are never given back, so more work needs a new scope."
+        }
+        SharedCallAllowanceInvalid => {
+            "Make sure that the store can be reached and that `call_scope` is as it was first used, then `modelgov run --resume`."
+        }
+        UsageUnavailable => {
+            "Make the usage hook exit 0 with one JSON reply. `modelgov run --resume` then settles the spend without repeating the work."
+        }
+        UsageObservationConflict => {
+            "The usage hook took back part of an earlier report. Make it report at least as much, then `modelgov run --resume`."
+        }
+        UsageInvalidOrLimit => {
+            "Compare the reported usage with its reservation and the provider's bill before you go on."
+        }
+        UsageLimited => "Wait until the provider's limit resets, then `modelgov run --resume`.",
+        CostUnknown => "Declare the model under `prices`, or run without a dollar cap.",
+        ProtectedPolicyDrift => {
+            "Put the protected files back, and start a new run. If the change is wanted, make it yourself first."
+        }
+        ReadOnlyDirty => {
+            "Revert those files. If the step is meant to edit them, give it `workspace: write`."
+        }
+        LedgerChanged => {
+            "Something else wrote to the working ledger. Keep the state directory from the agent, and start a new run."
+        }
+        IntegrityCollectorFailed => {
+            "Make --integrity-cmd exit 0 and print one id per line, and run again."
+        }
+        IntegrityMembersRemoved | IntegrityBaselineDrift => {
+            "Put back what --integrity-cmd listed at the start, and start a new run."
+        }
+        ScoreEvidenceInvalid => "Correct the score command's reply, then `modelgov run --resume`.",
+        FailuresCollectorFailed => {
+            "Make --failures-cmd exit 0 and print one id per line, and run again."
+        }
+        BaselineInvalid => "Make the check and the score work on the starting files, and run again.",
+        CandidateInitializationFailed | CandidateSnapshotFailed => {
+            "Keep the candidate to regular files within its limits, with room for a snapshot, and run again."
+        }
+        CandidateChangedDuringVerification => {
+            "Stop the check and the score command from writing to the candidate, or exclude what they write."
+        }
+        BestSnapshotInvalid => {
+            "The best snapshot is damaged. Take the files that you want from the workdir, and start a new run."
+        }
+        RestorationFailed => {
+            "The workdir may hold a mix of attempts. Make it writable, then `modelgov run --resume`."
+        }
+        WorkspaceUnreadable => "Make the workdir readable to you and to git, and run again.",
+        ToolUnconfigured => "Set `tool` in the workflow, or give --tools.",
+        ToolUnsupported => "Use claude, codex, opencode or gemini, or write an adapter.",
+        ToolUnavailable => "Install the agent CLI on PATH. `modelgov doctor` checks it.",
+        AgentUnavailable => "Add the agent's definition, or correct its name.",
+        ModelUnavailable => "Choose a model that the tool can use. `modelgov models plan` shows each.",
+        WitnessUnavailable => "Correct the `witness` upstreams. `modelgov doctor` checks them.",
+        InvalidInputs => "Give each of the workflow's inputs with --input NAME=VALUE.",
+        WorkCommandFailed | CommandFailed => after_reason(Reason::ExecutionFailure),
+        StartFailed | CheckStartFailed => {
+            "Make sure that the program exists and is executable, and run again."
+        }
+        DeadlineExceeded | CheckDeadlineExceeded | Timeout => {
+            "Find out what took so long, or allow more time and start a new run."
+        }
+        Cancelled | CheckCancelled | Interrupted => {
+            "`modelgov run --resume` goes on from here, and repeats no finished work."
+        }
+        PipeTimeout | CheckPipeTimeout => {
+            "The command left a process holding its output. Make it wait for that process, or redirect it."
+        }
+        RequestWriteFailed => {
+            "Make `.modelgov` in the workdir writable, with free space, then `modelgov run --resume`."
+        }
+        ToolFailed => "Fix what the agent CLI reports, then `modelgov run --resume`.",
+        InvalidOutput => {
+            "The step's final message was not the result that it must give. Make its prompt or `output` clearer."
+        }
+        Rejected => "Read the gate's reason, address it, and run again.",
+        StateWriteFailed => after_reason(Reason::InternalError),
+    }
+}

@@ -1,0 +1,67 @@
+//! Numbers as people read them. What is not known never shows as 0.
+
+use crate::model::{Amount, Micros};
+
+/// `$0.25`, `at least $0.25` or `unknown`.
+pub fn cost(amount: Amount) -> String {
+    partly_known(amount, |micros| Micros(micros).to_string())
+}
+
+/// `1,200`, `at least 1,200` or `unknown`.
+pub fn count(amount: Amount) -> String {
+    partly_known(amount, grouped)
+}
+
+fn partly_known(amount: Amount, show: impl Fn(u64) -> String) -> String {
+    match (amount.exact(), amount.known) {
+        (Some(value), _) => show(value),
+        (None, 0) => "unknown".into(),
+        (None, known) => format!("at least {}", show(known)),
+    }
+}
+
+/// `1,234,567`.
+pub fn grouped(value: u64) -> String {
+    match value / 1000 {
+        0 => value.to_string(),
+        thousands => format!("{},{:03}", grouped(thousands), value % 1000),
+    }
+}
+
+/// `1 call`, `2 calls`.
+pub fn plural(value: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(value), if value == 1 { "" } else { "s" })
+}
+
+/// `40ms`, `3.2s`, `4m 05s` or `2h 10m`.
+pub fn duration(ms: u64) -> String {
+    let seconds = ms / 1000;
+    match seconds {
+        0 => format!("{ms}ms"),
+        1..60 => format!("{seconds}.{}s", ms % 1000 / 100),
+        60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        _ => format!("{}h {:02}m", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+/// `2027-01-03 02:10 UTC`.
+pub fn moment(at: jiff::Timestamp) -> String {
+    at.strftime("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_known_zero_shows_as_zero() {
+        assert_eq!(cost(Amount::exactly(0)), "$0.00");
+        assert_eq!(cost(Amount::between(0, Some(5))), "unknown");
+        assert_eq!(count(Amount::at_least(1_002_030)), "at least 1,002,030");
+    }
+
+    #[test]
+    fn a_duration_shows_its_two_largest_units() {
+        assert_eq!([999, 1250, 60_000, 7_859_000].map(duration), ["999ms", "1.2s", "1m 00s", "2h 10m"]);
+    }
+}
