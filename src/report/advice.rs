@@ -94,7 +94,9 @@ fn after_cause(cause: Cause) -> &'static str {
         ReservationUnavailable => {
             "Make the reserve hook exit 0 with one JSON reply, then `modelgov run --resume`."
         }
-        ReservationDenied => "No work was started. Correct the reserve hook's reply, and run again.",
+        ReservationDenied => {
+            "No work was started. Correct the reserve hook's reply, and run again."
+        }
         ObservedAllowanceExhausted => RAISE_CAP,
         SharedCallAllowanceExhausted => {
             "`modelgov budget status` shows what is left. Slots are never given back, so more work needs a new scope."
@@ -132,7 +134,9 @@ fn after_cause(cause: Cause) -> &'static str {
         FailuresCollectorFailed => {
             "Make --failures-cmd exit 0 and print one id per line, and run again."
         }
-        BaselineInvalid => "Make the check and the score work on the starting files, and run again.",
+        BaselineInvalid => {
+            "Make the check and the score work on the starting files, and run again."
+        }
         CandidateInitializationFailed | CandidateSnapshotFailed => {
             "Keep the candidate to regular files within its limits, with room for a snapshot, and run again."
         }
@@ -150,7 +154,9 @@ fn after_cause(cause: Cause) -> &'static str {
         ToolUnsupported => "Use claude, codex, opencode or gemini, or write an adapter.",
         ToolUnavailable => "Install the agent CLI on PATH. `modelgov doctor` checks it.",
         AgentUnavailable => "Add the agent's definition, or correct its name.",
-        ModelUnavailable => "Choose a model that the tool can use. `modelgov models plan` shows each.",
+        ModelUnavailable => {
+            "Choose a model that the tool can use. `modelgov models plan` shows each."
+        }
         WitnessUnavailable => "Correct the `witness` upstreams. `modelgov doctor` checks them.",
         InvalidInputs => "Give each of the workflow's inputs with --input NAME=VALUE.",
         WorkCommandFailed | CommandFailed => after_reason(Reason::ExecutionFailure),

@@ -62,6 +62,9 @@ mod tests {
 
     #[test]
     fn a_duration_shows_its_two_largest_units() {
-        assert_eq!([999, 1250, 60_000, 7_859_000].map(duration), ["999ms", "1.2s", "1m 00s", "2h 10m"]);
+        assert_eq!(
+            [999, 1250, 60_000, 7_859_000].map(duration),
+            ["999ms", "1.2s", "1m 00s", "2h 10m"]
+        );
     }
 }

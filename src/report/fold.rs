@@ -1,0 +1,243 @@
+//! Gathers what a report shows from a run's records.
+
+use std::collections::BTreeMap;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::steps::Steps;
+use crate::{
+    gate::Effort,
+    governor::{Acknowledgement, Attempt, Call, Event, Fault, Governor, Launch, Standing, StepEnd},
+    ledger::Record,
+    model::{Score, Spend, Verdict},
+    plan::WorkKind,
+};
+
+/// Bounds on what is kept, since an adapter may name a new phase or model in every call.
+const MOST_ROWS: usize = 1000;
+const MOST_NAMES: usize = 8;
+const MOST_FAULTS: usize = 100;
+
+/// Stands for whatever is past a bound.
+pub(super) const OTHERS: &str = "(others)";
+
+/// How much a report keeps, least first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    /// One row for each role or step, in flat memory.
+    #[default]
+    Totals,
+    /// Also each pass of each step, which JSON output lists.
+    Steps,
+    /// Also each iteration and call, which a timeline shows.
+    Calls,
+}
+
+/// What a run's records show, beyond the state that the governor keeps.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    detail: Detail,
+    pub(super) records: u64,
+    pub(super) rows: IndexMap<String, Row>,
+    pub(super) checks: Checks,
+    /// The faults from before the run was last resumed, each with its iteration.
+    pub(super) earlier_faults: Vec<(u64, Fault)>,
+    faults: Vec<(u64, Fault)>,
+    pub(super) resumptions: u64,
+    pub(super) acknowledgement: Option<Acknowledgement>,
+    pub(super) last_failed_step: Option<StepEnd>,
+    pub(super) steps: Steps,
+    pub(super) iterations: Vec<Iteration>,
+    launch: Stopwatch,
+    /// The command step that is running.
+    command: Option<String>,
+    last_ms: u64,
+}
+
+/// One role or step over the whole run.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Row {
+    pub standing: Standing,
+    pub served: IndexSet<String>,
+    pub efforts: IndexSet<String>,
+    pub effort_verdict: Option<Verdict>,
+    pub spend: Spend,
+    pub estimated: bool,
+    pub underreported: bool,
+    pub helpers: BTreeMap<String, Spend>,
+    /// The time of the launches that it worked in. Absent if there was none.
+    pub ms: Option<u64>,
+    pub last_end: Option<StepEnd>,
+    timed_launch: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Checks {
+    pub count: u64,
+    pub ms: u64,
+}
+
+/// One attempt.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Iteration {
+    pub number: u64,
+    pub started_ms: u64,
+    pub ended_ms: u64,
+    pub calls: Vec<Call>,
+    pub check_exit: Option<i32>,
+    pub score: Option<Score>,
+    /// Absent if a halt cut it short.
+    pub attempt: Option<Attempt>,
+    pub drifted: bool,
+}
+
+/// Times the latest launch.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Stopwatch {
+    /// Counts launches from 1.
+    pub number: u64,
+    started_ms: u64,
+    pub ms: u64,
+}
+
+impl Stopwatch {
+    pub fn push(&mut self, record: &Record) {
+        match record.event {
+            Event::LaunchStarted(_) => {
+                *self = Self { number: self.number + 1, started_ms: record.ms, ms: 0 };
+            }
+            Event::LaunchEnded { .. } => self.ms = record.ms - self.started_ms,
+            _ => {}
+        }
+    }
+}
+
+impl Report {
+    /// A report that has seen no record.
+    pub fn new(detail: Detail) -> Self {
+        Self { detail, ..Self::default() }
+    }
+
+    /// Takes the next record, which `governor` has already applied.
+    pub fn push(&mut self, record: &Record, governor: &Governor) {
+        self.launch.push(record);
+        self.count(record, governor);
+        if self.detail >= Detail::Steps {
+            self.steps.push(record, governor.iteration());
+        }
+        if self.detail >= Detail::Calls {
+            self.trace(record);
+        }
+        (self.records, self.last_ms) = (self.records + 1, record.ms);
+    }
+
+    fn count(&mut self, record: &Record, governor: &Governor) {
+        let launch = self.launch;
+        match &record.event {
+            Event::RunStarted(start) if start.charter.work == WorkKind::Adapter => {
+                start.charter.roles.iter().for_each(|role| _ = self.row(&role.name));
+            }
+            Event::Resumed(_) => {
+                self.resumptions += 1;
+                let room = MOST_FAULTS - self.earlier_faults.len();
+                self.earlier_faults.extend(self.faults.drain(..).take(room));
+            }
+            Event::Acknowledged(word) => self.acknowledgement = Some((**word).clone()),
+            Event::IterationStarted { .. } => self.last_failed_step = None,
+            Event::LaunchStarted(Launch::Command { step }) => self.command = Some(step.clone()),
+            Event::LaunchEnded { .. } => {
+                if let Some(step) = self.command.take() {
+                    *self.row(&step).ms.get_or_insert(0) += launch.ms;
+                }
+            }
+            Event::LaunchStarted(Launch::Prompt(prompt)) => _ = self.row(&prompt.step),
+            Event::CallEnded(call) => self.row(&call.role).add(call, launch),
+            Event::StepEnded(end) => {
+                self.row(&end.step).last_end = Some((**end).clone());
+                if end.failure.is_some() && self.last_failed_step.is_none() {
+                    self.last_failed_step = Some((**end).clone());
+                }
+            }
+            Event::Checked(_) => {
+                self.checks.count += 1;
+                self.checks.ms += record.ms - self.last_ms;
+            }
+            Event::Fault(fault) => {
+                if let Some(drift) = &fault.drift
+                    && let Some(row) = self.rows.get_mut(&drift.role)
+                {
+                    row.standing.drifted(drift);
+                }
+                if self.faults.len() < MOST_FAULTS {
+                    self.faults.push((governor.iteration(), (**fault).clone()));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn trace(&mut self, record: &Record) {
+        if let Event::IterationStarted { iteration, .. } = record.event {
+            let (number, started_ms) = (iteration, record.ms);
+            self.iterations.push(Iteration { number, started_ms, ..Iteration::default() });
+        }
+        let Some(open) = self.iterations.last_mut().filter(|last| last.attempt.is_none()) else {
+            return;
+        };
+        open.ended_ms = record.ms;
+        match &record.event {
+            Event::CallEnded(call) => open.calls.push((**call).clone()),
+            Event::Checked(check) => open.check_exit = Some(check.exit),
+            Event::Scored(score) => open.score = Some(*score),
+            Event::IterationEnded(attempt) => open.attempt = Some(*attempt),
+            Event::Fault(fault) => open.drifted |= fault.is_drift(),
+            _ => {}
+        }
+    }
+
+    fn row(&mut self, name: &str) -> &mut Row {
+        let index = self.rows.get_index_of(name).unwrap_or_else(|| {
+            let name = if self.rows.len() < MOST_ROWS { name } else { OTHERS };
+            let entry = self.rows.entry(name.into());
+            let index = entry.index();
+            entry.or_default();
+            index
+        });
+        &mut self.rows[index]
+    }
+}
+
+impl Row {
+    fn add(&mut self, call: &Call, launch: Stopwatch) {
+        self.standing.add(call);
+        if let Some(served) = &call.served {
+            note_name(&mut self.served, &served.raw);
+        }
+        if let Effort::Level(effort) | Effort::Other(effort) = &call.effort {
+            note_name(&mut self.efforts, effort);
+        }
+        self.effort_verdict = self.effort_verdict.max(call.effort_verdict);
+        self.spend = self.spend + call.spend;
+        self.estimated |= call.estimated;
+        self.underreported |= call.underreported;
+        for (name, spend) in &call.helpers {
+            let known = self.helpers.len() < MOST_NAMES || self.helpers.contains_key(name);
+            let total = self.helpers.entry(if known { name } else { OTHERS }.into()).or_default();
+            *total = *total + *spend;
+        }
+        if std::mem::replace(&mut self.timed_launch, launch.number) != launch.number {
+            *self.ms.get_or_insert(0) += launch.ms;
+        }
+    }
+}
+
+/// Adds a name to a bounded set. The latest always has a place, since drift comes last.
+pub(super) fn note_name(names: &mut IndexSet<String>, name: &str) {
+    if !names.contains(name) {
+        if names.len() >= MOST_NAMES {
+            names.pop();
+            names.insert(OTHERS.into());
+        }
+        names.insert(name.into());
+    }
+}

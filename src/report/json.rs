@@ -1,0 +1,141 @@
+//! A run as JSON, with LoopExec's field names.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{View, next_step};
+use crate::{
+    governor::Fault,
+    model::{Cause, Reason},
+    plan::{Selection, WorkKind},
+};
+
+/// The fields of `run --json` that follow from the ledger.
+#[derive(Debug, Serialize)]
+pub struct RunJson<'a> {
+    /// The result's `status`.
+    #[serde(skip)]
+    pub status: &'static str,
+    /// The result's `errors`.
+    #[serde(skip)]
+    pub errors: Vec<String>,
+    run_id: &'a str,
+    iteration: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    halt_reason: Option<Reason>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure_cause: Option<Cause>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    failures: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    check_exit: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model_selection: Option<&'a Selection>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    accounting: Option<Value>,
+    duration_ms: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    roles: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steps: Option<Vec<Value>>,
+}
+
+impl<'a> View<'a> {
+    /// The result of `run --json`. It lists steps if the report kept [`Steps`](super::Detail::Steps).
+    pub fn json(&self) -> RunJson<'a> {
+        let governor = self.governor;
+        let (halt, charter) = (governor.halt(), governor.charter());
+        let broke = halt.is_some_and(|halt| {
+            matches!(halt.reason, Reason::ExecutionFailure | Reason::InternalError)
+        });
+        let error = |fault: &Fault| match fault.cause {
+            Some(cause) => format!("{}: {cause}", fault.reason),
+            None => format!("{}: {fault}", fault.reason),
+        };
+        // Running out of iterations or of progress is an outcome, not a failure.
+        let failures = governor.faults().iter().filter(|fault| fault.cause.is_some());
+        RunJson {
+            status: if broke { "error" } else { "halted" },
+            errors: governor.faults().iter().filter(|_| broke).map(error).collect(),
+            run_id: &governor.start().run_id,
+            iteration: governor.iteration(),
+            halt_reason: halt.map(|halt| halt.reason),
+            failure_cause: halt.and_then(|halt| halt.cause),
+            failures: failures.map(failure).collect(),
+            check_exit: governor.last_check().map(|(_, check)| check.exit),
+            model_selection: charter.model_selection.as_ref(),
+            accounting: charter.metering.map(|_| self.accounting()),
+            duration_ms: governor.ms(),
+            hint: halt.map(|halt| next_step(halt.reason, halt.cause)),
+            roles: self.roles_json(),
+            steps: (charter.work == WorkKind::Steps)
+                .then(|| self.report.steps.json(governor.start())),
+        }
+    }
+
+    fn accounting(&self) -> Value {
+        let (settled, pending) = (self.governor.settled(), self.governor.pending());
+        let whole = !self.governor.totals().pending;
+        let calls = whole.then_some(settled.calls);
+        let tokens = settled.spend.tokens.exact().filter(|_| whole);
+        let cost = settled.spend.cost.exact().filter(|_| whole);
+        json!({
+            "total_calls": calls,
+            "total_tokens": tokens,
+            "total_microusd": cost,
+            "settled_calls": settled.calls,
+            "settled_tokens": settled.spend.tokens.known,
+            "settled_microusd": settled.spend.cost.known,
+            "unresolved_reservations": pending.map_or(0, |pending| pending.reserved.len()),
+            "dispatch_awaiting_usage": !whole,
+            "reported_executed_unsettled": pending.map_or(0, |pending| pending.reported),
+            "calls_known": calls.is_some(),
+            "tokens_known": tokens.is_some(),
+            "money_known": cost.is_some(),
+        })
+    }
+
+    fn roles_json(&self) -> Vec<Value> {
+        let roles =
+            self.entries().filter(|entry| entry.role.is_some() || entry.row.standing.calls > 0);
+        let roles = roles.map(|entry| {
+            let (role, row) = (entry.role, &entry.row);
+            json!({
+                "role": entry.name,
+                "profile": role.and_then(|role| role.profile.as_ref()),
+                "planned": role.and_then(|role| Some(&role.model.as_ref()?.raw)),
+                "served": row.served,
+                "effort": role.and_then(|role| role.effort.as_ref()),
+                "effort_verdict": row.effort_verdict,
+                "evidence": row.standing.evidence,
+                "verdict": row.standing.verdict,
+                "calls": row.standing.calls,
+                "spend": row.spend,
+                "estimated": row.estimated,
+                "underreported": row.underreported,
+                "helpers": row.helpers,
+                "duration_ms": row.ms,
+            })
+        });
+        roles.collect()
+    }
+}
+
+fn failure(fault: &Fault) -> Value {
+    without_nulls(json!({
+        "halt_reason": fault.reason,
+        "cause": fault.cause,
+        "detail": fault.detail,
+        "drift": fault.drift,
+    }))
+}
+
+/// Leaves out what was not observed: nulls, and objects that hold nothing else.
+pub(super) fn without_nulls(value: Value) -> Value {
+    let Value::Object(fields) = value else { return value };
+    let fields = fields.into_iter().map(|(name, value)| (name, without_nulls(value)));
+    let fields: serde_json::Map<_, _> = fields.filter(|(_, value)| !value.is_null()).collect();
+    if fields.is_empty() { Value::Null } else { fields.into() }
+}
