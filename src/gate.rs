@@ -139,7 +139,8 @@ impl Gate {
     /// [settled](Self::settle). Under a strict cap it may wait for other requests to settle.
     pub async fn admit(&self, intent: Intent) -> Result<RequestId, Refusal> {
         let answer = self.ask(|answer| Message::Admit(intent, answer));
-        answer.await.unwrap_or_else(|_| Err(closed()))
+        let mut awaited = Awaited { gate: self, answer };
+        (&mut awaited.answer).await.unwrap_or_else(|_| Err(closed()))
     }
 
     /// Reports a model, and resolves to whether the work may go on.
@@ -176,6 +177,21 @@ impl Gate {
     fn tell(&self, message: Message) {
         // With the runner gone, the dropped message closes its answer, which reads as a refusal.
         let _ = self.0.send(message);
+    }
+}
+
+/// Settles an admission that arrives just as its asker gives up, so that it holds no budget.
+struct Awaited<'a> {
+    gate: &'a Gate,
+    answer: oneshot::Receiver<Result<RequestId, Refusal>>,
+}
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        self.answer.close();
+        if let Ok(Ok(request)) = self.answer.try_recv() {
+            self.gate.settle(request, Settlement::Unsent);
+        }
     }
 }
 

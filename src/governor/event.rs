@@ -346,7 +346,7 @@ pub enum StepOutcome {
 pub struct Check {
     /// Its exit code; 0 passes.
     pub exit: i32,
-    /// The digest of its output, less trailing white space. Absent if it printed nothing.
+    /// The digest of its stdout. Absent if it printed nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub output: Option<Digest>,
     /// The snapshot that it judged.

@@ -17,6 +17,8 @@ mod replies;
 mod spending;
 mod standing;
 mod state;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 
@@ -153,6 +155,8 @@ impl Governor {
             Event::Requested { request, intent } => self.on_requested(*request, intent)?,
             Event::Observed(sighting) => {
                 let launch = self.launch.as_mut().ok_or(NO_LAUNCH)?;
+                let expected = sighting.request.is_none_or(|id| launch.in_flight.contains_key(&id));
+                ensure(expected, "it answers a request that is not in flight")?;
                 let drift = launch.observe(&self.start.charter, &mut self.judge, sighting);
                 self.raise(drift);
             }

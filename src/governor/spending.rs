@@ -375,7 +375,7 @@ impl Governor {
         self.raise(faults);
     }
 
-    fn prefix(&self) -> String {
+    pub(super) fn prefix(&self) -> String {
         call_id_prefix(&self.start.run_id, self.iteration)
     }
 }

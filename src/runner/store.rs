@@ -1,0 +1,203 @@
+//! Where one workdir's runs are kept: in the state directory, out of an agent's way.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, Read, Write},
+    os::unix::fs::DirBuilderExt,
+};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Error, RunId, error::At};
+use crate::{ledger, model::Digest, receipt};
+
+/// The runs of one workdir.
+#[derive(Clone, Debug)]
+pub struct Store {
+    workdir: Utf8PathBuf,
+    root: Utf8PathBuf,
+}
+
+/// One run's files in the state directory. They need not exist.
+#[derive(Clone, Debug)]
+pub struct RunDir {
+    /// The run's id.
+    pub id: RunId,
+    /// Its directory.
+    pub path: Utf8PathBuf,
+}
+
+/// A small file that holds one run's id.
+#[derive(Clone, Copy)]
+pub(super) enum Marker<'a> {
+    /// The run that started or resumed last.
+    Latest,
+    /// The run that halted with 19 and waits for `ack`.
+    Unacknowledged,
+    /// The run that continues this one.
+    Continuing(&'a RunId),
+}
+
+impl Store {
+    /// The runs of `workdir`, an absolute path without symlinks, under the state directory `state`.
+    pub fn new(state: &Utf8Path, workdir: &Utf8Path) -> Self {
+        let name = workdir.file_name().unwrap_or("root");
+        let root = state.join(format!("{name:.40}-{:.16}", Digest::of(workdir.as_str())));
+        Self { workdir: workdir.into(), root }
+    }
+
+    /// The workdir.
+    pub fn workdir(&self) -> &Utf8Path {
+        &self.workdir
+    }
+
+    /// The workdir's own part of the state directory.
+    pub fn root(&self) -> &Utf8Path {
+        &self.root
+    }
+
+    /// The run called `id`.
+    pub fn run(&self, id: &RunId) -> RunDir {
+        RunDir { id: id.clone(), path: self.root.join("runs").join(id) }
+    }
+
+    /// Where the run called `id` is published.
+    pub fn published(&self, id: &RunId) -> Utf8PathBuf {
+        self.published_root().join(id)
+    }
+
+    pub(super) fn published_root(&self) -> Utf8PathBuf {
+        self.workdir.join(".modelgov/runs")
+    }
+
+    /// Every run, in the order of their ids.
+    pub fn runs(&self) -> Result<Vec<RunDir>, Error> {
+        let directory = self.root.join("runs");
+        let Some(entries) = absent_if_missing(directory.read_dir_utf8()).at(&directory)? else {
+            return Ok(Vec::new());
+        };
+        let mut ids = Vec::new();
+        for entry in entries {
+            ids.extend(entry.at(&directory)?.file_name().parse::<RunId>().ok());
+        }
+        ids.sort();
+        Ok(ids.iter().map(|id| self.run(id)).collect())
+    }
+
+    /// The run that started or resumed last.
+    pub fn latest(&self) -> Result<Option<RunId>, Error> {
+        self.marked(Marker::Latest)
+    }
+
+    /// The run that halted with 19 and waits for `ack`.
+    pub fn unacknowledged(&self) -> Result<Option<RunId>, Error> {
+        self.marked(Marker::Unacknowledged)
+    }
+
+    /// The run called `id`, or else the latest. It must exist.
+    pub fn find(&self, id: Option<&RunId>) -> Result<RunDir, Error> {
+        let id = id.cloned().map_or_else(|| self.latest(), |id| Ok(Some(id)))?;
+        let run = id.as_ref().map(|id| self.run(id)).filter(|run| run.path.exists());
+        run.ok_or_else(|| Error::NoRun { id, workdir: self.workdir.clone() })
+    }
+
+    pub(super) fn marked(&self, marker: Marker<'_>) -> Result<Option<RunId>, Error> {
+        for path in self.marker_paths(marker) {
+            if let Some(file) = absent_if_missing(File::open(&path)).at(&path)? {
+                let text = io::read_to_string(file.take(256)).at(&path)?;
+                return text.trim().parse().map(Some).map_err(io::Error::other).at(&path);
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn mark(&self, marker: Marker<'_>, id: &RunId) -> Result<(), Error> {
+        crate::workspace::own_directory(&self.workdir, "").at(&self.workdir.join(".modelgov"))?;
+        self.marker_paths(marker).iter().try_for_each(|path| write_durably(path, id.as_str().as_bytes()))
+    }
+
+    pub(super) fn unmark(&self, marker: Marker<'_>) -> Result<(), Error> {
+        self.marker_paths(marker).iter().try_for_each(|path| absent_if_missing(fs::remove_file(path)).map(drop).at(path))
+    }
+
+    /// A marker that forbids something is also kept in the workdir, so that neither `git clean`
+    /// nor another state directory lifts it.
+    fn marker_paths(&self, marker: Marker<'_>) -> Vec<Utf8PathBuf> {
+        let name = match marker {
+            Marker::Latest => return vec![self.root.join("latest")],
+            Marker::Unacknowledged => "unacknowledged".into(),
+            Marker::Continuing(parent) => format!("continued-{parent}"),
+        };
+        vec![self.root.join(&name), self.workdir.join(".modelgov").join(name)]
+    }
+}
+
+impl RunDir {
+    /// Its working ledger.
+    pub fn ledger(&self) -> Utf8PathBuf {
+        self.path.join(ledger::FILE_NAME)
+    }
+
+    /// Its last receipt.
+    pub fn receipt(&self) -> Utf8PathBuf {
+        self.path.join(receipt::FILE_NAME)
+    }
+
+    /// Where the last output of its children is kept.
+    pub fn tails(&self) -> Utf8PathBuf {
+        self.path.join("tails")
+    }
+
+    /// The value that a ledger holds only as `digest`, checked against it.
+    pub fn note<T: DeserializeOwned>(&self, digest: Digest) -> Result<T, Error> {
+        let path = self.note_path(digest);
+        let bytes = absent_if_missing(fs::read(&path)).at(&path)?;
+        let intact = bytes.filter(|bytes| Digest::of(bytes) == digest);
+        intact.and_then(|bytes| serde_json::from_slice(&bytes).ok()).ok_or(Error::NoteChanged(path))
+    }
+
+    /// Keeps a value for which a ledger is to hold only the digest.
+    pub(super) fn keep(&self, value: &impl Serialize) -> Result<Digest, Error> {
+        let bytes = serde_json::to_vec(value).expect("notes are plain data");
+        let digest = Digest::of(&bytes);
+        let path = self.note_path(digest);
+        if !path.exists() {
+            write_durably(&path, &bytes)?;
+        }
+        Ok(digest)
+    }
+
+    fn note_path(&self, digest: Digest) -> Utf8PathBuf {
+        self.path.join(format!("notes/{digest}.json"))
+    }
+}
+
+pub(super) fn absent_if_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Makes a private directory and its parents, so that they outlive a loss of power.
+pub(super) fn make_directory(path: &Utf8Path) -> Result<(), Error> {
+    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
+    make_directory(parent)?;
+    DirBuilder::new().mode(0o700).recursive(true).create(path).at(path)?;
+    sync_directory(parent)
+}
+
+pub(super) fn sync_directory(path: &Utf8Path) -> Result<(), Error> {
+    File::open(path).and_then(|directory| directory.sync_all()).at(path)
+}
+
+/// Replaces a file whole, so that the old or the new bytes outlive a loss of power.
+pub(super) fn write_durably(path: &Utf8Path, bytes: &[u8]) -> Result<(), Error> {
+    let directory = path.parent().expect("state files are in a directory");
+    make_directory(directory)?;
+    let mut draft = tempfile::NamedTempFile::new_in(directory).at(directory)?;
+    draft.write_all(bytes).and_then(|()| draft.as_file().sync_data()).at(path)?;
+    draft.persist(path).map_err(|error| error.error).at(path)?;
+    sync_directory(directory)
+}
