@@ -79,7 +79,7 @@ pub(super) fn read<T: DeserializeOwned>(path: &Utf8Path) -> Result<Option<T>, Er
     let mut bytes = Vec::new();
     let file = File::open(path).map_err(at(path))?;
     file.take(LARGEST_FILE).read_to_end(&mut bytes).map_err(at(path))?;
-    serde_json::from_slice(&bytes).map_err(|error| Error::damaged(path, error))
+    serde_json::from_slice(&bytes).map(Some).map_err(|error| Error::damaged(path, error))
 }
 
 pub(super) fn exists(path: &Utf8Path) -> Result<bool, Error> {

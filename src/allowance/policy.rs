@@ -55,7 +55,8 @@ impl Policy {
         }
     }
 
-    pub(super) fn check(&self) -> Result<(), Error> {
+    /// Fails unless LoopExec would accept the call limits too.
+    pub fn check(&self) -> Result<(), Error> {
         let mut names = std::iter::once(&self.scope).chain(self.phase_limits.keys());
         let mut phases = self.phase_limits.iter();
         let fault = if let Some(name) = names.find(|name| !is_slug(name)) {

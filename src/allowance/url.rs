@@ -129,6 +129,7 @@ impl TlsParameters {
     }
 
     fn client(&self, mode: Mode) -> Result<ClientConfig, String> {
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
         let provider = crypto::ring::default_provider();
         let verifier = Verifier {
             roots: self.roots(mode)?,

@@ -1,14 +1,15 @@
 //! `modelgov budget`.
 
-use std::{collections::BTreeMap, fs::File, io::Read};
+use std::{collections::BTreeMap, fmt};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use modelgov::{
     allowance::{Allowance, Call, Dimension, Error, Location, Policy, Status, WorstCase},
     model::{Micros, Reason},
+    workflow::read_text,
 };
-use serde::Deserialize;
-use serde_json::{json, value::RawValue};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
 
 use super::{Console, Failure, Outcome};
 
@@ -75,7 +76,7 @@ pub fn run(args: Args, console: &Console) -> Outcome {
         }
     };
     if console.json {
-        console.emit(word, json!({ "budget_scope": status }), &[]);
+        console.emit(word, BTreeMap::from([("budget_scope", status)]), &[]);
     } else {
         show(word, &status, console);
     }
@@ -132,22 +133,44 @@ struct PolicyFile {
     scope: String,
     #[serde(default)]
     max_calls: u64,
+    #[serde(deserialize_with = "distinct_phases")]
     phase_limits: BTreeMap<String, u64>,
     max_usd: Option<Box<RawValue>>,
     max_tokens: Option<u64>,
 }
 
+/// A plain map would let the last of two limits for one phase win.
+fn distinct_phases<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, u64>, D::Error> {
+    struct Distinct;
+    impl<'de> de::Visitor<'de> for Distinct {
+        type Value = BTreeMap<String, u64>;
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a number of calls for each phase")
+        }
+        fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+            let mut limits = BTreeMap::new();
+            while let Some((phase, limit)) = map.next_entry::<String, u64>()? {
+                if limits.insert(phase.clone(), limit).is_some() {
+                    return Err(de::Error::custom(format!("phase_limits lists `{phase}` twice")));
+                }
+            }
+            Ok(limits)
+        }
+    }
+    input.deserialize_map(Distinct)
+}
+
 fn read_policy(path: &Utf8Path) -> Result<Policy, Box<dyn std::error::Error>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(1 << 20).read_to_end(&mut bytes)?;
-    let file: PolicyFile = serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0)?;
+    let file: PolicyFile = serde_json::from_str(&read_text(path)?)?;
     let PolicyFile { schema_version: 1, scope, max_calls, phase_limits, max_usd, max_tokens } =
         file
     else {
         return Err("schema_version must be 1".into());
     };
     let max_usd = max_usd.map(|number| number.get().parse()).transpose()?;
-    Ok(Policy { scope, max_calls, phase_limits, max_usd, max_tokens })
+    let policy = Policy { scope, max_calls, phase_limits, max_usd, max_tokens };
+    policy.check()?;
+    Ok(policy)
 }
 
 impl From<Error> for Failure {
