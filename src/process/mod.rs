@@ -1,1 +1,30 @@
-//! Supervises children.
+//! Supervises children, so that none outlives its purpose.
+//!
+//! A [`Supervisor`] runs each [`Job`] in a process group of its own and ends the group when the job
+//! is over, late or no longer wanted. [`guard`] covers what a supervisor cannot: descendants that
+//! left the group, and our own sudden death. Everything blocks; there is no async runtime.
+//!
+//! ```
+//! use std::time::Duration;
+//! use modelgov::process::{Flow, Interrupts, Job, Supervisor};
+//!
+//! let supervisor = Supervisor::new("/".into(), Duration::from_secs(2), &[], Interrupts::none());
+//! let exit = supervisor.run(&Job::shell("echo hello"), |_, _| Flow::Continue);
+//! assert_eq!((exit.code, exit.stdout.as_slice()), (0, &b"hello\n"[..]));
+//! ```
+
+mod guardian;
+mod interrupts;
+mod job;
+mod pipes;
+mod running;
+mod stop;
+mod strays;
+mod supervisor;
+mod sys;
+
+pub use guardian::{Role, guard};
+pub use interrupts::Interrupts;
+pub use job::{Exit, Flow, Job, Stream, TAIL_BYTES};
+pub use stop::Stop;
+pub use supervisor::Supervisor;

@@ -1,0 +1,134 @@
+//! Starts children, all in the same way.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use camino::Utf8Path;
+use rustix::fs::Access;
+
+use super::running::{Limits, Running};
+use super::{Exit, Flow, Interrupts, Job, Stop, Stream};
+use crate::model::Cause;
+
+/// Runs children in one directory and one environment, any number at a time.
+pub struct Supervisor {
+    workdir: PathBuf,
+    grace: Duration,
+    environment: BTreeMap<OsString, OsString>,
+    interrupts: Interrupts,
+}
+
+impl Supervisor {
+    /// `workdir` is absolute. `grace` is the time from TERM to KILL, and the time that a pipe may stay
+    /// open after the child has exited. No child inherits the variables named in `withheld`.
+    pub fn new(
+        workdir: &Utf8Path,
+        grace: Duration,
+        withheld: &[String],
+        interrupts: Interrupts,
+    ) -> Self {
+        let mut environment: BTreeMap<_, _> = std::env::vars_os().collect();
+        for name in withheld {
+            environment.remove(OsStr::new(name));
+        }
+        environment.insert("PWD".into(), workdir.into());
+        Self { workdir: workdir.into(), grace, environment, interrupts }
+    }
+
+    /// What children inherit: our environment less what is withheld, with `PWD` set.
+    pub fn environment(&self) -> &BTreeMap<OsString, OsString> {
+        &self.environment
+    }
+
+    /// The executable file that a job would run for `program`.
+    pub fn find(&self, program: &str) -> Option<PathBuf> {
+        self.locate(program.as_ref(), &[]).filter(|path| is_executable(path))
+    }
+
+    /// Whether the user has asked to stop.
+    pub fn interrupted(&self) -> bool {
+        self.interrupts.happened()
+    }
+
+    /// Runs `job` to its end and hands `sink` the output as it comes, in pieces of any size.
+    ///
+    /// On return, everything in the child's process group has exited or been sent KILL. Time limits
+    /// are not enforced while `sink` runs.
+    pub fn run(&self, job: &Job, mut sink: impl FnMut(Stream, &[u8]) -> Flow) -> Exit {
+        let unstarted = Exit { code: -1, ..Exit::default() };
+        let (cancel, hurry) = self.interrupts.for_job(job.shielded);
+        if cancel.is_some_and(Stop::is_stopped) {
+            return Exit { cause: Some(Cause::Cancelled), ..unstarted };
+        }
+        if job.stop.as_ref().is_some_and(Stop::is_stopped) {
+            return Exit { stopped: true, ..unstarted };
+        }
+        if job.timeout == Some(Duration::ZERO) {
+            return Exit { cause: Some(Cause::DeadlineExceeded), ..unstarted };
+        }
+
+        let started = Instant::now();
+        let limits = Limits {
+            deadline: job.timeout.and_then(|timeout| started.checked_add(timeout)),
+            grace: self.grace,
+            stop: job.stop.as_ref(),
+            cancel,
+            hurry,
+        };
+        let input = job.stdin.as_deref().unwrap_or_default();
+        let exit = match self.spawn(job).and_then(|child| Running::new(child, input, limits)) {
+            Ok(running) => running.finish(&mut sink),
+            Err(error) => {
+                Exit { cause: Some(Cause::StartFailed), start_error: Some(error), ..unstarted }
+            }
+        };
+        Exit { duration: started.elapsed(), ..exit }
+    }
+
+    /// A `pre_exec` hook, or a bare program name, would make the standard library give up
+    /// `posix_spawn` for the much slower `fork`.
+    fn spawn(&self, job: &Job) -> io::Result<Child> {
+        let (program, arguments) = job
+            .argv
+            .split_first()
+            .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidInput, "the command is empty"))?;
+        let path = self
+            .locate(program, &job.env)
+            .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "no such program on PATH"))?;
+
+        let mut command = Command::new(path);
+        command.arg0(program).args(arguments).current_dir(&self.workdir).process_group(0);
+        command.env_clear().envs(&self.environment);
+        for (name, value) in &job.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        let stdin = if job.stdin.is_some() { Stdio::piped() } else { Stdio::null() };
+        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+    }
+
+    /// Resolves `program` as a shell in the workdir would, under the `PATH` that the child gets.
+    fn locate(&self, program: &OsStr, changes: &[(OsString, Option<OsString>)]) -> Option<PathBuf> {
+        if program.as_encoded_bytes().contains(&b'/') {
+            return Some(self.workdir.join(program));
+        }
+        let search = match changes.iter().rfind(|(name, _)| name == "PATH") {
+            Some((_, changed)) => changed.as_ref(),
+            None => self.environment.get(OsStr::new("PATH")),
+        };
+        std::env::split_paths(search?)
+            .map(|directory| self.workdir.join(directory).join(program))
+            .find(|path| is_executable(path))
+    }
+}
+
+fn is_executable(path: &Path) -> bool {
+    rustix::fs::access(path, Access::EXEC_OK).is_ok() && path.is_file()
+}
