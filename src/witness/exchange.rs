@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     gate::Settlement,
-    model::{Tokens, WireFormat},
+    model::{Name, Tokens, WireFormat},
 };
 
 type Reply = Response<UnsyncBoxBody<Bytes, Fault>>;
@@ -103,14 +103,14 @@ impl Exchange<'_> {
     async fn watch(
         &self,
         api: Api,
-        ticket: Ticket,
+        mut ticket: Ticket,
         reply: Response<Incoming>,
     ) -> Result<Reply, Denial> {
         let (head, body) = reply.into_parts();
         // OpenAI says here that it has rerouted a request, while the body may not.
         let announced = text(&head.headers, HeaderName::from_static("openai-model"));
         if !announced.is_empty() {
-            ticket.observe(&String::from_utf8_lossy(&announced)).await?;
+            ticket.observe(Name::new(&String::from_utf8_lossy(&announced))).await?;
         }
         let encoding = text(&head.headers, header::CONTENT_ENCODING);
         let reader = ReplyReader::new(api, &encoding).map_err(Denial::Reply)?;

@@ -37,8 +37,7 @@ pub struct ReplyReader {
     progress: Progress,
     /// How many of the models named have been taken.
     reported: usize,
-    /// Whether the body has named a model, or has ended without.
-    may_release: bool,
+    finished: bool,
     /// Chunks as they came, each with the decoded length of the reply up to its end.
     held: VecDeque<(Bytes, u64)>,
     held_bytes: usize,
@@ -53,7 +52,7 @@ impl ReplyReader {
             framer: Framer::default(),
             progress: Progress::default(),
             reported: 0,
-            may_release: false,
+            finished: false,
             held: VecDeque::new(),
             held_bytes: 0,
         })
@@ -66,7 +65,6 @@ impl ReplyReader {
         }
         let decoded = self.decoder.decode(&chunk)?;
         self.framer.push(decoded, |event| read(self.api, event, &mut self.progress))?;
-        self.may_release |= !self.progress.models.is_empty();
         self.held_bytes += chunk.len();
         self.held.push_back((chunk, self.framer.received));
         let unread = self.framer.received - self.framer.read;
@@ -79,7 +77,7 @@ impl ReplyReader {
     /// Says that the body ended as its sender meant it to.
     pub fn finish(&mut self) -> Result<(), Unreadable> {
         self.framer.finish(|event| read(self.api, event, &mut self.progress))?;
-        (self.progress.ended, self.may_release) = (true, true);
+        (self.progress.ended, self.finished) = (true, true);
         Ok(())
     }
 
@@ -93,9 +91,11 @@ impl ReplyReader {
     /// The next chunk, unchanged, if it holds only events that have been read.
     ///
     /// A reply that names no model is held to its end, so naming one late lets nothing through.
+    /// So is the last event, so that all is known of a reply before the client acts on it.
     pub fn release(&mut self) -> Option<Bytes> {
         let &(_, end) = self.held.front()?;
-        if !self.may_release || end > self.framer.read {
+        let under_way = !self.progress.models.is_empty() && !self.progress.ended;
+        if !(under_way || self.finished) || end > self.framer.read {
             return None;
         }
         let (chunk, _) = self.held.pop_front()?;
@@ -106,6 +106,14 @@ impl ReplyReader {
     /// Whether a client could take what has come for the whole reply.
     pub fn has_ended(&self) -> bool {
         self.progress.ended
+    }
+
+    /// Whether the body has ended, holds anything but errors, and names no model where it could.
+    pub fn is_anonymous(&self) -> bool {
+        let Progress { models, events, errors, .. } = &self.progress;
+        let only_errors = *errors > 0 && errors >= events;
+        let has_output = self.framer.received > 0 && !only_errors;
+        self.finished && has_output && models.is_empty() && self.api != Api::Compaction
     }
 
     /// What the request used, if the reply went no further.

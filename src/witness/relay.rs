@@ -4,11 +4,13 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming};
+use tokio::time::{Instant, timeout_at};
 
 use super::{ReplyReader, Unreadable, denial::Denial, door::Launch, upstream::Fault};
 use crate::{
@@ -16,11 +18,16 @@ use crate::{
     model::{Evidence, Name, Thread},
 };
 
-/// An admitted request. However it ends, it is settled exactly once.
+/// How long a body may go on after its last event, before the witness ends it.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// An admitted request. However it ends, it is settled exactly once, after all of its sightings.
 pub(super) struct Ticket {
     launch: Arc<Launch>,
     request: RequestId,
     thread: Thread,
+    /// Whether a sighting has been sent.
+    named: bool,
     /// What is to be settled if it goes no further; absent once it has been.
     standing: Option<Settlement>,
 }
@@ -29,16 +36,18 @@ impl Ticket {
     pub async fn admit(launch: &Arc<Launch>, intent: Intent) -> Result<Self, Refusal> {
         let thread = intent.thread;
         let request = launch.gate.admit(intent).await?;
-        Ok(Self { launch: launch.clone(), request, thread, standing: Some(Settlement::Unsent) })
+        let standing = Some(Settlement::Unsent);
+        Ok(Self { launch: launch.clone(), request, thread, named: false, standing })
     }
 
     pub fn stands_at(&mut self, settlement: Settlement) {
         self.standing = self.standing.and(Some(settlement));
     }
 
-    pub async fn observe(&self, model: &str) -> Result<(), Refusal> {
+    pub async fn observe(&mut self, model: Name) -> Result<(), Refusal> {
+        self.named = true;
         let sighting = Sighting {
-            model: Name::new(model),
+            model,
             evidence: Evidence::Wire,
             thread: self.thread,
             request: Some(self.request),
@@ -66,11 +75,13 @@ pub(super) struct Relay {
     reader: ReplyReader,
     /// Absent once it has ended.
     upstream: Option<Incoming>,
+    /// When to stop waiting for the end of the body; set by its last event.
+    deadline: Option<Instant>,
 }
 
 impl Relay {
     pub fn new(ticket: Ticket, reader: ReplyReader, upstream: Incoming) -> Box<Self> {
-        Box::new(Self { ticket, reader, upstream: Some(upstream) })
+        Box::new(Self { ticket, reader, upstream: Some(upstream), deadline: None })
     }
 
     /// The next chunk that the client may see.
@@ -80,17 +91,26 @@ impl Relay {
                 return Ok(Some(chunk));
             }
             let Some(upstream) = &mut self.upstream else { return Ok(None) };
-            let frame = upstream.frame().await.transpose().map_err(Denial::broken)?;
+            let frame = if self.reader.has_ended() {
+                // The reply is whole, however its connection ends.
+                let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + LINGER);
+                timeout_at(deadline, upstream.frame()).await.ok().flatten().and_then(Result::ok)
+            } else {
+                upstream.frame().await.transpose().map_err(Denial::broken)?
+            };
             // A client that knows the length sees the end in the last chunk.
             let is_last = frame.is_none() || upstream.is_end_stream();
             let read = self.read(frame.and_then(|frame| frame.into_data().ok()), is_last);
             self.ticket.stands_at(self.reader.settlement());
             while let Some(model) = self.reader.new_model() {
-                self.ticket.observe(model).await?;
+                self.ticket.observe(Name::new(model)).await?;
             }
             read.map_err(Denial::Reply)?;
+            if self.reader.is_anonymous() && !self.ticket.named {
+                self.ticket.observe(Name::unnamed()).await?;
+            }
             // Before the client sees the end, so that its next request meets the new totals.
-            if self.reader.has_ended() {
+            if is_last {
                 self.ticket.settle();
             }
         }

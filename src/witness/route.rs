@@ -38,8 +38,11 @@ impl<'a> Route<'a> {
         };
         if matches!(*method, Method::GET | Method::HEAD) {
             let about_models = path == "models" || path.starts_with("models/");
+            // In Google's APIs, what follows a colon is an action.
+            let acts = format == Gemini && path.contains(':');
             // Claude Code greets its host, to warm the connection.
-            return (about_models || matches!(path, "" | "api/hello")).then_some(Self::Free);
+            let greets = matches!(path, "" | "api/hello");
+            return (about_models && !acts || greets).then_some(Self::Free);
         }
         let work = |api, model, usual| {
             Some(Self::Work { api, model, thread: marked_thread(headers).unwrap_or(usual) })
@@ -48,7 +51,9 @@ impl<'a> Route<'a> {
             _ if method != Method::POST => None,
             (Anthropic, "messages") => work(Api::Messages, None, Thread::Main),
             (OpenAi, "responses") => work(Api::Responses, None, Thread::Main),
-            (OpenAi, "responses/compact") => work(Api::Responses, None, Thread::Side),
+            (OpenAi, "responses/compact") => {
+                Some(Self::Work { api: Api::Compaction, model: None, thread: Thread::Side })
+            }
             (OpenAi, "chat/completions") => work(Api::Chat, None, Thread::Main),
             (Anthropic, "messages/count_tokens") | (OpenAi, "responses/input_tokens") => {
                 Some(Self::Free)

@@ -83,6 +83,7 @@ pub(super) fn prepare(
         is_https(url) || proxy.as_ref().is_some_and(|proxy| is_https(proxy.uri()))
     });
     let roots = if encrypted { roots(environment)? } else { RootCertStore::empty() };
+    #[expect(deprecated, reason = "ring, the one provider built in, is not post-quantum")]
     let tls = Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth());
     let upstreams = places.into_iter().map(|(format, host, proxy, url)| {
         let way = Way::new(&url, proxy, &tls);

@@ -23,6 +23,8 @@ pub enum Api {
     Messages,
     /// OpenAI Responses.
     Responses,
+    /// OpenAI's compaction of a Responses conversation. Its reply has no field for a model.
+    Compaction,
     /// OpenAI Chat Completions.
     Chat,
     /// Gemini `generateContent`.
@@ -68,6 +70,10 @@ pub(super) struct Progress {
     pub models: Vec<String>,
     /// The client need read no further.
     pub ended: bool,
+    /// How many events have come, leaving out the mark that ends a stream.
+    pub events: u64,
+    /// How many of them were errors.
+    pub errors: u64,
     tokens: Tokens,
     /// The model has stopped writing.
     stopped: bool,
@@ -85,7 +91,7 @@ impl Api {
     ) -> Result<Intent, Unfit> {
         let (format, ask) = match self {
             Self::Messages => (WireFormat::Anthropic, anthropic::ask(body)?),
-            Self::Responses => (WireFormat::OpenAi, responses::ask(body)?),
+            Self::Responses | Self::Compaction => (WireFormat::OpenAi, responses::ask(body)?),
             Self::Chat => (WireFormat::OpenAi, chat::ask(body)?),
             Self::Gemini => (WireFormat::Gemini, gemini::ask(body)?),
         };
@@ -106,10 +112,16 @@ impl Api {
 
     /// Reads one event of a stream, or a whole reply.
     pub(super) fn read(self, event: &[u8], progress: &mut Progress) -> serde_json::Result<()> {
+        if self == Self::Chat && event.starts_with(b"[DONE]") {
+            progress.ended = true;
+            return Ok(());
+        }
+        progress.events += 1;
         match self {
             Self::Messages => anthropic::read(serde_json::from_slice(event)?, progress),
-            Self::Responses => responses::read(serde_json::from_slice(event)?, progress),
-            Self::Chat if event.starts_with(b"[DONE]") => progress.ended = true,
+            Self::Responses | Self::Compaction => {
+                responses::read(serde_json::from_slice(event)?, progress)
+            }
             Self::Chat => chat::read(serde_json::from_slice(event)?, progress),
             Self::Gemini => gemini::read(serde_json::from_slice(event)?, progress),
         }
@@ -135,6 +147,7 @@ impl Progress {
     /// The reply is an error from here on, and no count will follow.
     fn fail(&mut self) {
         (self.ended, self.counted) = (true, false);
+        self.errors += 1;
     }
 
     pub fn settlement(&self) -> Settlement {
