@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::{Direction, Mode, PolicyMode};
 use crate::model::{Digest, Evidence, Identity, Micros, Name, Price, Tool, WireFormat, is_default};
 
 /// The rules of one run.
@@ -70,6 +71,24 @@ impl Charter {
         closest.map(|priced| &priced.price)
     }
 
+    /// The name that `identities` says `name` stands for, or else `name`.
+    pub fn declared<'a>(&'a self, name: &'a Name) -> &'a Name {
+        let identity = self.identities.iter().find(|identity| identity.served == name.raw);
+        identity.map_or(name, |identity| &identity.planned)
+    }
+
+    /// The best evidence that a call of `role` can get. `None` if the role claims nothing.
+    pub fn best_evidence(&self, role: &Role) -> Option<Evidence> {
+        let model = role.model.as_ref().filter(|_| role.claimed)?;
+        let comparable = !self.declared(model).is_opaque();
+        Some(match role.tool {
+            _ if comparable && !self.witness.is_empty() => Evidence::Wire,
+            None => Evidence::Adapter,
+            Some(tool) if comparable => tool.evidence(),
+            Some(_) => Evidence::Requested,
+        })
+    }
+
     /// The metering mode, if spend is counted at all.
     pub fn mode(&self) -> Option<Mode> {
         self.metering.as_ref().map(|metering| metering.mode)
@@ -100,17 +119,6 @@ pub struct Selection {
     pub assurance: Assurance,
     /// The task's roles, in bytewise order.
     pub roles: Vec<SelectedRole>,
-}
-
-/// Whether a model policy binds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum PolicyMode {
-    /// Assignments are recorded and nothing is compared.
-    Advisory,
-    /// Assignments are dispatched and enforced.
-    Explicit,
 }
 
 /// What backs a model policy's assignments.
@@ -262,19 +270,6 @@ pub struct Metering {
     pub sigma: Option<f64>,
 }
 
-/// When a cap is applied.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Mode {
-    /// Worst cases are reserved first, so a cap is never passed.
-    Strict,
-    /// Spend is counted afterwards, and nothing new starts once a cap is reached.
-    Observed,
-    /// Money is unknown; call and token caps still bind.
-    Unmetered,
-}
-
 /// One entry of `prices`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Priced {
@@ -331,15 +326,4 @@ pub struct ScoreRule {
     pub tolerance: f64,
     /// How many attempts may pass without progress.
     pub patience: u64,
-}
-
-/// Which way a score is better.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Direction {
-    /// Higher is better.
-    Maximize,
-    /// Lower is better.
-    Minimize,
 }

@@ -7,6 +7,8 @@ use crate::workflow::show_duration;
 
 /// The part that is there when the file, and not a flag or the default, limits iterations.
 pub(super) const ITERATIONS: &str = "limits.iterations";
+/// The part that covers all of LoopExec's keys, most of which are also compared one by one.
+pub(super) const CONFIG_HASH: &str = "config_hash";
 /// The parts that flags add. They can only stop a run sooner.
 pub(super) const FAILURES: &str = "--failures-cmd";
 pub(super) const INTEGRITY: &str = "--integrity-cmd";
@@ -22,12 +24,19 @@ impl Charter {
         }
         let names = self.parts.keys().chain(from_file.parts.keys()).map(String::as_str);
         for name in names.collect::<BTreeSet<_>>() {
-            if ![ITERATIONS, FAILURES, INTEGRITY].contains(&name) {
+            if ![ITERATIONS, CONFIG_HASH, FAILURES, INTEGRITY].contains(&name) {
                 found.optional(name, self.parts.get(name), from_file.parts.get(name));
             }
         }
         found.limits(self, from_file);
         found.settings(self, from_file);
+        if found.0.is_empty() {
+            found.optional(
+                CONFIG_HASH,
+                self.parts.get(CONFIG_HASH),
+                from_file.parts.get(CONFIG_HASH),
+            );
+        }
         found.0
     }
 }

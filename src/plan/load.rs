@@ -1,8 +1,16 @@
 //! From files and flags to a plan.
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::Serialize;
 
-use super::{Diagnostic, Diagnostics, Flags, Plan};
+use super::{
+    Command, Declared, Diagnostic, Diagnostics, Flags, Plan, Priced, Work, WorkKind,
+    differences::CONFIG_HASH,
+};
+use crate::{
+    model::{Digest, Name, Price, WireFormat},
+    workflow::{Opened, Reader, file::Workflow},
+};
 
 /// Everything that a plan depends on besides the files themselves.
 #[derive(Clone, Debug, Default)]
@@ -33,7 +41,152 @@ pub enum Purpose {
 
 impl Plan {
     /// Reads, validates and resolves everything, and reports every problem. Writes nothing.
-    pub fn load(_request: &Request) -> Result<Self, Diagnostics> {
-        Err(Diagnostic::flag("--workflow", "workflows cannot be loaded yet").into())
+    pub fn load(request: &Request) -> Result<Self, Diagnostics> {
+        let reader = Reader::new(&request.workdir);
+        let mut planner = Planner { request, reader, plan: Self::default() };
+        match &request.workflow {
+            Some(path) => planner.open(path).into_iter().for_each(|file| planner.workflow(&file)),
+            None => planner.flags_alone(),
+        }
+        let Planner { reader, mut plan, .. } = planner;
+        let findings = reader.finish()?;
+        plan.charter.work = match plan.work {
+            Work::None => WorkKind::None,
+            Work::Adapter(_) => WorkKind::Adapter,
+            Work::Steps(_) => WorkKind::Steps,
+        };
+        plan.charter.checked = plan.hooks.check.is_some();
+        Ok(Self { warnings: findings.warnings, sources: findings.sources, ..plan })
+    }
+}
+
+/// Builds a plan. It goes on past a problem, with what is valid, so that one pass finds them all.
+pub(super) struct Planner<'a> {
+    pub request: &'a Request,
+    pub reader: Reader,
+    pub plan: Plan,
+}
+
+impl Planner<'_> {
+    fn open(&mut self, path: &Utf8Path) -> Option<Workflow> {
+        match self.reader.open(path) {
+            Opened::Found(document) => self.reader.parse(&document),
+            Opened::Unreadable => None,
+            Opened::Missing => {
+                let remedy = "name one with --workflow, or write one with `modelgov init`";
+                let problem = self.reader.place(path).problem("there is no such workflow");
+                let nearest = self.reader.similar_file(path);
+                self.reader.refuse(Diagnostic { nearest, ..problem.remedy(remedy) })
+            }
+        }
+    }
+
+    fn flags_alone(&mut self) {
+        let flags = &self.request.flags;
+        if flags.check.is_none() {
+            self.reader.report(Diagnostic::flag("--check", "is needed without a workflow"));
+        }
+        self.plan.hooks.check = self.shell("--check", "check", &flags.check);
+        self.plan.work =
+            self.shell("--exec", "exec", &flags.exec).map_or(Work::None, Work::Adapter);
+        if flags.budget_usd.is_some_and(|cap| cap.0 > 0) {
+            let problem =
+                Diagnostic::flag("--budget-usd", "nothing counts spend without a workflow");
+            self.reader.report(problem.remedy("give one that has `steps` or `metering`"));
+        }
+        self.refuse_tools();
+        self.limits(None);
+        self.guard_flags(None);
+    }
+
+    fn workflow(&mut self, file: &Workflow) {
+        let config_hash = file.config_hash();
+        self.plan.config_hash = Some(config_hash);
+        self.plan.charter.parts.insert(CONFIG_HASH.into(), config_hash);
+        self.versions(file);
+        if self.request.flags.check.is_some() {
+            let problem = Diagnostic::flag("--check", "a workflow names its own check");
+            self.reader.report(problem.remedy("drop the flag, and set `check` in the file"));
+        }
+        self.declarations(file);
+        self.limits(Some(file));
+        self.policy(file);
+        self.metering(file);
+        if file.steps.is_given() {
+            self.steps(file);
+        } else {
+            self.adapter(file);
+        }
+        self.call_scope(file);
+        self.guards(file);
+        self.guard_flags(Some(file));
+        self.required_evidence(file);
+    }
+
+    pub fn versions(&mut self, file: &Workflow) {
+        if file.schema_version.get().is_some_and(|&version| version != 1) {
+            self.reader.report(file.schema_version.place.problem("must be 1"));
+        }
+        if file.teamai_version.text().is_some_and(|version| version != "v1alpha1") {
+            self.reader.report(file.teamai_version.place.problem("must be v1alpha1"));
+        }
+    }
+
+    /// What the operator states, and nothing else bears on.
+    fn declarations(&mut self, file: &Workflow) {
+        let charter = &mut self.plan.charter;
+        for (model, price, _) in file.prices.entries() {
+            let price = Price {
+                input: price.input.copied().unwrap_or_default(),
+                cached_input: price.cached_input.copied(),
+                cache_write: price.cache_write.copied(),
+                output: price.output.copied().unwrap_or_default(),
+                max_output_tokens: price.max_output_tokens.get().map(|most| most.0),
+            };
+            charter.prices.push(Priced { model: Name::new(model), price });
+        }
+        charter.prices.sort_by(|a, b| a.model.raw.cmp(&b.model.raw));
+        for (served, planned, _) in file.identities.entries() {
+            charter
+                .identities
+                .push(Declared { served: served.into(), planned: Name::new(planned) });
+        }
+        charter.identities.sort_by(|a, b| a.served.cmp(&b.served));
+        if let Some((witness, place)) = file.witness.located() {
+            let upstreams = [
+                (WireFormat::Anthropic, &witness.anthropic),
+                (WireFormat::OpenAi, &witness.openai),
+                (WireFormat::Gemini, &witness.gemini),
+            ];
+            if !upstreams.iter().any(|(_, upstream)| upstream.is_given()) {
+                let remedy = "give a URL for anthropic, openai or gemini";
+                self.reader.report(place.problem("names no upstream").remedy(remedy));
+            }
+            for (format, upstream) in upstreams.iter().filter(|(_, upstream)| upstream.is_given()) {
+                let url = upstream.get().map(|upstream| upstream.0.clone());
+                charter.witness.insert(*format, url.unwrap_or_default());
+            }
+        }
+        self.plan.unset_env = file.unset_env.strings();
+        if !file.unset_env.is_empty() {
+            self.part("unset_env", &file.unset_env.strings());
+        }
+    }
+
+    /// Puts the digest of something that is not published in the charter.
+    pub fn part(&mut self, name: impl Into<String>, content: &impl Serialize) {
+        self.plan.charter.parts.insert(name.into(), Digest::of_json(content));
+    }
+
+    /// The shell command that `flag` gives, as the charter's `part`.
+    pub fn shell(&mut self, flag: &str, part: &str, script: &Option<String>) -> Option<Command> {
+        let script = script.as_ref()?;
+        if script.trim().is_empty() {
+            let problem = Diagnostic::flag(flag, "is blank, so it would always succeed");
+            self.reader.report(problem.remedy("give it a command"));
+        }
+        let command = Command::Shell(script.clone());
+        self.part(part, &command);
+        Some(command)
     }
 }

@@ -1,13 +1,26 @@
 //! Validates a workflow and resolves every role and step to a model, an effort and a reason.
 
+mod adapter;
 mod charter;
+mod choice;
 mod differences;
+mod evidence;
+mod guards;
 mod inputs;
+mod limits;
 mod load;
+mod metering;
+mod order;
+mod placeholders;
+mod policy;
+mod prompt;
+mod scope;
+mod steps;
+mod tools;
 mod work;
 
 pub use charter::*;
 pub use load::{Purpose, Request};
 pub use work::*;
 
-pub use crate::workflow::{Binding, Diagnostic, Diagnostics};
+pub use crate::workflow::{Agent, Binding, Diagnostic, Diagnostics, Direction, Mode, PolicyMode};

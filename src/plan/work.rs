@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Charter, Role};
 use crate::{
     model::{Digest, Micros, Tool},
-    workflow::{Binding, Template, ValueType},
+    workflow::{Agent, Binding, Template, ValueType},
 };
 
 /// Everything that a run needs, validated.
@@ -200,6 +200,8 @@ pub struct Invocation {
     /// The step's entry in the charter: model, effort, source, helpers and whether it writes.
     /// `model` holds the name to pass, which may be an unclaimed word such as `opusplan`.
     pub role: Role,
+    /// Why it has this model, for a person. It may name a file, so it is not in the charter.
+    pub reason: String,
     /// The agent to run as.
     pub agent: Option<Agent>,
     /// Shell commands that a writing step may run: the check's, then `allow_commands`.
@@ -208,29 +210,8 @@ pub struct Invocation {
     pub args: Vec<String>,
 }
 
-/// An agent's definition, for one tool.
-#[derive(Clone, Debug)]
-pub struct Agent {
-    /// Its name.
-    pub name: String,
-    /// The file that it came from.
-    pub path: Utf8PathBuf,
-    /// Whether that is the tool's own file, which the tool can find, and not `agents/NAME.yaml`.
-    pub native: bool,
-    /// What it is for.
-    pub description: String,
-    /// Its system prompt.
-    pub instructions: String,
-    /// Its model, with any alias resolved.
-    pub model: Option<String>,
-    /// Its effort, or OpenCode's variant.
-    pub effort: Option<String>,
-    /// Every other field, as the tool's own file would hold it: `tools`, `mode`, `permission`.
-    pub settings: serde_json::Map<String, serde_json::Value>,
-}
-
 /// The files that each attempt is snapshotted by.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Candidate {
     /// Relative to the workdir.
     pub root: Utf8PathBuf,
@@ -243,7 +224,7 @@ pub struct Candidate {
 }
 
 /// A budget shared between runs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct CallScope {
     /// Where it is kept.
     pub store: Store,
@@ -260,7 +241,8 @@ pub struct CallScope {
 }
 
 /// Where a shared budget is kept.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Store {
     /// In this directory.
     Directory(Utf8PathBuf),
@@ -269,7 +251,7 @@ pub enum Store {
 }
 
 /// A link to the run that this one continues.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Continuation {
     /// The parent's workdir, relative to this one.
     pub workdir: Utf8PathBuf,

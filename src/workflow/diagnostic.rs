@@ -57,10 +57,17 @@ impl Diagnostic {
         Self { cause: Some(cause), ..self }
     }
 
+    /// Marks it as a limit that makes no sense.
+    pub(crate) fn senseless(self) -> Self {
+        Self { reason: Reason::InvariantFailed, ..self }
+    }
+
     /// Points from `given` to the nearest of `valid`, or else lists the first few of them.
     pub(crate) fn among<'a>(self, given: &str, valid: impl IntoIterator<Item = &'a str>) -> Self {
-        const MOST_LISTED: usize = 24;
-        let valid: Vec<&str> = valid.into_iter().collect();
+        const MOST_COMPARED: usize = 256;
+        const MOST_LISTED: usize = 26;
+        let valid: Vec<&str> =
+            valid.into_iter().filter(|name| name.len() <= 64).take(MOST_COMPARED).collect();
         if let Some(name) = crate::model::text::nearest(given, valid.iter().copied()) {
             return Self { nearest: Some(name.into()), ..self };
         }

@@ -1,13 +1,33 @@
 //! The workflow file as typed data, with diagnostics; aliases and agent files.
+//!
+//! JSON and YAML become one tree (`tree`), which each type reads through the trait that also gives
+//! its JSON Schema (`shape`). Rules that span several fields are the `plan` module's.
 
+pub(crate) mod agent;
+pub(crate) mod aliases;
+mod config_hash;
 mod diagnostic;
 mod duration;
+pub(crate) mod file;
+mod reader;
+mod record;
+pub(crate) mod scalars;
+mod shape;
+pub(crate) mod step;
 mod template;
 mod text;
+mod tree;
+mod upstream;
 mod value;
+mod yaml;
 
+pub use agent::Agent;
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use duration::{InvalidDuration, parse_duration, show_duration};
+pub use file::{Direction, Mode, PolicyMode, schema};
+pub(crate) use reader::{Opened, Place, Reader};
+pub(crate) use shape::{Field, List, Map};
 pub use template::{InvalidTemplate, Reference, Segment, Template};
+pub(crate) use template::{excerpt, stray_references};
 pub use text::{UnreadableText, decode_text, read_text};
 pub use value::{Binding, Mismatch, ValueType};

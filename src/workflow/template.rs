@@ -94,6 +94,14 @@ impl Template {
         })
     }
 
+    /// The plain text between its references.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|piece| match piece {
+            Piece::Text(text) => Some(text.as_str()),
+            Piece::Reference(_) => None,
+        })
+    }
+
     fn push_text(&mut self, text: String) {
         if !text.is_empty() {
             self.0.push(Piece::Text(text));
@@ -136,7 +144,7 @@ impl FromStr for Template {
 }
 
 /// Whether the text after `{{` is meant for us, as a path or as an expression over one.
-pub(super) fn begins_reference(mut inside: &str) -> bool {
+fn begins_reference(mut inside: &str) -> bool {
     loop {
         inside = inside.trim_start_matches(|c: char| c.is_whitespace() || matches!(c, '!' | '('));
         let (word, after) = split_word(inside);
@@ -147,6 +155,14 @@ pub(super) fn begins_reference(mut inside: &str) -> bool {
             _ => return false,
         }
     }
+}
+
+/// The start of each `{{ ... }}` in plain `text` that looks like one of our references.
+pub(crate) fn stray_references(text: &str) -> impl Iterator<Item = &str> {
+    text.split("{{")
+        .skip(1)
+        .filter(|inside| begins_reference(inside))
+        .map(|inside| inside.split_once("}}").map_or(inside, |(path, _)| path).trim())
 }
 
 fn split_word(text: &str) -> (&str, &str) {

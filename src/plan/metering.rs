@@ -1,0 +1,165 @@
+//! How spend is counted, and the allowance that is shared with other runs.
+
+use camino::Utf8Path;
+
+use super::{CallScope, Command, Diagnostic, Metering, Mode, Purpose, Store, load::Planner};
+use crate::workflow::{
+    file::{self, Workflow},
+    scalars::Slug,
+};
+
+const DEFAULT_SIGMA: f64 = 3.0;
+const MOST_SHARED_CALLS: u64 = 1_000_000;
+
+impl Planner<'_> {
+    pub(super) fn metering(&mut self, file: &Workflow) {
+        let with_steps = file.steps.is_given();
+        if !with_steps {
+            file.metering
+                .require(&mut self.reader, "an adapter needs its `mode` and its `usage` hook");
+        }
+        let written = file.metering.get();
+        let sigma = written.and_then(|metering| metering.sigma.located());
+        if let Some((_, place)) = sigma.filter(|(sigma, _)| **sigma < 0.0) {
+            self.reader.report(place.problem("cannot be negative"));
+        }
+        let sigma = sigma.map(|(&sigma, _)| if sigma == 0.0 { DEFAULT_SIGMA } else { sigma });
+        match written {
+            Some(metering) if with_steps => self.step_metering(file, metering),
+            Some(metering) => self.adapter_metering(file, metering),
+            None => {}
+        }
+        self.plan.charter.metering = Some(Metering {
+            mode: written.and_then(|metering| metering.mode.copied()).unwrap_or(Mode::Observed),
+            reserves: self.plan.hooks.reserve.is_some(),
+            sigma: sigma.or((!with_steps).then_some(DEFAULT_SIGMA)),
+        });
+        if let Some(metering) = written {
+            self.cap_against_mode(file, metering);
+        }
+    }
+
+    fn step_metering(&mut self, file: &Workflow, metering: &file::Metering) {
+        for hook in [&metering.reserve, &metering.usage].into_iter().filter(|hook| !hook.is_empty())
+        {
+            hook.forbid(
+                &mut self.reader,
+                "only an adapter has this hook: steps report their own usage",
+            );
+        }
+        if metering.mode.copied() == Some(Mode::Strict) && !file.witness.is_given() {
+            let problem =
+                metering.mode.place.problem("only the witness can hold steps to a strict cap");
+            self.reader.report(problem.remedy("add `witness`, or use observed"));
+        }
+    }
+
+    fn adapter_metering(&mut self, file: &Workflow, metering: &file::Metering) {
+        metering.mode.require(&mut self.reader, "choose strict, observed or unmetered");
+        self.require_command(&metering.usage, "give the hook that reports the adapter's calls");
+        let limits = self.plan.charter.limits;
+        let needs = [
+            (metering.mode.copied() == Some(Mode::Strict), "strict mode"),
+            (limits.calls.is_some(), "max_calls"),
+            (limits.tokens.is_some(), "max_tokens"),
+            (metering.call_scope.is_given(), "call_scope"),
+            (file.is_explicit(), "an explicit model policy"),
+        ];
+        if let Some((_, what)) = needs.iter().find(|(applies, _)| *applies) {
+            let remedy = format!("{what} needs the hook that declares calls before they are made");
+            self.require_command(&metering.reserve, &remedy);
+        }
+        self.plan.hooks.reserve =
+            self.argv("metering.reserve", &metering.reserve).map(Command::Hook);
+        self.plan.hooks.usage = self.argv("metering.usage", &metering.usage).map(Command::Hook);
+    }
+
+    fn cap_against_mode(&mut self, file: &Workflow, metering: &file::Metering) {
+        let written = file.limits.get().map(|limits| &limits.usd).filter(|usd| usd.is_given());
+        let capped = written.is_some() || self.plan.charter.limits.microusd.is_some();
+        match metering.mode.copied() {
+            Some(Mode::Strict) if !capped => {
+                let problem = metering.mode.place.problem("a strict run needs a dollar cap");
+                let problem = problem.remedy("set limits.usd, or give --budget-usd");
+                match self.request.purpose {
+                    Purpose::Run => self.reader.report(problem),
+                    Purpose::Preview => self.reader.warn(problem),
+                }
+            }
+            Some(Mode::Unmetered) => {
+                let why =
+                    "an unmetered run does not know what it spends, so it cannot keep this cap";
+                let own = written.map_or_else(
+                    || Diagnostic::flag("--budget-usd", why),
+                    |usd| usd.place.problem(why),
+                );
+                let shared = metering.call_scope.get().and_then(|scope| scope.max_usd.located());
+                let shared = shared.map(|(_, place)| place.problem(why));
+                for problem in capped.then_some(own).into_iter().chain(shared) {
+                    self.reader.report(problem.remedy("use observed or strict, or drop the cap"));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn call_scope(&mut self, file: &Workflow) {
+        let written = file.metering.get().and_then(|metering| metering.call_scope.located());
+        let Some((scope, place)) = written else { return };
+        let max_calls = scope.max_calls.copied().unwrap_or_default();
+        if max_calls > MOST_SHARED_CALLS {
+            self.reader.report(scope.max_calls.place.problem("is at most 1,000,000"));
+        }
+        self.phase_limits(scope, max_calls);
+        if scope.store_dir.is_given() == scope.store_url_env.is_given() {
+            self.reader.report(place.problem("needs exactly one of store_dir and store_url_env"));
+        }
+        let store = match (scope.store_dir.text(), scope.store_url_env.text()) {
+            (Some(path), _) if Utf8Path::new(path).is_absolute() => Store::Directory(path.into()),
+            (Some(_), _) => {
+                let problem = scope.store_dir.place.problem("must be an absolute path");
+                return self
+                    .reader
+                    .report(problem.remedy("spell it out: `~` and `$` are not expanded"));
+            }
+            (None, Some(variable)) => {
+                self.plan.unset_env.push(variable.into());
+                Store::UrlVariable(variable.into())
+            }
+            (None, None) => return,
+        };
+        let scope = CallScope {
+            store,
+            scope: scope.scope.text().unwrap_or_default().into(),
+            max_calls,
+            phase_limits: scope.phase_limits.cloned().into_iter().collect(),
+            max_usd: scope.max_usd.copied(),
+            max_tokens: scope.max_tokens.copied(),
+        };
+        self.part("metering.call_scope", &scope);
+        self.plan.charter.call_scope = Some(scope.scope.clone());
+        self.plan.call_scope = Some(scope);
+    }
+
+    fn phase_limits(&mut self, scope: &file::CallScope, max_calls: u64) {
+        let (phases, reader) = (&scope.phase_limits, &mut self.reader);
+        if phases.get().is_some() && phases.names().next().is_none() {
+            return reader.report(phases.place.problem("is empty").remedy("list each phase"));
+        }
+        for (_, limit, place) in phases.entries().filter(|(_, limit, _)| **limit > max_calls) {
+            reader
+                .report(place.problem(format_args!("{limit} is more than max_calls, {max_calls}")));
+        }
+        for role in self.plan.charter.roles.iter().filter(|role| phases.lacks(&role.name)) {
+            let name = &role.name;
+            let problem = phases.place.problem(format_args!("allows `{name}` no call"));
+            let problem = problem.remedy(if Slug::SPELLING.allows(name) {
+                "list it"
+            } else {
+                "list it under a name of lowercase letters, digits and hyphens, at the top level"
+            });
+            // An adapter chooses its own phases, so only its reservation can tell for sure.
+            if role.tool.is_some() { reader.report(problem) } else { reader.warn(problem) }
+        }
+    }
+}

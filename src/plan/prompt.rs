@@ -1,0 +1,147 @@
+//! A prompt step: its text, its agent and what its tool is allowed.
+
+use camino::{Utf8Component, Utf8Path};
+
+use super::{
+    Diagnostic, Invocation, Prompt, Role,
+    order::Ordered,
+    scope::View,
+    steps::{Inherited, Resolver},
+    tools::check_args,
+};
+use crate::{
+    model::Cause,
+    workflow::{
+        InvalidTemplate, Opened, Place, Template,
+        agent::{self, Definition},
+        scalars::Program,
+        step::{Access, Step},
+    },
+};
+
+impl Resolver<'_, '_> {
+    pub(super) fn prompt(
+        &mut self,
+        entry: &Ordered,
+        path: &str,
+        view: &View,
+        inherited: Inherited,
+    ) -> Option<Prompt> {
+        let step = entry.step;
+        view.check_bindings(&step.with, self.reader());
+        let template = self.template(step).map(|(template, place)| {
+            view.check_template(&template, Some(&step.with), place, self.reader());
+            if template.references().next().is_none()
+                && template.texts().all(|it| it.trim().is_empty())
+            {
+                self.reader().report(place.problem("the prompt is blank"));
+            }
+            template
+        });
+        let invocation = self.invocation(entry, path, inherited);
+        Some(Prompt {
+            template: template?,
+            with: step.with.cloned(),
+            gate: step.gate.copied().unwrap_or_default(),
+            invocation: invocation?,
+        })
+    }
+
+    fn template<'s>(&mut self, step: &'s Step) -> Option<(Template, &'s Place)> {
+        let Some((name, place)) = step.prompt_file.located() else {
+            return step.prompt.located().map(|(template, place)| (template.clone(), place));
+        };
+        let (name, reader) = (Utf8Path::new(name.trim_start_matches("./")), self.reader());
+        if !name.starts_with("prompts")
+            || name.components().any(|it| it == Utf8Component::ParentDir)
+        {
+            let problem = place.problem("must lie under prompts/ in the workdir");
+            return reader.refuse(problem.remedy("write it as prompts/NAME.md, with no `..`"));
+        }
+        let document = match reader.open(name) {
+            Opened::Found(document) => document,
+            Opened::Missing => return reader.refuse(reader.missing(name, place)),
+            Opened::Unreadable => return None,
+        };
+        let located = |error: InvalidTemplate| {
+            let line = document.text.lines().position(|line| line.parse::<Template>().is_err());
+            Diagnostic { line: line.map(|at| at + 1), ..document.place.problem(error) }
+        };
+        let template =
+            reader.accept(document.text.trim_end_matches('\n').parse().map_err(located))?;
+        Some((template, place))
+    }
+
+    fn invocation(
+        &mut self,
+        entry: &Ordered,
+        path: &str,
+        inherited: Inherited,
+    ) -> Option<Invocation> {
+        let step = entry.step;
+        let allow_commands = self.allowed_commands(step);
+        let program = self.program(entry, path, inherited)?;
+        check_args(&step.args, program.tool, self.reader());
+        let mut definition = match step.agent.located() {
+            Some((name, place)) => Some(self.agent(name, place, program)?),
+            None if step.agent.is_given() => return None,
+            None => None,
+        };
+        let helpers = self.helpers(step.helpers.given().or(inherited.helpers), path, program);
+        let choice = self.choose(entry, path, program, definition.as_mut(), inherited)?;
+        let role = Role {
+            name: path.into(),
+            helpers,
+            tool: Some(program.tool),
+            agent: definition.as_ref().map(|definition| definition.agent.name.clone()),
+            agent_digest: definition.as_ref().map(|definition| definition.digest),
+            writes: step.workspace.copied() == Some(Access::Write),
+            ..choice.role
+        };
+        self.planner.check_witnessed(&role, entry.place);
+        self.planner.check_priced(self.root, &role, entry.place);
+        self.planner.plan.charter.roles.push(role.clone());
+        Some(Invocation {
+            tool: program.tool,
+            program: program.name.into(),
+            role,
+            reason: choice.reason,
+            agent: definition.map(|definition| definition.agent),
+            allow_commands,
+            args: step.args.strings(),
+        })
+    }
+
+    fn allowed_commands(&mut self, step: &Step) -> Vec<String> {
+        if step.workspace.copied() != Some(Access::Write) {
+            if step.workspace.get().is_some() || !step.workspace.is_given() {
+                step.allow_commands
+                    .forbid(self.reader(), "only a step with `workspace: write` takes it");
+            }
+            return Vec::new();
+        }
+        let check = shlex::try_join(self.root.check.items().map(|(argument, _)| &**argument));
+        let check = check.ok().filter(|line| !line.is_empty());
+        check.into_iter().chain(step.allow_commands.strings()).collect()
+    }
+
+    fn agent(&mut self, name: &str, place: &Place, program: Program) -> Option<Definition> {
+        let request = self.planner.request;
+        let paths = agent::paths(
+            name,
+            program.tool,
+            request.home.as_deref(),
+            request.config_home.as_deref(),
+        );
+        self.reader().all_or_nothing(Cause::AgentUnavailable, |reader| {
+            agent::find(name, program, &paths, reader)?.or_else(|| {
+                let files: Vec<_> = paths.iter().map(|path| path.as_str()).collect();
+                let problem =
+                    place.problem(format_args!("there is no agent `{name}` for {}", program.name));
+                let problem = problem.remedy(format_args!("define it in {}", files.join(" or ")));
+                let nearest = paths.iter().find_map(|path| reader.similar_file(path));
+                reader.refuse(Diagnostic { nearest, ..problem })
+            })
+        })
+    }
+}
