@@ -33,6 +33,14 @@ fn escape(text: &str, needs_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
     shown.into()
 }
 
+/// `url` without the parts in which people keep keys.
+pub fn without_secrets(url: &str) -> String {
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+    let (login, rest) = rest.rsplit_once('@').map_or(("", rest), |(_, rest)| ("…@", rest));
+    let (place, query) = rest.split_once(['?', '#']).map_or((rest, ""), |(place, _)| (place, "?…"));
+    printable(&format!("{scheme}{login}{place}{query}")).into_owned()
+}
+
 /// The candidate that `given` is most likely a slip for, if any is close.
 pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // Bounds the quadratic comparison; no valid name is this long.

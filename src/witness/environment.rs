@@ -8,7 +8,7 @@ use std::{
 use strum::VariantArray;
 
 use super::Error;
-use crate::model::{WireFormat, text::printable};
+use crate::model::{WireFormat, text::without_secrets};
 
 /// The variables of a process.
 pub type Environment = BTreeMap<OsString, OsString>;
@@ -98,12 +98,4 @@ pub(super) fn first(
     names: impl IntoIterator<Item = &'static str>,
 ) -> Option<(&'static str, String)> {
     names.into_iter().find_map(|name| Some((name, value(environment, name)?)))
-}
-
-/// `url` without the parts in which people keep keys.
-fn without_secrets(url: &str) -> String {
-    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
-    let (login, rest) = rest.rsplit_once('@').map_or(("", rest), |(_, rest)| ("…@", rest));
-    let (place, query) = rest.split_once(['?', '#']).map_or((rest, ""), |(place, _)| (place, "?…"));
-    printable(&format!("{scheme}{login}{place}{query}")).into_owned()
 }

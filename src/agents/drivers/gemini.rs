@@ -1,0 +1,151 @@
+//! Gemini CLI. It takes settings only from files that belong to the user or to root, so the plan
+//! goes in flags, variables and a policy file.
+
+use serde_json::{Value, json};
+
+use super::{Case, Driver, Hindrance, Start, ignored_effort, tied_elsewhere};
+use crate::{
+    agents::settings::{Override, Place, Settings},
+    model::WireFormat,
+};
+
+pub(super) struct Gemini;
+
+const BASE_URL: &str = "GOOGLE_GEMINI_BASE_URL";
+const API_KEY_LOGIN: &str = "gemini-api-key";
+const LOGIN: [&str; 3] = ["security", "auth", "selectedType"];
+const SYSTEM_SETTINGS: &str = if cfg!(target_os = "macos") {
+    "/Library/Application Support/GeminiCli/settings.json"
+} else {
+    "/etc/gemini-cli/settings.json"
+};
+
+impl Driver for Gemini {
+    fn settings<'a>(&self, place: Place<'a>) -> Settings<'a> {
+        let roots =
+            place.directory("GEMINI_CLI_HOME", "").into_iter().chain([place.workdir.into()]);
+        let system = place.variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH").unwrap_or(SYSTEM_SETTINGS);
+        Settings::read(
+            place,
+            roots.map(|it| it.join(".gemini/settings.json")).chain([system.into()]),
+        )
+    }
+
+    fn overrides(&self, settings: &Settings) -> Vec<Override> {
+        let variables = ["GEMINI_MODEL", BASE_URL].map(|name| settings.variable(name));
+        let remapped =
+            settings.get(&["modelConfigs"]).map(|it| Override { value: "set".into(), ..it });
+        variables
+            .into_iter()
+            .chain([remapped, other_login(settings).map(|it| it.0)])
+            .flatten()
+            .collect()
+    }
+
+    fn credential(&self, settings: &Settings) -> String {
+        match (other_login(settings), settings.variable("GEMINI_API_KEY")) {
+            (Some((_, host)), _) => format!("your {host} login"),
+            (_, Some(key)) => key.name,
+            _ => "its own stored key".into(),
+        }
+    }
+
+    fn upstream(&self, settings: &Settings) -> Option<(WireFormat, String)> {
+        let named = settings.variable(BASE_URL).or_else(|| in_dotenv(settings, BASE_URL));
+        let url = named.map_or("https://generativelanguage.googleapis.com".into(), |it| it.value);
+        other_login(settings).is_none().then_some((WireFormat::Gemini, url))
+    }
+
+    fn arrange(&self, case: &Case) -> Result<Start, Hindrance> {
+        if case.effort().is_some() {
+            return Err(ignored_effort(case, &[]));
+        }
+        let mut start = Start::new(case, &["--output-format", "stream-json"]);
+        // It does no unattended work in a folder that it does not trust.
+        start.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
+        if case.is_witnessed() {
+            if let Some((switch, host)) = other_login(case.settings) {
+                return Err(tied_elsewhere(&switch, host));
+            }
+            let urls = case
+                .settings
+                .variable(BASE_URL)
+                .into_iter()
+                .chain(in_dotenv(case.settings, BASE_URL));
+            start.set(BASE_URL, &case.endpoint(WireFormat::Gemini, "", urls)?);
+            // With a base URL and no chosen login, it would not use its key.
+            start.set("GEMINI_CLI_AUTH_OVERRIDE", API_KEY_LOGIN);
+        }
+        let policy =
+            toml::to_string(&json!({ "rule": rules(case) })).expect("rules are plain tables");
+        start.file("--policy", case.scratch.join("policy.toml"), policy);
+        // `--policy` takes the place of the user's own policies, so they are named again.
+        let own = case
+            .settings
+            .place
+            .directory("GEMINI_CLI_HOME", "")
+            .map(|it| it.join(".gemini/policies"));
+        start.option("--policy", own.as_ref().filter(|it| it.is_dir()).map(|it| it.as_str()));
+        for (_, paths) in case.settings.all(&["policyPaths"]) {
+            for path in paths.as_array().into_iter().flatten() {
+                start.option("--policy", path.as_str());
+            }
+        }
+        start.pass(&["--approval-mode", if case.writes() { "auto_edit" } else { "default" }]);
+        if let Some(agent) = &case.invocation.agent {
+            start.instruct(case, agent, &["kind"]);
+        }
+        start.option("--model", case.model());
+        Ok(start)
+    }
+}
+
+fn rules(case: &Case) -> Vec<Value> {
+    let rule = |decision, priority, tools: &[&str]| json!({ "toolName": tools, "decision": decision, "priority": priority });
+    // Plan mode changes models, and leaving it grants writes.
+    let mut rules = vec![rule("deny", 999, &["enter_plan_mode", "exit_plan_mode"])];
+    if case.writes() {
+        // The lowest priority, so that the user's own refusals stand.
+        rules.extend(case.commands().map(|command| {
+            json!({
+                "toolName": "run_shell_command", "commandPrefix": command,
+                "decision": "allow", "priority": 0,
+            })
+        }));
+    } else {
+        rules.push(rule("deny", 999, &["write_file", "replace", "run_shell_command"]));
+    }
+    if case.pin().is_some() {
+        // Only the generalist inherits the model, and the others' cannot be set from here.
+        rules.push(rule("deny", 998, &["invoke_agent"]));
+        rules.push(rule("allow", 999, &["generalist"]));
+    }
+    rules
+}
+
+/// A login that only one of Google's other hosts takes.
+fn other_login(settings: &Settings) -> Option<(Override, &'static str)> {
+    let switch = |name| {
+        settings.variable(name).or_else(|| in_dotenv(settings, name)).filter(Override::is_on)
+    };
+    match settings.get(&LOGIN) {
+        Some(login) if [API_KEY_LOGIN, "gateway"].contains(&&*login.value) => None,
+        Some(login) if login.value == "vertex-ai" => Some((login, "Vertex AI")),
+        Some(login) => Some((login, "Google Code Assist")),
+        None => (switch("GOOGLE_GENAI_USE_GCA").zip(Some("Google Code Assist")))
+            .or_else(|| switch("GOOGLE_GENAI_USE_VERTEXAI").zip(Some("Vertex AI"))),
+    }
+}
+
+/// A variable of the one `.env` file that it loads: the nearest above the workdir, else the home's.
+fn in_dotenv(settings: &Settings, name: &str) -> Option<Override> {
+    let directories = settings.place.workdir.ancestors().chain(settings.place.home);
+    let mut files = directories.flat_map(|it| [it.join(".gemini/.env"), it.join(".env")]);
+    let file = files.find(|file| file.is_file())?;
+    let text = std::fs::read_to_string(&file).ok()?;
+    let value = text.lines().rev().find_map(|line| {
+        let line = line.trim_start_matches('\u{feff}').trim_start().trim_start_matches("export ");
+        shlex::split(line.strip_prefix(name)?.trim_start().strip_prefix('=')?.trim())?.pop()
+    })?;
+    Some(Override { name: name.into(), value, origin: file.into() })
+}

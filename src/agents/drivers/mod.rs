@@ -1,0 +1,253 @@
+//! What each agent CLI must be told so that it runs the plan and nothing else.
+
+mod claude;
+mod codex;
+mod gemini;
+mod opencode;
+
+use std::{collections::BTreeMap, ffi::OsString, path::Path};
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::{
+    probe::Probe,
+    settings::{Override, Place, Settings},
+};
+use crate::{
+    model::{Cause, Micros, Tool, WireFormat},
+    plan::{Agent, Charter, Invocation},
+};
+
+/// A failure code, and the cause and remedy in words.
+pub(super) type Hindrance = (Cause, String);
+
+/// One agent CLI.
+pub(super) trait Driver: Sync {
+    /// The settings that it would read.
+    fn settings<'a>(&self, place: Place<'a>) -> Settings<'a>;
+
+    /// Those of them that choose a model, an effort or a host.
+    fn overrides(&self, settings: &Settings) -> Vec<Override>;
+
+    /// The credential that pays, by name.
+    fn credential(&self, settings: &Settings) -> String;
+
+    /// Where its requests go, if its settings tell and the witness could stand in for that.
+    fn upstream(&self, settings: &Settings) -> Option<(WireFormat, String)>;
+
+    /// Asks the program whatever [`arrange`](Self::arrange) depends on. Once for each run.
+    fn examine(&self, _case: &Case, program: &Path, probe: &Probe) -> Result<Facts, Hindrance> {
+        Ok(Facts { version: probe.version(program).ok() })
+    }
+
+    /// How to start it. Runs and writes nothing, so it also serves as the rehearsal.
+    fn arrange(&self, case: &Case) -> Result<Start, Hindrance>;
+}
+
+pub(super) fn of(tool: Tool) -> &'static dyn Driver {
+    match tool {
+        Tool::Claude => &claude::Claude,
+        Tool::Codex => &codex::Codex,
+        Tool::OpenCode => &opencode::OpenCode,
+        Tool::Gemini => &gemini::Gemini,
+    }
+}
+
+/// What a program said about itself.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Facts {
+    pub version: Option<String>,
+}
+
+/// Everything that decides how a tool is started.
+pub(super) struct Case<'a> {
+    pub invocation: &'a Invocation,
+    pub charter: &'a Charter,
+    pub settings: &'a Settings<'a>,
+    pub facts: Facts,
+    /// Where the witness listens.
+    pub endpoints: &'a BTreeMap<WireFormat, String>,
+    pub dollars_left: Option<Micros>,
+    /// Where [`Start::files`] go.
+    pub scratch: &'a Utf8Path,
+}
+
+impl<'a> Case<'a> {
+    /// The model to ask for. `inherit` is an agent's way of asking for none.
+    pub fn model(&self) -> Option<&'a str> {
+        let model = self.invocation.role.model.as_ref()?;
+        Some(&*model.raw).filter(|&model| model != "inherit")
+    }
+
+    fn effort(&self) -> Option<&'a str> {
+        self.invocation.role.effort.as_deref()
+    }
+
+    fn writes(&self) -> bool {
+        self.invocation.role.writes
+    }
+
+    /// The model that subagents must use too, unless `helpers` lifts the pin.
+    fn pin(&self) -> Option<&'a str> {
+        let role = &self.invocation.role;
+        self.model().filter(|_| role.claimed && !role.helpers.declared)
+    }
+
+    /// The commands that a writing step may run. Tools judge each part of a list by itself.
+    fn commands(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.invocation.allow_commands.iter().flat_map(|script| simple_commands(script))
+    }
+
+    fn is_witnessed(&self) -> bool {
+        !self.charter.witness.is_empty()
+    }
+
+    /// The witness's URL for `format`, with `suffix` added for a client that expects it in its base.
+    ///
+    /// `elsewhere` is wherever the tool is pointed already, which must be the declared upstream.
+    fn endpoint(
+        &self,
+        format: WireFormat,
+        suffix: &str,
+        elsewhere: impl IntoIterator<Item = Override>,
+    ) -> Result<String, Hindrance> {
+        let Some((upstream, endpoint)) =
+            self.charter.witness.get(&format).zip(self.endpoints.get(&format))
+        else {
+            return Err(unservable(format!(
+                "{} speaks the `{format}` wire format, and `witness` has no such upstream; \
+                 declare `witness.{format}`",
+                self.invocation.program
+            )));
+        };
+        let expected = format!("{}{suffix}", upstream.trim_end_matches('/'));
+        match elsewhere.into_iter().find(|url| url.value.trim_end_matches('/') != expected) {
+            Some(other) => Err(unservable(format!(
+                "{other}, but `witness.{format}` is {upstream}; make them agree, or {}",
+                other.remedy()
+            ))),
+            None => Ok(format!("{endpoint}{suffix}")),
+        }
+    }
+
+    /// Says that `found` gives way to the plan.
+    fn overruled(&self, found: &Override) -> String {
+        format!("{found}; {} will run the plan instead", self.invocation.program)
+    }
+}
+
+fn unservable(why: String) -> Hindrance {
+    (Cause::WitnessUnavailable, why)
+}
+
+/// Refuses a switch that sends the tool to a host which takes only requests signed for itself.
+fn tied_elsewhere(switch: &Override, host: &str) -> Hindrance {
+    unservable(format!(
+        "{switch}, which ties it to {host}, and the witness cannot serve that; {}, or remove `witness`",
+        switch.remedy()
+    ))
+}
+
+/// Refuses an effort that the tool would drop or change.
+fn ignored_effort(case: &Case, levels: &[&str]) -> Hindrance {
+    let (tool, effort) = (&case.invocation.program, case.effort().unwrap_or_default());
+    let model = case.model().unwrap_or("its default model");
+    let remedy = match levels {
+        [] => "it takes none there, so remove the effort".into(),
+        _ => format!("use one of {}", levels.join(", ")),
+    };
+    (Cause::ModelUnavailable, format!("{tool} would ignore effort `{effort}` on {model}; {remedy}"))
+}
+
+/// How to start a tool. The prompt goes to its stdin.
+#[derive(Debug, Default)]
+pub(super) struct Start {
+    pub arguments: Vec<String>,
+    pub env: Vec<(OsString, Option<OsString>)>,
+    pub files: Vec<(Utf8PathBuf, String)>,
+    /// Instructions to put before the prompt.
+    pub preamble: Option<String>,
+    pub effort: Option<String>,
+    pub applied: Option<&'static str>,
+    pub notices: Vec<String>,
+}
+
+impl Start {
+    fn new(case: &Case, arguments: &[&str]) -> Self {
+        let mut start = Self { effort: case.effort().map(Into::into), ..Self::default() };
+        start.pass(arguments);
+        start
+    }
+
+    fn pass(&mut self, arguments: &[&str]) {
+        self.arguments.extend(arguments.iter().map(|&argument| argument.into()));
+    }
+
+    fn option(&mut self, flag: &str, value: Option<&str>) {
+        if let Some(value) = value {
+            self.pass(&[flag, value]);
+        }
+    }
+
+    /// Passes `flag` with the path of a file that holds `contents`.
+    fn file(&mut self, flag: &str, path: Utf8PathBuf, contents: String) {
+        self.pass(&[flag, path.as_str()]);
+        self.files.push((path, contents));
+    }
+
+    fn set(&mut self, variable: &str, value: &str) {
+        self.env.push((variable.into(), Some(value.into())));
+    }
+
+    fn run_as(&mut self, agent: &Agent) {
+        self.pass(&["--agent", &agent.name]);
+        self.applied = Some("main");
+    }
+
+    /// Hands over an agent that the tool cannot run as. Only its instructions survive that.
+    fn instruct(&mut self, case: &Case, agent: &Agent, harmless: &[&str]) {
+        self.preamble = Some(agent.instructions.clone());
+        self.applied = Some("prompt");
+        let lost = agent.settings.keys().map(String::as_str).filter(|key| !harmless.contains(key));
+        for setting in lost {
+            self.lose(case, agent, setting, "its instructions go in the prompt");
+        }
+    }
+
+    fn lose(&mut self, case: &Case, agent: &Agent, setting: &str, why: &str) {
+        let (name, tool) = (&agent.name, &case.invocation.program);
+        self.notices.push(format!("agent `{name}` loses `{setting}` on {tool}: {why}"));
+    }
+}
+
+/// `script`, cut at each `;`, `|`, `&&` and line end that is outside quotes.
+fn simple_commands(script: &str) -> Vec<&str> {
+    let (mut parts, mut from, mut quote, mut escaped) = (Vec::new(), 0, None, false);
+    for (at, c) in script.char_indices() {
+        match (c, quote) {
+            _ if std::mem::take(&mut escaped) => {}
+            ('\\', None | Some('"')) => escaped = true,
+            ('\'' | '"', None) => quote = Some(c),
+            (_, Some(open)) if c == open => quote = None,
+            ('&', None) if script[..at].ends_with(['>', '<']) => {}
+            (';' | '|' | '&' | '\n', None) => {
+                parts.push(&script[from..at]);
+                from = at + 1;
+            }
+            _ => {}
+        }
+    }
+    parts.push(&script[from..]);
+    parts.into_iter().map(str::trim).filter(|part| !part.is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_list_of_commands_is_cut_only_outside_quotes() {
+        assert_eq!(
+            super::simple_commands("make 2>&1 && sh -c 'a; b' | grep \"x|\\\"y\"; echo a\\;b\n"),
+            ["make 2>&1", "sh -c 'a; b'", "grep \"x|\\\"y\"", "echo a\\;b"]
+        );
+    }
+}

@@ -1,0 +1,335 @@
+//! OpenCode 1 and 2. `OPENCODE_CONFIG_CONTENT` beats every settings file, so the plan goes there.
+
+use std::{collections::BTreeSet, path::Path};
+
+use camino::Utf8PathBuf;
+use serde_json::{Value, json};
+
+use super::{Case, Driver, Facts, Hindrance, Start, ignored_effort, tied_elsewhere, unservable};
+use crate::{
+    agents::{
+        probe::Probe,
+        settings::{Override, Place, Settings, merge},
+    },
+    model::{Cause, WireFormat},
+    plan::Agent,
+};
+
+pub(super) struct OpenCode;
+
+const CONTENT: &str = "OPENCODE_CONFIG_CONTENT";
+const NO_PROJECT: &str = "OPENCODE_DISABLE_PROJECT_CONFIG";
+const BUILT_IN_AGENTS: [&str; 7] =
+    ["build", "plan", "general", "explore", "compaction", "title", "summary"];
+
+/// The providers that it knows without being told, and their keys.
+const VENDORS: [(&str, &str); 3] = [
+    ("anthropic", "ANTHROPIC_API_KEY"),
+    ("openai", "OPENAI_API_KEY"),
+    ("google", "GOOGLE_GENERATIVE_AI_API_KEY"),
+];
+
+impl Driver for OpenCode {
+    fn settings<'a>(&self, place: Place<'a>) -> Settings<'a> {
+        let both = |directory: Utf8PathBuf| {
+            ["opencode.json", "opencode.jsonc"].map(|it| directory.join(it))
+        };
+        let named = place.variable("OPENCODE_CONFIG").map(|path| place.workdir.join(path));
+        let mut directories = directories(place);
+        let global = directories.next().into_iter().flat_map(both);
+        let project = place.project().into_iter().map(Into::into).chain(directories).flat_map(both);
+        let mut settings = Settings::read(place, global.chain(named).chain(project));
+        settings.add(CONTENT, place.variable(CONTENT).unwrap_or_default());
+        settings
+    }
+
+    fn overrides(&self, settings: &Settings) -> Vec<Override> {
+        let agents = settings.keys(&["agent"]).into_iter();
+        let models = agents.filter_map(|name| settings.get(&["agent", &name, "model"]));
+        let providers = settings.keys(&["provider"]).into_iter();
+        let urls =
+            providers.filter_map(|id| settings.get(&["provider", &id, "options", "baseURL"]));
+        settings.get(&["small_model"]).into_iter().chain(models).chain(urls).collect()
+    }
+
+    fn credential(&self, settings: &Settings) -> String {
+        let keys = VENDORS.into_iter().filter_map(|(_, key)| Some(settings.variable(key)?.name));
+        match keys.collect::<Vec<_>>().join(" or ") {
+            keys if keys.is_empty() => "its own login".into(),
+            keys => format!("its own login for the model's provider, else {keys}"),
+        }
+    }
+
+    /// That depends on each step's model.
+    fn upstream(&self, _: &Settings) -> Option<(WireFormat, String)> {
+        None
+    }
+
+    fn examine(&self, case: &Case, program: &Path, probe: &Probe) -> Result<Facts, Hindrance> {
+        let version = probe.version(program);
+        if let (Err(why), true) =
+            (&version, case.effort().is_some() || case.invocation.agent.is_some())
+        {
+            let why = format!("{why}, and OpenCode 1 and 2 take different flags; mend the install");
+            return Err((Cause::ToolUnavailable, why));
+        }
+        let facts = Facts { version: version.ok() };
+        if let (Some(model), Some(effort), true) = (case.model(), case.effort(), is_first(&facts)) {
+            let mut start = Start::default();
+            start.set(CONTENT, &without_project(case, &mut Start::default()).to_string());
+            start.set(NO_PROJECT, "1");
+            let provider = model.split('/').next().unwrap_or_default();
+            let listing = probe.ask(program, &["models", provider, "--verbose"], &start.env);
+            let variants =
+                listing.and_then(|listing| variants(&listing, model)).map_err(|why| {
+                    (
+                        Cause::ModelUnavailable,
+                        format!("cannot tell whether {model} takes effort `{effort}`: {why}"),
+                    )
+                })?;
+            if !variants.iter().any(|variant| variant == effort) {
+                return Err(ignored_effort(
+                    case,
+                    &Vec::from_iter(variants.iter().map(String::as_str)),
+                ));
+            }
+        }
+        Ok(facts)
+    }
+
+    fn arrange(&self, case: &Case) -> Result<Start, Hindrance> {
+        // A title of ours saves the call that would make one.
+        let mut start = Start::new(case, &["run", "--format", "json", "--title", "modelgov"]);
+        let mut config =
+            if case.writes() { inherited(case) } else { without_project(case, &mut start) };
+        start.effort = start.effort.filter(|_| case.model().is_some());
+        if let Some(agent) = &case.invocation.agent {
+            hand_over(case, agent, &mut start, &mut config)?;
+        }
+        match (case.model(), case.effort()) {
+            (Some(model), Some(effort)) if is_first(&case.facts) => {
+                start.pass(&["--model", model, "--variant", effort])
+            }
+            (Some(model), Some(effort)) => start.pass(&["--model", &format!("{model}#{effort}")]),
+            (model, _) => start.option("--model", model),
+        }
+
+        let permission = permission(case);
+        start.set("OPENCODE_PERMISSION", &permission.to_string());
+        if let Some(model) = case.pin() {
+            config["small_model"] = json!(model);
+        }
+        for name in agent_names(case) {
+            if let Some(model) = case.pin() {
+                let found = case.settings.get(&["agent", &name, "model"]);
+                start
+                    .notices
+                    .extend(found.filter(|it| it.value != model).map(|it| case.overruled(&it)));
+                let variant = case.effort().unwrap_or("default");
+                merge(
+                    &mut config,
+                    &json!({ "agent": { &name: { "model": model, "variant": variant } } }),
+                );
+            }
+            // An agent's own permissions beat the general ones.
+            if !case.writes() {
+                merge(&mut config, &json!({ "agent": { name: { "permission": permission } } }));
+            }
+        }
+        if case.is_witnessed() {
+            redirect(case, &mut config)?;
+        }
+        start.set(CONTENT, &config.to_string());
+        Ok(start)
+    }
+}
+
+/// The directories that hold settings and agents: the user's first.
+fn directories(place: Place) -> impl Iterator<Item = Utf8PathBuf> {
+    let user = place.directory("XDG_CONFIG_HOME", ".config").map(|it| it.join("opencode"));
+    let project = place.project().into_iter().chain(place.home).map(|it| it.join(".opencode"));
+    let named = place.variable("OPENCODE_CONFIG_DIR").map(|path| place.workdir.join(path));
+    user.into_iter().chain(project).chain(named)
+}
+
+fn is_first(facts: &Facts) -> bool {
+    facts
+        .version
+        .as_ref()
+        .is_none_or(|version| version.starts_with("0.") || version.starts_with("1."))
+}
+
+/// What `opencode models --verbose` lists as `model`'s variants.
+fn variants(listing: &str, model: &str) -> Result<Vec<String>, String> {
+    let listing = format!("\n{listing}");
+    let entry = listing.split_once(&format!("\n{model}\n")).and_then(|(_, rest)| {
+        serde_json::Deserializer::from_str(rest).into_iter::<Value>().next()?.ok()
+    });
+    let entry = entry.ok_or("`opencode models` does not list it; correct its name")?;
+    Ok(entry["variants"].as_object().into_iter().flat_map(|all| all.keys().cloned()).collect())
+}
+
+/// The user's own `OPENCODE_CONFIG_CONTENT`, which ours takes the place of.
+fn inherited(case: &Case) -> Value {
+    let own =
+        case.settings.all(&[]).pop().filter(|(origin, own)| *origin == CONTENT && own.is_object());
+    own.map_or(json!({}), |(_, own)| own.clone())
+}
+
+/// Switches off the project's settings, whose plugins could write and which it rewrites itself,
+/// and carries over the parts that say where requests go and what the agent should know.
+fn without_project(case: &Case, start: &mut Start) -> Value {
+    start.set(NO_PROJECT, "1");
+    let project = case.settings.place.project();
+    let mut config = json!({});
+    for key in ["provider", "model", "enabled_providers", "disabled_providers"] {
+        for (origin, value) in case.settings.all(&[key]) {
+            if Path::new(origin).starts_with(project[0]) {
+                merge(&mut config, &json!({ key: value }));
+            }
+        }
+    }
+    let guides = project.iter().map(|it| it.join("AGENTS.md")).filter(|it| it.is_file());
+    config["instructions"] = guides.map(String::from).collect();
+    merge(&mut config, &inherited(case));
+    config
+}
+
+fn hand_over(
+    case: &Case,
+    agent: &Agent,
+    start: &mut Start,
+    config: &mut Value,
+) -> Result<(), Hindrance> {
+    let is_first = is_first(&case.facts);
+    let mode = agent.settings.get("mode").and_then(Value::as_str);
+    // OpenCode 1 will not run as a subagent.
+    let by_prompt = is_first && mode == Some("subagent");
+    if let (Some(_), None, true) = (&agent.effort, case.model(), by_prompt || !is_first) {
+        start.lose(case, agent, "variant", "it has no model to go with it");
+    }
+    if by_prompt {
+        start.instruct(case, agent, &["mode"]);
+        return Ok(());
+    }
+    let (name, same_model) =
+        (&agent.name, case.model().filter(|&it| agent.model.as_deref() == Some(it)));
+    if let (Some(variant), Some(model), None) = (&agent.effort, same_model, case.effort())
+        && is_first
+        && agent.native
+    {
+        return Err((
+            Cause::ModelUnavailable,
+            format!(
+                "OpenCode 1 would bring back variant `{variant}` of agent `{name}`, whose model is \
+                 also {model}; drop the step's `model`, or use an alias with an effort"
+            ),
+        ));
+    }
+    if agent.settings.get("disable") == Some(&json!(true)) {
+        let why = format!(
+            "agent `{name}` is disabled in {}, so opencode would run without it; enable it",
+            agent.path
+        );
+        return Err((Cause::AgentUnavailable, why));
+    }
+    // With the project's settings off, it cannot find the project's agents.
+    if !agent.native || !case.writes() {
+        let mut fields = Value::from(agent.settings.clone());
+        fields["description"] = json!(agent.description);
+        fields["prompt"] = json!(agent.instructions);
+        fields["mode"] = json!(mode.unwrap_or("all"));
+        merge(config, &json!({ "agent": { name: fields } }));
+    }
+    start.run_as(agent);
+    Ok(())
+}
+
+fn permission(case: &Case) -> Value {
+    if !case.writes() {
+        return json!({ "edit": "deny", "bash": "deny" });
+    }
+    // The last rule that matches wins. Keys are sorted, and `*` comes before any command.
+    let allowed = case.commands().flat_map(|command| [command.into(), format!("{command} *")]);
+    let rules = [("*".into(), "deny")].into_iter().chain(allowed.map(|pattern| (pattern, "allow")));
+    json!({ "edit": "allow", "bash": Value::from_iter(rules) })
+}
+
+/// Every agent that the step could start.
+fn agent_names(case: &Case) -> BTreeSet<String> {
+    let mut names = case.settings.keys(&["agent"]);
+    names.extend(BUILT_IN_AGENTS.map(Into::into));
+    let runs_as = case
+        .invocation
+        .agent
+        .as_ref()
+        .filter(|it| it.settings.get("mode") != Some(&json!("subagent")));
+    names.extend(runs_as.map(|agent| agent.name.clone()));
+    for folder in
+        directories(case.settings.place).flat_map(|it| [it.join("agent"), it.join("agents")])
+    {
+        let files = walkdir::WalkDir::new(&folder).follow_links(true).into_iter().flatten();
+        names.extend(files.filter_map(|file| {
+            Some(file.path().strip_prefix(&folder).ok()?.to_str()?.strip_suffix(".md")?.to_owned())
+        }));
+    }
+    names
+}
+
+/// Points the providers of the step's model and of its helpers at the witness.
+fn redirect(case: &Case, config: &mut Value) -> Result<(), Hindrance> {
+    let default = case.settings.get(&["model"]).map(|model| model.value);
+    let model = case
+        .model()
+        .or(default.as_deref())
+        .filter(|model| model.contains('/'))
+        .ok_or_else(|| {
+            unservable(
+                "the witness must know opencode's provider; set `model` to PROVIDER/MODEL".into(),
+            )
+        })?;
+    let helpers = case.invocation.role.helpers.models.iter().map(|helper| &*helper.raw);
+    for (id, _) in [model].into_iter().chain(helpers).filter_map(|model| model.split_once('/')) {
+        let url = endpoint(case, id)?;
+        merge(config, &json!({ "provider": { id: { "options": { "baseURL": url } } } }));
+    }
+    Ok(())
+}
+
+fn endpoint(case: &Case, provider: &str) -> Result<String, Hindrance> {
+    let settings = case.settings;
+    let is_vendor = VENDORS.iter().any(|(id, _)| *id == provider);
+    let url = settings.get(&["provider", provider, "options", "baseURL"]).map(|url| {
+        let name = url.value.strip_prefix("{env:").and_then(|rest| rest.strip_suffix('}'));
+        name.and_then(|name| settings.variable(name)).unwrap_or(url)
+    });
+    let package = settings.get(&["provider", provider, "npm"]);
+    let kind = package.as_ref().map_or(provider, |it| it.value.trim_start_matches("@ai-sdk/"));
+    let (format, suffix) = match kind {
+        "anthropic" => (WireFormat::Anthropic, "/v1"),
+        "google" => (WireFormat::Gemini, "/v1beta"),
+        _ if ["bedrock", "vertex", "azure", "copilot"].iter().any(|cloud| kind.contains(cloud)) => {
+            return Err(unservable(format!(
+                "provider `{provider}` is tied to its own host, and the witness cannot serve that; \
+                 choose another, or remove `witness`"
+            )));
+        }
+        _ => (WireFormat::OpenAi, ""),
+    };
+    if url.is_none() && !is_vendor {
+        // Its key would go to a host that it was not made for.
+        return Err(unservable(format!(
+            "opencode's settings do not say where provider `{provider}` is; set \
+             `provider.{provider}.options.baseURL` there to the same URL as `witness.{format}`"
+        )));
+    }
+    let data = settings.place.directory("XDG_DATA_HOME", ".local/share");
+    let logins = Settings::read(settings.place, data.map(|it| it.join("opencode/auth.json")));
+    if let Some(login) = logins.get(&[provider, "type"]).filter(|login| login.value == "oauth") {
+        return Err(tied_elsewhere(&login, "a subscription's host"));
+    }
+    // With no setting, the vendor's SDK reads its usual variable.
+    let variable =
+        settings.variable(format.base_url_variable()).filter(|_| format != WireFormat::Gemini);
+    case.endpoint(format, suffix, url.or(variable))
+}

@@ -1,0 +1,250 @@
+//! One prompt step's tool: started, watched as it speaks, and summed up.
+
+use std::{collections::BTreeMap, fs, io, path::PathBuf, time::Duration};
+
+use super::{
+    Host,
+    drivers::{self, Case, Driver, Facts, Hindrance, Start},
+    probe::Probe,
+    stream::{Finding, StreamReader},
+};
+use crate::{
+    gate::Gate,
+    model::{Cause, Micros, WireFormat},
+    plan::{Charter, Invocation},
+    process::{Exit, Flow, Job, Stop, Stream},
+};
+
+/// How long a tool may live on after its result.
+const LINGER: Duration = Duration::from_secs(3);
+
+/// Starts one prompt step's tool, as often as the run needs.
+pub struct Launcher {
+    driver: &'static dyn Driver,
+    invocation: Invocation,
+    charter: Charter,
+    program: PathBuf,
+    facts: Facts,
+    described: Described,
+}
+
+/// What a launch asks of its tool.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Described {
+    /// The model.
+    pub model: Option<String>,
+    /// The effort.
+    pub effort: Option<String>,
+    /// How the agent is handed over: `main` or `prompt`.
+    pub applied: Option<String>,
+    /// The tool's version, if it was asked. Claude Code gives its own in the [`Outcome`].
+    pub version: Option<String>,
+}
+
+/// The way in to the witness, for one launch.
+#[derive(Clone, Debug, Default)]
+pub struct Entrance {
+    /// The URL that stands in for each upstream.
+    pub endpoints: BTreeMap<WireFormat, String>,
+    /// What the child needs in order to reach them: `NO_PROXY`.
+    pub variables: Vec<(&'static str, String)>,
+}
+
+/// One launch.
+pub struct Order<'a> {
+    /// The rendered prompt.
+    pub prompt: &'a str,
+    /// How long it may take.
+    pub timeout: Duration,
+    /// What is left of the dollar cap.
+    pub dollars_left: Option<Micros>,
+    /// The witness, if the plan has one.
+    pub door: Option<Entrance>,
+    /// Hears of models and usage.
+    pub gate: Gate,
+    /// Ends the tool from outside.
+    pub stop: Stop,
+}
+
+/// How a launch went.
+#[derive(Debug)]
+pub struct Outcome {
+    /// How the process ended. A tool that lingered after its result counts as having exited with 0.
+    pub exit: Exit,
+    /// The final message.
+    pub text: String,
+    /// Why the tool could not do the step, mostly in its own words. Being stopped is no failure.
+    pub failure: Option<(Cause, String)>,
+    /// What it was not permitted to do.
+    pub denials: Vec<String>,
+    /// Its reason for switching models.
+    pub reroute: Option<String>,
+    /// Its version.
+    pub version: Option<String>,
+}
+
+impl Launcher {
+    /// The launcher and its notices, after a rehearsal in which nothing is started but probes.
+    pub(super) fn prepare(
+        invocation: &Invocation,
+        charter: &Charter,
+        host: &Host,
+        probe: &Probe,
+    ) -> Result<(Self, Vec<String>), Hindrance> {
+        let name = &invocation.program;
+        let program = host.supervisor.find(name).ok_or_else(|| {
+            let why =
+                format!("`{name}` is not on PATH; install it, or choose another with `--tools`");
+            (Cause::ToolUnavailable, why)
+        })?;
+        let driver = drivers::of(invocation.tool);
+        let settings = driver.settings(host.place());
+        let mut case = Case {
+            invocation,
+            charter,
+            settings: &settings,
+            facts: Facts::default(),
+            endpoints: &charter.witness,
+            dollars_left: None,
+            scratch: host.scratch,
+        };
+        case.facts = driver.examine(&case, &program, probe)?;
+        let start = driver.arrange(&case)?;
+        let described = Described {
+            model: case.model().map(Into::into),
+            effort: start.effort,
+            applied: start.applied.map(Into::into),
+            version: case.facts.version.clone(),
+        };
+        let mut notices = vec![format!("{name} pays with {}", driver.credential(&settings))];
+        notices.extend(start.notices);
+        let (invocation, charter) = (invocation.clone(), charter.clone());
+        Ok((Self { driver, invocation, charter, program, facts: case.facts, described }, notices))
+    }
+
+    /// What each launch asks for.
+    pub fn describe(&self) -> Described {
+        self.described.clone()
+    }
+
+    /// Runs the tool to its end, or until the gate refuses what it reports.
+    pub fn launch(&self, host: &Host, order: Order) -> Outcome {
+        // An earlier step may have changed the tool's settings, so they are read again.
+        let settings = self.driver.settings(host.place());
+        let door = order.door.clone().unwrap_or_default();
+        let job = tempfile::tempdir_in(host.scratch).map_err(unwritable).and_then(|directory| {
+            let name = directory.path().file_name().unwrap_or_default().to_string_lossy();
+            let start = self.driver.arrange(&Case {
+                invocation: &self.invocation,
+                charter: &self.charter,
+                settings: &settings,
+                facts: self.facts.clone(),
+                endpoints: &door.endpoints,
+                dollars_left: order.dollars_left,
+                scratch: &host.scratch.join(&*name),
+            })?;
+            Ok((self.job(start, &door, &order).map_err(unwritable)?, directory))
+        });
+        match job {
+            Ok((job, _directory)) => self.watch(host, &job, &order),
+            Err(hindrance) => Outcome::unstarted(hindrance),
+        }
+    }
+
+    fn job(&self, start: Start, door: &Entrance, order: &Order) -> io::Result<Job> {
+        for (path, contents) in &start.files {
+            fs::write(path, contents)?;
+        }
+        let arguments = start.arguments.iter().chain(&self.invocation.args).map(Into::into);
+        let reach = door.variables.iter().map(|(name, value)| (name.into(), Some(value.into())));
+        let prompt = match start.preamble {
+            Some(instructions) => format!("{}\n\n{}", instructions.trim_end(), order.prompt),
+            None => order.prompt.into(),
+        };
+        Ok(Job {
+            argv: [self.program.clone().into()].into_iter().chain(arguments).collect(),
+            env: reach.chain(start.env).collect(),
+            // No limit on its length, and not in the process list.
+            stdin: Some(prompt.into_bytes()),
+            timeout: Some(order.timeout),
+            stop: Some(order.stop.clone()),
+            ..Job::default()
+        })
+    }
+
+    fn watch(&self, host: &Host, job: &Job, order: &Order) -> Outcome {
+        let mut reader = StreamReader::new(self.invocation.tool);
+        let mut refused = false;
+        let mut hear = |bytes: &[u8]| {
+            for finding in reader.feed(bytes) {
+                match finding {
+                    Finding::Tally(tally) => order.gate.tally(tally),
+                    Finding::Sighting(seen) => {
+                        refused |= order.gate.observe_blocking(seen).is_err()
+                    }
+                }
+            }
+            match reader.overflow() {
+                None if !refused && reader.is_done() => Flow::FinishWithin(LINGER),
+                None if !refused => Flow::Continue,
+                _ => Flow::Stop,
+            }
+        };
+        let mut exit = host.supervisor.run(job, |stream, bytes| match stream {
+            Stream::Stdout => hear(bytes),
+            Stream::Stderr => hear(&[]),
+        });
+        hear(b"\n");
+
+        let halted = refused || order.stop.is_stopped();
+        let lingered = exit.stopped || exit.cause == Some(Cause::PipeTimeout);
+        if lingered && !halted && reader.is_done() && reader.overflow().is_none() {
+            let code = if exit.stopped { 0 } else { exit.code };
+            exit = Exit { code, cause: None, stopped: false, ..exit };
+        }
+        let ending = match (&exit.start_error, exit.code) {
+            (Some(error), _) => Some(format!("it did not start: {error}")),
+            (_, 0) => None,
+            (_, -1) => Some("a signal ended it".into()),
+            (_, code) => Some(format!("it exited with {code}")),
+        };
+        let said = reader.finish(ending, &String::from_utf8_lossy(&exit.stderr));
+        let failure = match (said.usage_limit, said.error) {
+            _ if halted => None,
+            (Some(limit), _) => Some((Cause::UsageLimited, limit.to_string())),
+            _ if matches!(exit.cause, Some(Cause::DeadlineExceeded | Cause::Cancelled)) => None,
+            (_, Some(error)) if said.out_of_budget && order.dollars_left.is_some() => {
+                Some((Cause::ObservedAllowanceExhausted, error))
+            }
+            (_, error) => error.map(|error| (Cause::ToolFailed, error)),
+        };
+        Outcome {
+            exit,
+            text: said.message,
+            failure,
+            denials: said.denials,
+            reroute: said.fallback,
+            version: said.version.or_else(|| self.facts.version.clone()),
+        }
+    }
+}
+
+impl Outcome {
+    fn unstarted(hindrance: Hindrance) -> Self {
+        let exit = Exit {
+            code: -1,
+            cause: Some(Cause::StartFailed),
+            start_error: Some(io::Error::other(hindrance.1.clone())),
+            stopped: false,
+            duration: Duration::ZERO,
+            stdout: Vec::new(),
+            stderr: Vec::new(),
+        };
+        let (text, denials, reroute, version) = Default::default();
+        Self { exit, text, failure: Some(hindrance), denials, reroute, version }
+    }
+}
+
+fn unwritable(error: io::Error) -> Hindrance {
+    (Cause::StateWriteFailed, format!("cannot write its settings in the state directory: {error}"))
+}

@@ -1,0 +1,204 @@
+//! What the readers of all tools keep, each part with a bound.
+
+use jiff::Timestamp;
+
+use super::{Finding, MOST_EVENT_BYTES, Overflow, Transcript, UsageLimit};
+use crate::{
+    gate::{ModelUsage, Sighting, Tally},
+    model::{Evidence, Micros, Name, Thread, Tokens},
+};
+
+pub(super) const MOST_MODELS: usize = 64;
+const MOST_DENIALS: usize = 20;
+/// The most characters that are kept of an error or a reason.
+const MOST_TEXT: usize = 2000;
+const MOST_DENIAL_TEXT: usize = 200;
+const STDERR_LINES: usize = 12;
+
+#[derive(Default)]
+pub(super) struct Notes {
+    pub transcript: Transcript,
+    /// The tool has given its result, and nothing of it is still at work.
+    pub done: bool,
+    /// The tool says that its usage limit is reached, and perhaps when that ends.
+    pub limited: Option<Option<Timestamp>>,
+    pub overflow: Option<Overflow>,
+    /// The last line that was no event.
+    overheard: String,
+    seen: Vec<Sighting>,
+    tally: Tally,
+    tally_is_new: bool,
+    findings: Vec<Finding>,
+}
+
+impl Notes {
+    pub fn see(&mut self, model: &str, evidence: Evidence, thread: Thread) {
+        self.sight(model, evidence, thread, false);
+    }
+
+    /// The tool says that it switched to `model`.
+    pub fn reroute(&mut self, model: &str, thread: Thread, reason: &str) {
+        self.transcript.fallback.get_or_insert_with(|| clip(reason, MOST_TEXT));
+        self.sight(model, Evidence::Tool, thread, true);
+    }
+
+    fn sight(&mut self, model: &str, evidence: Evidence, thread: Thread, rerouted: bool) {
+        let is_same = |seen: &Sighting| {
+            (seen.evidence, seen.thread, seen.rerouted) == (evidence, thread, rerouted)
+                && seen.model.raw == model
+        };
+        if self.seen.iter().any(is_same) {
+            return;
+        }
+        if self.seen.len() == MOST_MODELS {
+            self.overflow = Some(Overflow::Models);
+            return;
+        }
+        let sighting =
+            Sighting { model: Name::new(model), evidence, thread, request: None, rerouted };
+        self.seen.push(sighting.clone());
+        // A sighting may halt the run, whose record should then hold the spend so far.
+        self.flush_tally();
+        self.findings.push(Finding::Sighting(sighting));
+    }
+
+    /// Whether a provider's reply has named any model.
+    pub fn was_answered(&self) -> bool {
+        self.seen.iter().any(|seen| seen.evidence == Evidence::Tool)
+    }
+
+    /// Adds to the usage, which makes it incomplete.
+    pub fn spend(&mut self, model: Option<&str>, tokens: Tokens) -> Option<&mut ModelUsage> {
+        self.set_complete(false);
+        let models = &mut self.tally.models;
+        let is_same = |usage: &ModelUsage| usage.model.as_ref().map(|name| &*name.raw) == model;
+        let at = models.iter().position(is_same).unwrap_or(models.len());
+        if at == MOST_MODELS {
+            self.overflow = Some(Overflow::Models);
+            return None;
+        }
+        if at == models.len() {
+            models.push(usage(model, Tokens::default(), None));
+        }
+        models[at].tokens += tokens;
+        Some(&mut models[at])
+    }
+
+    /// Replaces the usage with the tool's final totals.
+    pub fn settle(&mut self, totals: impl IntoIterator<Item = ModelUsage>) {
+        self.tally.models = totals.into_iter().take(MOST_MODELS + 1).collect();
+        if self.tally.models.len() > MOST_MODELS {
+            self.overflow = Some(Overflow::Models);
+        }
+        self.set_complete(self.overflow.is_none());
+    }
+
+    pub fn set_complete(&mut self, complete: bool) {
+        self.tally.complete = complete;
+        self.tally_is_new = true;
+    }
+
+    pub fn tokens(&self) -> u64 {
+        total(&self.tally.models)
+    }
+
+    pub fn say_more(&mut self, text: &str) {
+        if self.transcript.message.len() + text.len() > MOST_EVENT_BYTES {
+            self.overflow = Some(Overflow::Event);
+        } else {
+            self.transcript.message.push_str(text);
+        }
+    }
+
+    pub fn fail(&mut self, error: &str) {
+        self.transcript.error = Some(clip(error, MOST_TEXT));
+    }
+
+    /// `tool` was not permitted to act on `target`: a command or a path.
+    pub fn deny(&mut self, tool: &str, target: Option<&str>) {
+        let denial = target.map_or_else(|| tool.into(), |target| format!("{tool}: {target}"));
+        let denial = clip(&denial, MOST_DENIAL_TEXT);
+        let denials = &mut self.transcript.denials;
+        if denials.len() < MOST_DENIALS && !denials.contains(&denial) {
+            denials.push(denial);
+        }
+    }
+
+    pub fn overhear(&mut self, line: &str) {
+        if !line.is_empty() {
+            self.overheard = clip(line, MOST_TEXT);
+        }
+    }
+
+    fn flush_tally(&mut self) {
+        if std::mem::take(&mut self.tally_is_new) {
+            self.findings.push(Finding::Tally(self.tally.clone()));
+        }
+    }
+
+    pub fn take_findings(&mut self) -> Vec<Finding> {
+        self.flush_tally();
+        std::mem::take(&mut self.findings)
+    }
+
+    pub fn conclude(self, failure: Option<String>, stderr: &str) -> Transcript {
+        let mut transcript = self.transcript;
+        if let Some(overflow) = self.overflow {
+            transcript.error = Some(overflow.to_string());
+            return transcript;
+        }
+        let failure = failure.or_else(|| (!self.done).then(|| "it ended without a result".into()));
+        if let (None, Some(failure)) = (&transcript.error, failure) {
+            let mut lines: Vec<_> = stderr.trim_end().lines().rev().take(STDERR_LINES).collect();
+            lines.extend([&*self.overheard, &*failure]);
+            let lines = lines.into_iter().rev().filter(|line| !line.is_empty());
+            transcript.error =
+                Some(lines.map(|line| clip(line, MOST_TEXT)).collect::<Vec<_>>().join("\n"));
+        }
+        if let Some(error) = &transcript.error {
+            let notice = error.lines().find(|line| is_usage_limit(line));
+            let notice = notice.or(self.limited.map(|_| error.as_str()));
+            let resumes = self.limited.flatten();
+            transcript.usage_limit = notice.map(|notice| usage_limit(notice, resumes));
+        }
+        transcript
+    }
+}
+
+pub(super) fn usage(model: Option<&str>, tokens: Tokens, dollars: Option<f64>) -> ModelUsage {
+    // A tool that has no price for a model says 0.
+    let dollars = dollars.filter(|&dollars| dollars > 0.0 || tokens.total() == 0);
+    let estimate = dollars.and_then(Micros::from_estimate);
+    ModelUsage { model: model.map(Name::new), tokens, estimate }
+}
+
+pub(super) fn total(models: &[ModelUsage]) -> u64 {
+    models.iter().map(|usage| usage.tokens.total()).fold(0, u64::saturating_add)
+}
+
+/// Whether a tool's own words, never a model's, say that an account's allowance is used up.
+pub(super) fn is_usage_limit(text: &str) -> bool {
+    let text = text.to_lowercase();
+    let says = |words| text.contains(words);
+    (says("hit your") && says("limit"))
+        || (says("limit reached") && says("reset"))
+        || ["usage limit", "daily quota", "quota exceeded", "your current quota"]
+            .into_iter()
+            .any(says)
+}
+
+fn usage_limit(notice: &str, resumes: Option<Timestamp>) -> UsageLimit {
+    // Claude Code 1 wrote `notice|seconds`.
+    let stamped = notice.rsplit_once('|').and_then(|(notice, seconds)| {
+        Some((notice, Some(Timestamp::from_second(seconds.parse().ok()?).ok()?)))
+    });
+    let (notice, resumes) = stamped.unwrap_or((notice, resumes));
+    UsageLimit { notice: notice.into(), resumes }
+}
+
+pub(super) fn clip(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}

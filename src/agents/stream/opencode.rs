@@ -1,0 +1,78 @@
+//! OpenCode's `run --format json`, which never says which model answered.
+
+use super::{Dialect, Notes, Object, notes::usage};
+use crate::model::{Evidence, Thread, Tokens};
+
+#[derive(Default)]
+pub(super) struct OpenCode {
+    dollars: f64,
+    /// Some usage is missing: a subagent's, or that of a step which gave none.
+    undercounted: bool,
+}
+
+impl Dialect for OpenCode {
+    fn read(&mut self, event: &Object, notes: &mut Notes) {
+        let part = event.object("part");
+        match &*event.word("type") {
+            "step_start" => {
+                notes.done = false;
+                notes.transcript.message.clear();
+                notes.set_complete(false);
+            }
+            "text" => notes.say_more(&part.word("text")),
+            "tool_use" => self.tool_use(&part, notes),
+            "step_finish" | "step-finish" => self.step_finish(&part, notes),
+            "error" => {
+                let error = event.object("error");
+                let text = error.object("data").text("message").or_else(|| error.text("message"));
+                notes.fail(&text.or_else(|| error.text("name")).unwrap_or("error".into()));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl OpenCode {
+    fn step_finish(&mut self, part: &Object, notes: &mut Notes) {
+        // There is no closing event: a step that calls no tool is the last.
+        notes.done = !["tool-calls", "unknown"].contains(&&*part.word("reason"));
+        match part.get("tokens") {
+            Some(counts) => {
+                self.dollars += part.get("cost").unwrap_or(0.0);
+                if let Some(sum) = notes.spend(None, tokens(&counts)) {
+                    *sum = usage(None, sum.tokens, Some(self.dollars));
+                }
+            }
+            None => self.undercounted = true,
+        }
+        notes.set_complete(!self.undercounted);
+    }
+
+    fn tool_use(&mut self, part: &Object, notes: &mut Notes) {
+        let (tool, state) = (part.word("tool"), part.object("state"));
+        let (input, error) = (state.object("input"), state.word("error"));
+        if ["a rule which prevents", "rejected permission"].iter().any(|why| error.contains(why)) {
+            let target = input.text("command").or_else(|| input.text("filePath"));
+            notes.deny(&tool, target.as_deref());
+        } else if tool == "invalid" && input.word("error").contains("unavailable tool") {
+            notes.deny(&input.word("tool"), None);
+        } else if tool == "task" {
+            self.undercounted = true;
+            let model = state.object("metadata").object("model");
+            if let Some(id) = model.text("modelID") {
+                let name = format!("{}/{id}", model.word("providerID"));
+                notes.see(name.trim_start_matches('/'), Evidence::Requested, Thread::Subagent);
+            }
+        }
+    }
+}
+
+fn tokens(counts: &Object) -> Tokens {
+    let cache = counts.object("cache");
+    Tokens {
+        input: counts.count("input"),
+        cached_input: cache.count("read"),
+        cache_write: cache.count("write"),
+        output: counts.count("output").saturating_add(counts.count("reasoning")),
+    }
+}

@@ -1,0 +1,129 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::{Evidence, Micros, Thread, Tokens};
+
+fn lines(events: &[Value]) -> Vec<u8> {
+    events.iter().flat_map(|event| format!("{event}\n").into_bytes()).collect()
+}
+
+struct Heard {
+    sightings: Vec<(String, Evidence, Thread)>,
+    tally: Tally,
+    done: bool,
+    transcript: Transcript,
+}
+
+fn hear<'a>(tool: Tool, chunks: impl IntoIterator<Item = &'a [u8]>) -> Heard {
+    let (mut reader, mut sightings, mut tally) =
+        (StreamReader::new(tool), vec![], Tally::default());
+    for chunk in chunks {
+        for finding in reader.feed(chunk) {
+            match finding {
+                Finding::Sighting(it) => sightings.push((it.model.raw, it.evidence, it.thread)),
+                Finding::Tally(latest) => tally = latest,
+            }
+        }
+    }
+    Heard { sightings, tally, done: reader.is_done(), transcript: reader.finish(None, "") }
+}
+
+fn read(tool: Tool, events: &[Value]) -> Heard {
+    hear(tool, [&*lines(events)])
+}
+
+fn reply(id: &str, model: &str) -> Value {
+    let usage = json!({ "input_tokens": 100, "output_tokens": 1 });
+    json!({ "type": "assistant", "message": { "id": id, "model": model, "usage": usage } })
+}
+
+fn result(text: &str) -> Value {
+    let usage = json!({ "opus": { "inputTokens": 100, "outputTokens": 20, "costUSD": 0.5 } });
+    json!({ "type": "result", "subtype": "success", "result": text, "modelUsage": usage })
+}
+
+#[test]
+fn events_of_one_message_count_once_and_the_totals_replace_them() {
+    let mut events = vec![reply("a", "opus"), reply("a", "opus"), reply("a", "opus")];
+    let tally = read(Tool::Claude, &events).tally;
+    assert_eq!((tally.models[0].tokens.total(), tally.complete), (101, false));
+    events.push(result("done"));
+    let tally = read(Tool::Claude, &events).tally;
+    assert_eq!((tally.models[0].tokens.total(), tally.complete), (120, true));
+    assert_eq!(tally.models[0].estimate, Some(Micros(500_000)));
+}
+
+#[test]
+fn a_result_is_not_the_end_while_a_subagent_works() {
+    let task = |subtype| json!({ "type": "system", "subtype": subtype, "task_id": "t" });
+    let mut events = vec![task("task_started"), result("started it")];
+    assert!(!read(Tool::Claude, &events).done);
+    events.extend([task("task_notification"), result("finished")]);
+    let heard = read(Tool::Claude, &events);
+    assert!(heard.done);
+    assert_eq!(heard.transcript.message, "finished");
+}
+
+#[test]
+fn a_model_that_writes_about_usage_limits_has_not_hit_one() {
+    let text = "You've hit your usage limit, says the banner that I added";
+    let transcript = read(Tool::Claude, &[reply("a", "opus"), result(text)]).transcript;
+    assert_eq!((transcript.error, transcript.usage_limit), (None, None));
+}
+
+#[test]
+fn a_broken_neighbour_hides_no_model() {
+    let stream: [&[u8]; 3] = [
+        b"\xef\xbb\xbfwarning: not JSON\r\n[1]\n{\"cut\n",
+        br#"{"type":"assistant","message":{"content":"\ud83d","usage":7,"model":"sonnet"}}"#,
+        b"\r\n",
+    ];
+    assert_eq!(
+        hear(Tool::Claude, stream).sightings,
+        [("sonnet".into(), Evidence::Tool, Thread::Main)]
+    );
+}
+
+#[test]
+fn an_event_past_the_limit_fails_the_stream() {
+    let megabyte = vec![b' '; 1 << 20];
+    let transcript = hear(Tool::Codex, std::iter::repeat_n(&*megabyte, 65)).transcript;
+    assert_eq!(transcript.error, Some(Overflow::Event.to_string()));
+}
+
+#[test]
+fn each_tools_counts_become_four_disjoint_ones() {
+    let codex = json!({ "type": "turn.completed", "usage": {
+        "input_tokens": 100, "cached_input_tokens": 30, "output_tokens": 25,
+    }});
+    let gemini = json!({ "type": "result", "stats": { "models": { "m": {
+        "input_tokens": 100, "cached": 30, "output_tokens": 20, "total_tokens": 125,
+    }}}});
+    let opencode = json!({ "type": "step_finish", "part": { "reason": "stop", "tokens": {
+        "input": 70, "output": 20, "reasoning": 5, "cache": { "read": 30 },
+    }}});
+    for (tool, event) in [(Tool::Codex, codex), (Tool::Gemini, gemini), (Tool::OpenCode, opencode)]
+    {
+        let tally = read(tool, &[event]).tally;
+        let expected = Tokens { input: 70, cached_input: 30, cache_write: 0, output: 25 };
+        assert_eq!((tally.models[0].tokens, tally.complete), (expected, true), "{tool}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: prop::test_runner::RngSeed::Fixed(3), cases: 64, ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn where_a_stream_is_cut_changes_nothing(size in 1..200_usize) {
+        let stream = lines(&[reply("a", "opus"), reply("b", "sonnet"), result("é\n😀")]);
+        let (cut, whole) = (hear(Tool::Claude, stream.chunks(size)), hear(Tool::Claude, [&*stream]));
+        prop_assert_eq!(whole.sightings.len(), 2);
+        prop_assert_eq!(
+            (cut.sightings, cut.tally, cut.transcript),
+            (whole.sightings, whole.tally, whole.transcript)
+        );
+    }
+}
