@@ -1,0 +1,54 @@
+//! Every speed and memory target, as a ratio to a baseline. `docs/performance.md` has the method.
+//!
+//! ```text
+//! cargo bench                    every group
+//! cargo bench -- plan verify     the groups whose names hold one of these words
+//! cargo test --bench targets     tiny sizes on the debug binary, to see that each row works
+//! ```
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod harness;
+
+mod children;
+
+use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::ExitCode;
+
+use harness::Bench;
+
+type Group = (&'static str, fn(&Bench));
+
+const GROUPS: &[Group] =
+    &[("iterations", children::iterations), ("output", children::output), ("flat", children::flat)];
+
+fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    if arguments.first().is_some_and(|first| first == harness::METER) {
+        return harness::meter(&arguments[1..]);
+    }
+    let (flags, words): (Vec<_>, Vec<_>) =
+        arguments.iter().filter_map(|word| word.to_str()).partition(|word| word.starts_with('-'));
+    let is_wanted = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
+    let groups: Vec<_> = GROUPS.iter().filter(|(name, _)| is_wanted(name)).collect();
+    if groups.is_empty() {
+        let names: Vec<_> = GROUPS.iter().map(|(name, _)| *name).collect();
+        eprintln!("no group matches; they are: {}", names.join(", "));
+        return ExitCode::FAILURE;
+    }
+
+    // `cargo bench` passes `--bench`, and `cargo test` does not.
+    let bench = Bench::new(!flags.contains(&"--bench"));
+    if !flags.contains(&"--no-heading") {
+        harness::print_heading();
+    }
+    for (_, group) in groups {
+        // One broken group should not cost the minutes that the others take.
+        if catch_unwind(AssertUnwindSafe(|| group(&bench))).is_err() {
+            bench.fail();
+        }
+    }
+    bench.exit_code()
+}
