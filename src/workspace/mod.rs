@@ -1,1 +1,82 @@
 //! Watches and snapshots the files that agents work on.
+//!
+//! | Type | Answers |
+//! |---|---|
+//! | [`Repository`] | Which tree would a commit hold now? |
+//! | [`Watch`] | What did this step change? |
+//! | [`Protected`] | Has a file that must not change changed? |
+//! | [`Snapshots`] | Which candidate is this, and how do we go back to a better one? |
+//! | [`Lock`] | Is another run at work here? |
+
+mod error;
+mod frozen;
+mod git;
+mod globs;
+mod lock;
+mod manifest;
+mod protected;
+mod repository;
+mod rules;
+mod snapshots;
+mod stamp;
+mod walk;
+mod watch;
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind, Write},
+};
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+pub use error::Error;
+pub use lock::Lock;
+pub use protected::{Change, ChangeKind, Protected};
+pub use repository::Repository;
+pub use snapshots::Snapshots;
+pub use watch::Watch;
+
+/// The directory that modelgov keeps in a workdir. It never counts as work.
+pub const OWN_DIRECTORY: &str = ".modelgov";
+
+/// Makes `.modelgov/<below>` in `workdir`, with `.modelgov` ignoring itself in git.
+///
+/// # Errors
+/// If a part of that path is anything but a directory: a symlink could lead writes elsewhere.
+pub fn own_directory(workdir: &Utf8Path, below: &str) -> io::Result<Utf8PathBuf> {
+    let mut path = workdir.join(OWN_DIRECTORY);
+    real_directory(&path)?;
+    let ignore = path.join(".gitignore");
+    match if_present(ignore.symlink_metadata())? {
+        None => File::create_new(ignore)?.write_all(b"*\n")?,
+        // A crash can come between making the file and filling it.
+        Some(found) if found.is_file() && found.len() == 0 => fs::write(ignore, "*\n")?,
+        Some(_) => {}
+    }
+    for part in Utf8Path::new(below) {
+        path.push(part);
+        real_directory(&path)?;
+    }
+    Ok(path)
+}
+
+fn real_directory(path: &Utf8Path) -> io::Result<()> {
+    match if_present(path.symlink_metadata())? {
+        None => fs::create_dir(path),
+        Some(found) if found.is_dir() => Ok(()),
+        Some(_) => Err(io::Error::new(
+            ErrorKind::NotADirectory,
+            format!("{path} is a symlink or a file, where a directory belongs; move it away"),
+        )),
+    }
+}
+
+/// Turns "there is no such file" into `None`.
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}

@@ -1,0 +1,180 @@
+//! A stand-in git directory that keeps a repository's settings as they were before any child ran.
+//!
+//! Git runs commands that its configuration names, and skips files that its excludes name. An
+//! agent can write to both, so trees are computed from this copy.
+
+use std::{
+    env,
+    fs::{self, File},
+    io::{self, Write},
+    os::unix::fs::symlink,
+};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Error, OWN_DIRECTORY,
+    error::At,
+    git::{Git, items, quoted},
+    if_present,
+};
+
+/// The settings, besides filters, that bear on what a commit would hold.
+const KEPT: &[&str] = &[
+    "core.autocrlf",
+    "core.eol",
+    "core.filemode",
+    "core.ignorecase",
+    "core.precomposeunicode",
+    "core.sharedrepository",
+    "core.symlinks",
+];
+
+const FIXED: &str = "[core]\nrepositoryformatversion = 1\nbare = false\nsafecrlf = false\n\
+    fsmonitor = false\nquotepath = false\nhookspath = /dev/null\n\
+    excludesfile = /dev/null\n[index]\nskiphash = true\n";
+
+/// The copy of `core.attributesFile`, in the stand-in.
+pub(super) const USER_ATTRIBUTES: &str = "user-attributes";
+
+/// What is known of the repository. It is saved last, so it marks the stand-in as complete.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Frozen {
+    pub root: Utf8PathBuf,
+    pub git_directory: Utf8PathBuf,
+    pub objects: Utf8PathBuf,
+    pub excludes: String,
+    pub fold_case: bool,
+    pub ignores_workdir: bool,
+}
+
+impl Frozen {
+    pub fn load(directory: &Utf8Path) -> Result<Option<Self>, Error> {
+        let path = directory.join("frozen.json");
+        let bytes = if_present(fs::read(&path)).at(&path)?;
+        bytes.map(|bytes| serde_json::from_slice(&bytes).at(&path)).transpose()
+    }
+
+    /// Makes the stand-in at `directory`. `prefix` is the workdir, relative to the root.
+    pub fn create(git: &Git, prefix: &Utf8Path, directory: &Utf8Path) -> Result<Self, Error> {
+        let facts = "--show-toplevel --absolute-git-dir --git-common-dir --show-object-format";
+        let facts = git.line(git.real().arg("rev-parse").args(facts.split(' ')))?;
+        let [root, own, common, format] = facts.lines().collect::<Vec<_>>()[..] else {
+            return Err(git.error("its path holds a line break"));
+        };
+        if root != git.root {
+            return Err(git.error(format!("git takes the work tree to be {root}")));
+        }
+        let (own, common) = (Utf8Path::new(own), git.root.join(common));
+
+        if_present(fs::remove_dir_all(directory)).at(directory)?;
+        for part in ["refs", "info", "objects/info"].map(|part| directory.join(part)) {
+            fs::create_dir_all(&part).at(part)?;
+        }
+        // Filters keep their objects and keys in the git directory.
+        for part in ["lfs", "git-crypt"].into_iter().filter(|part| common.join(part).is_dir()) {
+            symlink(common.join(part), directory.join(part)).at(directory)?;
+        }
+        let listing = git.run(git.real().args(["config", "--list", "-z"]), b"")?;
+        let user = |key, name| -> Result<_, Error> {
+            Ok(setting(git, "path", key)?.map(|path| git.root.join(path)).or(user_file(name)))
+        };
+        let mut excludes = lines(user("core.excludesfile", "ignore")?)?;
+        excludes.extend(lines(Some(common.join("info/exclude")))?);
+        excludes.extend(format!("{OWN_DIRECTORY}\n").bytes());
+        let attributes = lines(Some(common.join("info/attributes")))?;
+        let user_attributes = lines(user("core.attributesfile", "attributes")?)?;
+        save(&directory.join(USER_ATTRIBUTES), &user_attributes)?;
+        let objects = common.join("objects");
+        save(&directory.join("HEAD"), b"ref: refs/heads/main\n")?;
+        save(&directory.join("config"), &configuration(&listing, format))?;
+        save(&directory.join("info/exclude"), &excludes)?;
+        save(&directory.join("info/attributes"), &attributes)?;
+        save(&directory.join("objects/info/alternates"), format!("{objects}\n").as_bytes())?;
+        copy_index(own, directory)?;
+
+        let mut ignored = git.sealed(directory);
+        ignored.args(["check-ignore", "--", &format!("./{prefix}")]);
+        let frozen = Self {
+            root: git.root.clone(),
+            git_directory: own.into(),
+            objects,
+            excludes: String::from_utf8_lossy(&excludes).into_owned(),
+            fold_case: setting(git, "bool", "core.ignorecase")?.is_some_and(|set| set == "true"),
+            ignores_workdir: prefix != "" && git.ask(&mut ignored)?.is_some(),
+        };
+        let (draft, path) = (directory.join("frozen.draft"), directory.join("frozen.json"));
+        save(&draft, &serde_json::to_vec(&frozen).at(&draft)?)?;
+        fs::rename(draft, &path).at(path)?;
+        File::open(directory).and_then(|directory| directory.sync_all()).at(directory)?;
+        Ok(frozen)
+    }
+}
+
+fn setting(git: &Git, kind: &str, key: &str) -> Result<Option<String>, Error> {
+    git.ask(git.real().args(["config", "--type", kind, "--get", key]))
+}
+
+/// Where git looks for the user's excludes or attributes when no setting says.
+fn user_file(name: &str) -> Option<Utf8PathBuf> {
+    let variable = |name| env::var(name).ok().filter(|path| !path.is_empty());
+    let home = variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")? + "/.config"))?;
+    Some(Utf8Path::new(&home).join("git").join(name))
+}
+
+/// A file's lines, if there is such a file, ready to have more put after them.
+fn lines(path: Option<Utf8PathBuf>) -> Result<Vec<u8>, Error> {
+    let Some(path) = path else { return Ok(Vec::new()) };
+    let bytes = match fs::read(&path) {
+        // Git goes on without such a file, as in a container whose home is another user's.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Vec::new(),
+        result => if_present(result).at(&path)?.unwrap_or_default(),
+    };
+    Ok([bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes), b"\n"].concat())
+}
+
+/// A configuration file with the kept settings of `git config --list -z`.
+fn configuration(listing: &[u8], object_format: &str) -> Vec<u8> {
+    let mut file = format!("{FIXED}[extensions]\nobjectformat = {object_format}\n").into_bytes();
+    for item in items(listing) {
+        let mut halves = item.splitn(2, |byte| *byte == b'\n');
+        let key = String::from_utf8_lossy(halves.next().unwrap_or_default());
+        let Some((section, name)) = key.rsplit_once('.') else { continue };
+        if let Some(driver) = section.strip_prefix("filter.") {
+            file.extend([b"[filter ", &*quoted(driver.as_bytes()), b"]\n"].concat());
+        } else if KEPT.contains(&&*key) {
+            file.extend(b"[core]\n");
+        } else {
+            continue;
+        }
+        let value = quoted(halves.next().unwrap_or(b"true"));
+        file.extend([name.as_bytes(), b" = ", &value, b"\n"].concat());
+    }
+    file
+}
+
+/// Copies the index, and the shared parts of a split one, with their times: git trusts an entry
+/// only if it is older than the index.
+fn copy_index(from: &Utf8Path, to: &Utf8Path) -> Result<(), Error> {
+    for entry in from.read_dir().at(from)? {
+        let name = entry.at(from)?.file_name();
+        let Some(name) = name.to_str() else { continue };
+        if name == "index" || name.starts_with("sharedindex.") {
+            let (source, target) = (from.join(name), to.join(name));
+            let mut source = File::open(&source).at(source)?;
+            let copy = File::create(&target).and_then(|mut copy| {
+                io::copy(&mut source, &mut copy)?;
+                copy.set_modified(source.metadata()?.modified()?)?;
+                copy.sync_all()
+            });
+            copy.at(target)?;
+        }
+    }
+    Ok(())
+}
+
+fn save(path: &Utf8Path, bytes: &[u8]) -> Result<(), Error> {
+    let mut file = File::create(path).at(path)?;
+    file.write_all(bytes).and_then(|()| Ok(rustix::fs::fsync(&file)?)).at(path)
+}

@@ -1,0 +1,149 @@
+//! Finds what one step changed.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    ffi::{OsStr, OsString},
+    fs::File,
+    io,
+    os::fd::AsFd,
+};
+
+use camino::Utf8Path;
+use rustix::fs::FileType;
+
+use super::{
+    Error, Repository,
+    stamp::{Hashed, Moment, Reader, Stamp},
+    walk::{Area, Everything, Found},
+};
+
+/// A larger file that git does not hold is not read: it counts as changed if it was written to.
+const LARGEST_HASHED: u64 = 16 << 20;
+
+/// The files as they were when a step began.
+///
+/// In a repository it covers the whole work tree, less what git ignored at that moment. Elsewhere
+/// it covers the workdir. Writing a file's own bytes back to it is no change.
+#[derive(Debug)]
+pub struct Watch {
+    area: Area,
+    files: Vec<Found>,
+    /// The contents of the files that are newer than the baseline's tree.
+    fresh: HashMap<OsString, Hashed>,
+    baseline: Option<Baseline>,
+}
+
+#[derive(Debug)]
+struct Baseline {
+    repository: Repository,
+    head: Option<String>,
+    tree: String,
+    taken: Moment,
+}
+
+impl Watch {
+    /// What [`Self::changed`] lists when another commit is checked out at the end.
+    pub const HEAD: &str = "git's HEAD";
+
+    /// Notes the files as they are now.
+    pub fn start(repository: Option<&Repository>, workdir: &Utf8Path) -> Result<Self, Error> {
+        let baseline = repository.filter(|repository| !repository.ignores_workdir());
+        let baseline = baseline.map(Baseline::of).transpose()?;
+        let (mut area, before) = (Area::new(repository, workdir)?, Moment::now());
+        let files = survey(&mut area)?;
+
+        let mut reader = Reader::new();
+        let in_tree = |stamp: &Stamp| baseline.as_ref().is_some_and(|base| base.holds(stamp));
+        let fresh = files
+            .iter()
+            .filter(|(_, stamp)| !in_tree(stamp) && stamp.size <= LARGEST_HASHED)
+            .filter_map(|(path, stamp)| {
+                // A file that cannot be read is still watched, by its stamp.
+                let digest = reader.content(&area.absolute(path), stamp).ok()?;
+                Some((path.clone(), Hashed::new(digest, *stamp, before)))
+            })
+            .collect();
+        Ok(Self { area, files, fresh, baseline })
+    }
+
+    /// The paths edited, added or removed since, sorted and relative to the workdir.
+    pub fn changed(mut self) -> Result<Vec<String>, Error> {
+        let now = survey(&mut self.area)?;
+        let (mut changed, pairs) = pair(&self.files, &now);
+        let (mut reader, mut rewritten) = (Reader::new(), Vec::new());
+        for (path, before, after) in pairs {
+            let hashed = self.fresh.get(path);
+            if before == after && hashed.is_none_or(|hashed| hashed.holds_for(after)) {
+                continue;
+            }
+            if before.size != after.size || before.git_mode() != after.git_mode() {
+                changed.push(path);
+            } else if let Some(hashed) = hashed {
+                if reader.content(&self.area.absolute(path), after).ok() != Some(hashed.digest) {
+                    changed.push(path);
+                }
+            } else if after.kind() == FileType::RegularFile
+                && self.baseline.as_ref().is_some_and(|baseline| baseline.holds(before))
+            {
+                rewritten.push(path);
+            } else {
+                changed.push(path);
+            }
+        }
+        let mut moved = None;
+        if let Some(Baseline { repository, head, tree, .. }) = &self.baseline {
+            changed.extend(repository.differing(tree, rewritten)?);
+            moved = (repository.head()? != *head).then(|| Self::HEAD.to_owned());
+        }
+        let names: BTreeSet<_> = changed.into_iter().map(|path| self.area.name(path)).collect();
+        Ok(names.into_iter().chain(moved).collect())
+    }
+}
+
+impl Baseline {
+    fn of(repository: &Repository) -> Result<Self, Error> {
+        let (tree, taken) = repository.last_tree()?;
+        Ok(Self { repository: repository.clone(), head: repository.head()?, tree, taken })
+    }
+
+    /// Whether a file with this stamp has not been written since the tree was taken.
+    fn holds(&self, stamp: &Stamp) -> bool {
+        stamp.settled_by(self.taken)
+    }
+}
+
+/// The area's files, less any that this process's own output is redirected to.
+fn survey(area: &mut Area) -> Result<Vec<Found>, Error> {
+    let own = [io::stdout().as_fd(), io::stderr().as_fd()].map(|stream| {
+        let file = File::from(stream.try_clone_to_owned().ok()?);
+        Some(Stamp::from(&file.metadata().ok()?).identity)
+    });
+    let mut files = area.walk(&Everything)?;
+    files.retain(|(_, stamp)| {
+        let is_work = matches!(stamp.kind(), FileType::RegularFile | FileType::Symlink);
+        is_work && !own.contains(&Some(stamp.identity))
+    });
+    Ok(files)
+}
+
+type Pair<'a> = (&'a OsStr, &'a Stamp, &'a Stamp);
+
+/// The paths that only one list has, and the two stamps of each other path.
+fn pair<'a>(before: &'a [Found], after: &'a [Found]) -> (Vec<&'a OsStr>, Vec<Pair<'a>>) {
+    // An unchanged directory lists its files in the same order, so most need no look-up.
+    let aligned = before.iter().zip(after).take_while(|(before, after)| before.0 == after.0);
+    let mut pairs: Vec<_> = aligned.map(|(old, new)| (&*old.0, &old.1, &new.1)).collect();
+    let rest = |files: &'a [Found]| -> HashMap<_, _> {
+        files[pairs.len()..].iter().map(|(path, stamp)| (&**path, stamp)).collect()
+    };
+    let (mut removed, present) = (rest(before), rest(after));
+    let mut lone = Vec::new();
+    for (path, stamp) in present {
+        match removed.remove(path) {
+            Some(earlier) => pairs.push((path, earlier, stamp)),
+            None => lone.push(path),
+        }
+    }
+    lone.extend(removed.into_keys());
+    (lone, pairs)
+}
