@@ -33,7 +33,7 @@ const KEPT: &[&str] = &[
 
 const FIXED: &str = "[core]\nrepositoryformatversion = 1\nbare = false\nsafecrlf = false\n\
     fsmonitor = false\nquotepath = false\nhookspath = /dev/null\n\
-    excludesfile = /dev/null\n[index]\nskiphash = true\n";
+    excludesfile = /dev/null\nsplitindex = false\nfsync = index\n";
 
 /// The copy of `core.attributesFile`, in the stand-in.
 pub(super) const USER_ATTRIBUTES: &str = "user-attributes";
@@ -92,7 +92,8 @@ impl Frozen {
         save(&directory.join("info/exclude"), &excludes)?;
         save(&directory.join("info/attributes"), &attributes)?;
         save(&directory.join("objects/info/alternates"), format!("{objects}\n").as_bytes())?;
-        copy_index(own, directory)?;
+        copy_index(&own.join("index"), &directory.join("index"))?;
+        copy_shared_indexes(own, directory)?;
 
         let mut ignored = git.sealed(directory);
         ignored.args(["check-ignore", "--", &format!("./{prefix}")]);
@@ -154,24 +155,28 @@ fn configuration(listing: &[u8], object_format: &str) -> Vec<u8> {
     file
 }
 
-/// Copies the index, and the shared parts of a split one, with their times: git trusts an entry
-/// only if it is older than the index.
-fn copy_index(from: &Utf8Path, to: &Utf8Path) -> Result<(), Error> {
+/// Copies the parts of a split index that `to` lacks. Git looks for them in its own directory.
+pub(super) fn copy_shared_indexes(from: &Utf8Path, to: &Utf8Path) -> Result<(), Error> {
     for entry in from.read_dir().at(from)? {
-        let name = entry.at(from)?.file_name();
-        let Some(name) = name.to_str() else { continue };
-        if name == "index" || name.starts_with("sharedindex.") {
-            let (source, target) = (from.join(name), to.join(name));
-            let mut source = File::open(&source).at(source)?;
-            let copy = File::create(&target).and_then(|mut copy| {
-                io::copy(&mut source, &mut copy)?;
-                copy.set_modified(source.metadata()?.modified()?)?;
-                copy.sync_all()
-            });
-            copy.at(target)?;
+        let name = entry.at(from)?.file_name().into_string().unwrap_or_default();
+        if name.starts_with("sharedindex.") && !to.join(&name).exists() {
+            copy_index(&from.join(&name), &to.join(&name))?;
         }
     }
     Ok(())
+}
+
+/// Keeps the file's time, since git trusts only entries that are older than their index.
+fn copy_index(from: &Utf8Path, to: &Utf8Path) -> Result<(), Error> {
+    let Some(mut source) = if_present(File::open(from)).at(from)? else { return Ok(()) };
+    let draft = to.with_file_name("index.draft");
+    let copy = File::create(&draft).and_then(|mut copy| {
+        io::copy(&mut source, &mut copy)?;
+        copy.set_modified(source.metadata()?.modified()?)?;
+        copy.sync_all()?;
+        fs::rename(&draft, to)
+    });
+    copy.at(to)
 }
 
 fn save(path: &Utf8Path, bytes: &[u8]) -> Result<(), Error> {

@@ -16,7 +16,7 @@ use rustix::fs::{Access, access};
 use super::{
     Error, OWN_DIRECTORY,
     error::At,
-    frozen::Frozen,
+    frozen::{Frozen, copy_shared_indexes},
     git::{Git, items, quoted},
     if_present,
     rules::Rules,
@@ -169,19 +169,26 @@ impl Repository {
         let lock = self.stand_in.join("index.lock");
         if_present(fs::remove_file(&lock)).at(lock)?;
 
-        let edited = ["diff-files", "-z", "--name-only", "--ignore-submodules=dirty"];
-        self.update(items(&self.run(&edited, b"")?))?;
+        let differing = ["diff-files", "-z", "--name-status", "--ignore-submodules=dirty"];
+        let differing = self.run(&differing, b"")?;
+        let differing: Vec<_> = items(&differing).collect();
+        let (gone, edited): (Vec<_>, Vec<_>) =
+            differing.chunks_exact(2).partition(|pair| pair[0] == b"D");
+        self.update("--force-remove", gone.iter().map(|pair| pair[1]))?;
+        self.update("--remove", edited.iter().map(|pair| pair[1]))?;
 
         let list_forced = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
         let mut forced = self.run(&list_forced, b"")?;
         let known: BTreeSet<_> = items(&forced).collect();
         // The live index can add a file, through `git add --force`, but never hide one.
+        copy_shared_indexes(&self.frozen.git_directory, &self.stand_in)?;
         let mut live = self.sealed();
         live.env("GIT_INDEX_FILE", self.frozen.git_directory.join("index"));
         let forced_since = self.git.run(live.args(list_forced), b"")?;
         let own = format!("--exclude={OWN_DIRECTORY}");
         let new = self.run(&["ls-files", "-z", "--others", "--exclude-standard", &own], b"")?;
-        self.update(items(&new).chain(items(&forced_since).filter(|path| !known.contains(path))))?;
+        let newly_forced = items(&forced_since).filter(|path| !known.contains(path));
+        self.update("--remove", items(&new).chain(newly_forced))?;
 
         forced.extend(forced_since);
         let forced: BTreeSet<_> = items(&forced).map(String::from_utf8_lossy).collect();
@@ -193,12 +200,16 @@ impl Repository {
         })
     }
 
-    fn update<'a>(&self, paths: impl Iterator<Item = &'a [u8]>) -> Result<(), Error> {
+    fn update<'a>(
+        &self,
+        removal: &str,
+        paths: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<(), Error> {
         // A nested repository is listed with a slash, and added without one.
         let paths = paths.flat_map(|path| [path.strip_suffix(b"/").unwrap_or(path), b"\0"]);
         let input: Vec<u8> = paths.flatten().copied().collect();
         if !input.is_empty() {
-            self.run(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &input)?;
+            self.run(&["update-index", "--add", removal, "--replace", "-z", "--stdin"], &input)?;
         }
         Ok(())
     }

@@ -1,0 +1,98 @@
+use modelgov::workspace::{Repository, Watch};
+
+use crate::{committed, edit_in_disguise, find, settle, shell, support::Sandbox};
+
+fn around(sandbox: &Sandbox, repository: Option<&Repository>, step: &str) -> Vec<String> {
+    let watch = Watch::start(repository, &sandbox.work).unwrap();
+    shell(sandbox, step);
+    watch.changed().unwrap()
+}
+
+#[test]
+fn every_kind_of_change_is_named_in_git_and_outside_it() {
+    for in_git in [true, false] {
+        let sandbox = committed(&[("a", "a"), ("b", "b"), ("c", "c"), ("d/e", "e")]);
+        settle();
+        let repository = in_git.then(|| find(&sandbox, ""));
+        let around = |step| around(&sandbox, repository.as_ref(), step);
+        assert_eq!(around("printf x > a; rm b; chmod +x c; ln -s a d/f"), ["a", "b", "c", "d/f"]);
+        assert_eq!(around("printf y > a; ln -sf e d/f"), ["a", "d/f"]);
+        assert_eq!(around("mv d g"), ["d/e", "d/f", "g/e", "g/f"]);
+    }
+}
+
+#[test]
+fn the_same_bytes_and_the_own_directory_are_no_change() {
+    for in_git in [true, false] {
+        let sandbox = committed(&[("a \"b\"\n", "a"), ("b", "b")]);
+        sandbox.write("untracked", "u");
+        settle();
+        let repository = in_git.then(|| find(&sandbox, ""));
+        let step =
+            "touch a* untracked; printf b > c; mv c b; mkdir .modelgov empty; echo x > .modelgov/x";
+        assert_eq!(around(&sandbox, repository.as_ref(), step), [""; 0]);
+    }
+}
+
+#[test]
+fn an_edit_that_keeps_size_and_time_is_seen_in_clean_and_dirty_files() {
+    let sandbox = committed(&[("clean", "clean"), ("dirty", "old")]);
+    settle();
+    let repository = find(&sandbox, "");
+    repository.tree().unwrap();
+    sandbox.write("dirty", "dirty");
+    let watch = Watch::start(Some(&repository), &sandbox.work).unwrap();
+    edit_in_disguise(&sandbox, "clean");
+    edit_in_disguise(&sandbox, "dirty");
+    assert_eq!(watch.changed().unwrap(), ["clean", "dirty"]);
+}
+
+#[test]
+fn undoing_an_earlier_steps_edit_is_a_change() {
+    let sandbox = committed(&[("a", "old")]);
+    let repository = find(&sandbox, "");
+    assert_eq!(around(&sandbox, Some(&repository), "printf new > a"), ["a"]);
+    settle();
+    assert_eq!(around(&sandbox, Some(&repository), "git checkout -q a"), ["a"]);
+}
+
+#[test]
+fn a_commit_hides_nothing_and_is_itself_a_change() {
+    let sandbox = committed(&[("a", "a")]);
+    let watch = Watch::start(Some(&find(&sandbox, "")), &sandbox.work).unwrap();
+    sandbox.write("a", "edited");
+    sandbox.commit();
+    assert_eq!(watch.changed().unwrap(), ["a", Watch::HEAD]);
+}
+
+#[test]
+fn only_what_git_ignored_when_the_step_began_is_skipped() {
+    let sandbox = committed(&[("kept.log", "1"), ("sub/.gitignore", "/local\n!wanted.log\n")]);
+    sandbox.write(".gitignore", "*.log\nbuild/\n{a,b}\n");
+    let repository = find(&sandbox, "");
+    let step = "mkdir build hide; touch x.log build/x sub/local '{a,b}' local a sub/wanted.log
+        echo 2 > kept.log; echo '*' > hide/.gitignore; echo y > .git/info/exclude; touch y";
+    assert_eq!(
+        around(&sandbox, Some(&repository), step),
+        ["a", "hide/.gitignore", "kept.log", "local", "sub/wanted.log", "y"]
+    );
+}
+
+#[test]
+fn names_are_relative_to_the_workdir_and_an_ignored_workdir_is_still_watched() {
+    for (workdir, named) in [("sub", &["../top", "new"][..]), ("build", &["new"])] {
+        let sandbox = committed(&[(".gitignore", "build\n"), ("sub/a", "a"), ("build/a", "a")]);
+        let watch = Watch::start(Some(&find(&sandbox, workdir)), &sandbox.work.join(workdir));
+        shell(&sandbox, &format!("touch top {workdir}/new"));
+        assert_eq!(watch.unwrap().changed().unwrap(), named);
+    }
+}
+
+#[test]
+fn an_edit_inside_a_nested_repository_is_seen() {
+    let sandbox = committed(&[("a", "a")]);
+    shell(&sandbox, "git init -q inner; echo x > inner/x; git -C inner add x");
+    sandbox.git("-C inner commit -qm inner");
+    settle();
+    assert_eq!(around(&sandbox, Some(&find(&sandbox, "")), "echo y > inner/x"), ["inner/x"]);
+}
