@@ -13,7 +13,8 @@ pub(super) enum Route<'a> {
         api: Api,
         /// The model, where the path names it.
         model: Option<&'a str>,
-        thread: Thread,
+        /// Absent where only the body can tell.
+        thread: Option<Thread>,
     },
 }
 
@@ -45,14 +46,14 @@ impl<'a> Route<'a> {
             return (about_models && !acts || greets).then_some(Self::Free);
         }
         let work = |api, model, usual| {
-            Some(Self::Work { api, model, thread: marked_thread(headers).unwrap_or(usual) })
+            Some(Self::Work { api, model, thread: marked_thread(headers).or(Some(usual)) })
         };
         match (format, path) {
             _ if method != Method::POST => None,
             (Anthropic, "messages") => work(Api::Messages, None, Thread::Main),
             (OpenAi, "responses") => work(Api::Responses, None, Thread::Main),
             (OpenAi, "responses/compact") => {
-                Some(Self::Work { api: Api::Compaction, model: None, thread: Thread::Side })
+                Some(Self::Work { api: Api::Compaction, model: None, thread: Some(Thread::Side) })
             }
             (OpenAi, "chat/completions") => work(Api::Chat, None, Thread::Main),
             (Anthropic, "messages/count_tokens") | (OpenAi, "responses/input_tokens") => {
@@ -63,6 +64,9 @@ impl<'a> Route<'a> {
                 // Gemini CLI marks nothing, but streams every turn and none of its housekeeping.
                 (model, "generateContent") if is_gemini_cli(headers) => {
                     work(Api::Gemini, Some(model), Thread::Side)
+                }
+                (model, "streamGenerateContent") if is_gemini_cli(headers) => {
+                    Some(Self::Work { api: Api::Gemini, model: Some(model), thread: None })
                 }
                 (model, "generateContent" | "streamGenerateContent") => {
                     work(Api::Gemini, Some(model), Thread::Main)

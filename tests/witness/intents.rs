@@ -72,6 +72,20 @@ fn a_tools_own_headers_say_which_thread_asks() {
 }
 
 #[test]
+fn a_subagent_of_gemini_cli_is_known_by_its_tools() {
+    for (agent, tool, thread) in [
+        ("GeminiCLI/0.72.0", "complete_task", Thread::Subagent),
+        ("GeminiCLI/0.72.0", "write_file", Thread::Main),
+        ("google-genai-sdk/1.0", "complete_task", Thread::Main),
+    ] {
+        let body = json!({ "tools": [{ "functionDeclarations": [{ "name": tool }] }] });
+        let route = GEMINI.replace(":generate", ":streamGenerate");
+        let intent = intent(&route, &format!("user-agent: {agent}\r\n"), body);
+        assert_eq!((intent.thread, intent.max_input_tokens.is_some()), (thread, true));
+    }
+}
+
+#[test]
 fn a_request_that_does_not_carry_all_of_its_input_has_no_bound() {
     let user = |part: Value| json!([{ "role": "user", "content": [part] }]);
     let image = json!({ "type": "image", "source": { "type": "url", "url": "a" } });

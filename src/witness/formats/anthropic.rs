@@ -115,6 +115,7 @@ pub fn ask(body: &[u8]) -> Result<Ask, Unfit> {
             || request.mcp_servers.is_some_and(|servers| !servers.is_empty()),
         max_output: request.max_tokens.limit(),
         choices: Some(1),
+        ..Ask::default()
     })
 }
 

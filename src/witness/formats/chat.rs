@@ -59,6 +59,7 @@ pub fn ask(body: &[u8]) -> Result<Ask, Unfit> {
             || request.web_search_options.is_some(),
         max_output: request.max_completion_tokens.limit().max(request.max_tokens.limit()),
         choices: request.n.map_or(Some(1), Count::limit),
+        ..Ask::default()
     })
 }
 

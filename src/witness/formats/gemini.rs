@@ -55,10 +55,20 @@ struct Part {
     file_data: Option<IgnoredAny>,
 }
 
-/// Its keys are the kinds of tool.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Tool {
+    #[serde(alias = "functionDeclarations")]
+    function_declarations: Parts<Function>,
+    /// Every other key is a tool that runs on the provider's side.
+    #[serde(flatten)]
+    others: BTreeMap<String, Option<IgnoredAny>>,
+}
+
 #[derive(Deserialize)]
-#[serde(transparent)]
-struct Tool(BTreeMap<String, Option<IgnoredAny>>);
+struct Function {
+    name: Option<String>,
+}
 
 impl From<Part> for Found {
     fn from(part: Part) -> Self {
@@ -69,10 +79,14 @@ impl From<Part> for Found {
 
 impl From<Tool> for Found {
     fn from(tool: Tool) -> Self {
-        Self::open_ended(tool.0.iter().any(|(kind, settings)| {
-            settings.is_some()
-                && !matches!(&**kind, "functionDeclarations" | "function_declarations")
-        }))
+        Self::open_ended(tool.others.values().any(Option::is_some))
+            .and(tool.function_declarations.0)
+    }
+}
+
+impl From<Function> for Found {
+    fn from(function: Function) -> Self {
+        Self { delegated: function.name.as_deref() == Some("complete_task"), ..Self::default() }
     }
 }
 
@@ -82,13 +96,14 @@ pub fn ask(body: &[u8]) -> Result<Ask, Unfit> {
     let thinking = config.thinking_config.unwrap_or_default();
     let level = thinking.thinking_level.map(|level| level.to_lowercase());
     let level = level.filter(|level| level != "thinking_level_unspecified");
+    let found = request.contents.0.and(request.tools.0);
     Ok(Ask {
         model: None,
         effort: effort(level, thinking.thinking_budget.map(|tokens| ("thinkingBudget", tokens))),
-        open_ended: request.contents.0.and(request.tools.0).open_ended
-            || request.cached_content.is_some(),
+        open_ended: found.open_ended || request.cached_content.is_some(),
         max_output: config.max_output_tokens.limit(),
         choices: config.candidate_count.map_or(Some(1), Count::limit),
+        delegated: found.delegated,
     })
 }
 

@@ -67,6 +67,8 @@ pub struct Found {
     pub effort: Option<String>,
     /// The model that a tool runs.
     pub tool_model: Option<String>,
+    /// See [`super::Ask::delegated`].
+    pub delegated: bool,
 }
 
 impl Found {
@@ -79,6 +81,7 @@ impl Found {
             open_ended: self.open_ended || later.open_ended,
             effort: later.effort.or(self.effort),
             tool_model: later.tool_model.or(self.tool_model),
+            delegated: self.delegated || later.delegated,
         }
     }
 }

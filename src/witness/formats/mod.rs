@@ -32,6 +32,7 @@ pub enum Api {
 }
 
 /// What a request's body asks for.
+#[derive(Default)]
 struct Ask {
     model: Option<String>,
     effort: Effort,
@@ -42,6 +43,8 @@ struct Ask {
     max_output: Option<u64>,
     /// Absent if it is not a count.
     choices: Option<u64>,
+    /// It offers the tool with which a subagent of Gemini CLI reports back.
+    delegated: bool,
 }
 
 /// Why a request is not passed on. It never quotes the request.
@@ -87,7 +90,7 @@ impl Api {
         self,
         body: &[u8],
         addressed: Option<&str>,
-        thread: Thread,
+        thread: Option<Thread>,
     ) -> Result<Intent, Unfit> {
         let (format, ask) = match self {
             Self::Messages => (WireFormat::Anthropic, anthropic::ask(body)?),
@@ -103,7 +106,7 @@ impl Api {
             format,
             model: Name::new(model.ok_or(Unfit::NoModel)?),
             effort: ask.effort,
-            thread,
+            thread: thread.unwrap_or(if ask.delegated { Thread::Subagent } else { Thread::Main }),
             // No token is shorter than a byte.
             max_input_tokens: bounded.then_some(body.len() as u64 + PREAMBLE),
             max_output_tokens,

@@ -92,6 +92,7 @@ pub fn ask(body: &[u8]) -> Result<Ask, Unfit> {
         open_ended: found.open_ended || stored.or(request.context_management).is_some(),
         max_output: request.max_output_tokens.limit(),
         choices: Some(1),
+        ..Ask::default()
     })
 }
 
