@@ -13,7 +13,11 @@ mod rules;
 mod tests;
 mod url;
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
@@ -24,7 +28,7 @@ pub use policy::Policy;
 use crate::model::{Digest, Spend};
 use directory::Directory;
 use postgres::Postgres;
-use rules::{Naming, Store, Subject, Totals};
+use rules::{Decide, Naming, Store, Subject, Totals};
 
 /// Where an allowance is kept.
 #[derive(Clone)]
@@ -117,6 +121,8 @@ pub struct Balance {
 pub struct Allowance {
     policy: Policy,
     store: Box<dyn Store>,
+    /// The most slots that the store has been seen to hold.
+    seen: AtomicU64,
 }
 
 impl Allowance {
@@ -129,7 +135,7 @@ impl Allowance {
             Location::Url(url) => Box::new(Postgres::new(url)?),
         };
         store.open(&policy)?;
-        Ok(Self { policy, store })
+        Ok(Self { policy, store, seen: AtomicU64::new(0) })
     }
 
     /// Takes every slot and holds the worst case, or takes nothing.
@@ -158,7 +164,7 @@ impl Allowance {
     pub fn settle(&self, owner: &str, key: &str, spend: Spend) -> Result<(), Error> {
         let name = entry_name(owner, key);
         let subject = Subject { name, call_id: None };
-        self.store.update(&self.policy, subject, &|view| Ok(rules::settle(name, view, spend)))?;
+        self.update(subject, &|view| Ok(rules::settle(name, view, spend)))?;
         Ok(())
     }
 
@@ -177,9 +183,24 @@ impl Allowance {
         let request = rules::Request { name, calls, naming, worst_case };
         request.check(&self.policy)?;
         let decide = |view| request.decide(&self.policy, view);
-        let totals = self.store.update(&self.policy, request.subject(), &decide)?;
+        let totals = self.update(request.subject(), &decide)?;
         let reservation = self.store.slot_file(totals.used).filter(|_| naming == Naming::Verbatim);
         Ok(Status { reservation, ..self.describe(&totals) })
+    }
+
+    /// Slots are never given back, so a store that has lost some was unmounted, emptied or rolled
+    /// back, and must not pass for a fresh allowance.
+    fn update(&self, subject: Subject, decide: Decide) -> Result<Totals, Error> {
+        let seen = self.seen.load(Relaxed);
+        let totals = self.store.update(&self.policy, subject, &|view| match view.totals.used {
+            used if used < seen => {
+                let what = format!("its count of slots fell from {seen} to {used}");
+                Err(Error::damaged(format!("scope `{}`", self.policy.scope), what))
+            }
+            _ => decide(view),
+        })?;
+        self.seen.fetch_max(totals.used, Relaxed);
+        Ok(totals)
     }
 
     fn describe(&self, totals: &Totals) -> Status {

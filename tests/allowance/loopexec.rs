@@ -4,7 +4,7 @@ use std::fs;
 
 use modelgov::{
     allowance::{Allowance, Call, Claim, Location},
-    model::Digest,
+    model::{Digest, Spend},
 };
 use serde_json::{Value, json};
 
@@ -117,4 +117,18 @@ fn deleting_a_record_gives_nothing_back() {
         fs::remove_file(sandbox.work.join(file)).unwrap();
         budget(&sandbox, "reserve --phase critic --call-id b").expect(18).says([file, "missing"]);
     }
+}
+
+#[test]
+fn a_store_that_is_emptied_under_a_run_does_not_become_a_fresh_allowance() {
+    let sandbox = Sandbox::new();
+    let allowance =
+        Allowance::open(&Location::Directory(sandbox.work.clone()), policy("s1")).unwrap();
+    allowance.claim(&claim("1", &["builder"], 1, 1)).unwrap();
+    fs::remove_dir_all(sandbox.work.join("s1")).unwrap();
+    let settled = allowance.settle("here", "1", Spend::default());
+    for outcome in [settled, allowance.claim(&claim("2", &["builder"], 1, 1)).map(drop)] {
+        assert!(outcome.unwrap_err().to_string().contains("fell from 1 to 0"));
+    }
+    assert!(!sandbox.exists("s1"));
 }
