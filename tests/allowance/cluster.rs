@@ -73,6 +73,10 @@ impl Cluster {
         format!("postgresql://keeper:{PASSWORD}@localhost:{}/postgres?{parameters}", self.port)
     }
 
+    pub fn execute(&self, sql: &str) {
+        self.program("psql").args([&self.url(""), "-c", sql]).finish().expect(0);
+    }
+
     pub fn path(&self, name: &str) -> String {
         format!("{}/{name}", self.directory.path().display())
     }

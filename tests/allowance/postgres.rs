@@ -77,3 +77,22 @@ fn a_client_certificate_logs_in() {
     let allowance = open(&cluster.url(&format!("sslcert={certificate}&sslkey={key}"))).unwrap();
     assert_eq!(allowance.claim(&claim("1", &["builder"], 1, 1)).unwrap().used, 1);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL; .ci/run runs it"]
+fn once_the_tables_exist_a_user_need_not_create_or_delete() {
+    let cluster = Cluster::start();
+    cluster.execute(&format!(
+        "REVOKE CREATE ON SCHEMA public FROM PUBLIC; CREATE ROLE job LOGIN PASSWORD '{PASSWORD}'"
+    ));
+    let job = cluster.url("").replace("keeper", "job");
+    refused(&job, "may not");
+    open(&cluster.url("")).unwrap();
+    cluster.execute("GRANT SELECT, INSERT, UPDATE ON ALL TABLES IN SCHEMA public TO job");
+    let allowance = open(&job).unwrap();
+    allowance.claim(&claim("1", &["builder"], 1, 1)).unwrap();
+    assert_eq!(allowance.status().unwrap().used, 1);
+
+    cluster.execute("DELETE FROM modelgov_calls");
+    assert!(matches!(allowance.status(), Err(Error::Damaged { .. })));
+}
