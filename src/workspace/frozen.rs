@@ -14,7 +14,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Error, OWN_DIRECTORY,
+    Error,
     error::At,
     git::{Git, items, quoted},
     if_present,
@@ -82,7 +82,6 @@ impl Frozen {
         };
         let mut excludes = lines(user("core.excludesfile", "ignore")?)?;
         excludes.extend(lines(Some(common.join("info/exclude")))?);
-        excludes.extend(format!("{OWN_DIRECTORY}\n").bytes());
         let attributes = lines(Some(common.join("info/attributes")))?;
         let user_attributes = lines(user("core.attributesfile", "attributes")?)?;
         save(&directory.join(USER_ATTRIBUTES), &user_attributes)?;

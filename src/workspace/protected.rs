@@ -2,9 +2,10 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    ffi::OsString,
     fmt,
     io::{self, ErrorKind},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -17,7 +18,7 @@ use super::{
     globs::{self, Globs},
     if_present,
     stamp::{Hashed, Moment, Reader, Stamp},
-    walk::Area,
+    walk::{Area, Selection},
 };
 use crate::model::Digest;
 
@@ -108,7 +109,6 @@ impl Protected {
 
     /// The patterns that matched no file at the start: often a slip, so worth a warning.
     pub fn unmatched(&self) -> Vec<&str> {
-        use super::walk::Selection;
         let matches = |pattern: &String| {
             Globs::new("".into(), std::slice::from_ref(pattern))
                 .is_ok_and(|glob| self.files.keys().any(|name| glob.keeps(name.as_ref())))
@@ -141,7 +141,7 @@ impl Protected {
                 Some(globs) => globs,
                 None => self.globs.insert(Globs::new(&self.area.workdir, &self.patterns)?),
             };
-            found = self.area.walk(globs)?;
+            found.extend(self.area.walk(globs)?.iter().cloned());
         }
         for path in &self.named {
             let file = match path.symlink_metadata() {
@@ -164,7 +164,7 @@ impl Protected {
 
 /// Digests that need not be worked out again.
 #[derive(Clone, Debug, Default)]
-struct Contents(HashMap<(PathBuf, bool), Hashed>);
+struct Contents(HashMap<(OsString, bool), Hashed>);
 
 impl Contents {
     fn state(&mut self, path: &Path, stamp: Stamp, before: Moment) -> io::Result<State> {
@@ -178,7 +178,7 @@ impl Contents {
     }
 
     fn digest(&mut self, path: &Path, stamp: Stamp, before: Moment) -> io::Result<Digest> {
-        let key = (path.to_owned(), stamp.kind() == FileType::Symlink);
+        let key = (path.into(), stamp.kind() == FileType::Symlink);
         if let Some(known) = self.0.get(&key).filter(|known| known.holds_for(&stamp)) {
             return Ok(known.digest);
         }

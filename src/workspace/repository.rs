@@ -1,7 +1,7 @@
 //! The tree that a commit would hold.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     env,
     ffi::OsStr,
     fs,
@@ -19,7 +19,7 @@ use super::{
     frozen::{Frozen, copy_shared_indexes},
     git::{Git, items, quoted},
     if_present,
-    rules::Rules,
+    rules::{IgnoreFile, Rules},
     stamp::Moment,
 };
 
@@ -128,8 +128,12 @@ impl Repository {
 
     /// The frozen excludes, to which a walk adds the `.gitignore` files that it meets.
     pub(super) fn rules(&self) -> Result<Rules, Error> {
-        let forced = self.last_taken()?.forced;
-        Ok(Rules::new(self.frozen.excludes.clone(), forced, self.frozen.fold_case))
+        Ok(Rules {
+            excludes: IgnoreFile::new(self.frozen.excludes.clone()),
+            files: BTreeMap::new(),
+            tracked: self.last_taken()?.forced,
+            fold_case: self.frozen.fold_case,
+        })
     }
 
     /// The latest tree, and a moment before it was taken.

@@ -1,9 +1,10 @@
 //! What git ignored at one moment, kept so that a later edit to the rules hides nothing.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     io::Read,
-    path::{Path, PathBuf},
+    path::Path,
+    sync::{Arc, OnceLock},
 };
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -12,50 +13,49 @@ use serde::{Deserialize, Serialize};
 use super::stamp::open_regular;
 
 /// Ignore rules. Paths are relative to the repository's root.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Rules {
     /// `core.excludesFile`, then `info/exclude`.
-    excludes: String,
+    pub excludes: IgnoreFile,
     /// The `.gitignore` of each directory that has one.
-    files: BTreeMap<String, String>,
+    pub files: BTreeMap<String, IgnoreFile>,
     /// Files that git tracks although a rule matches them.
     pub tracked: Vec<String>,
-    fold_case: bool,
+    pub fold_case: bool,
+}
+
+/// The text of one file of rules.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(super) struct IgnoreFile {
+    text: String,
     #[serde(skip)]
-    compiled: HashMap<PathBuf, Option<Gitignore>>,
+    compiled: OnceLock<Option<Arc<Gitignore>>>,
 }
 
-impl Rules {
-    pub fn new(excludes: String, tracked: Vec<String>, fold_case: bool) -> Self {
-        Self { excludes, tracked, fold_case, ..Self::default() }
+impl IgnoreFile {
+    pub fn new(text: String) -> Self {
+        Self { text, compiled: OnceLock::new() }
     }
 
-    /// Reads the `.gitignore` of `directory`. Like git, it passes over one that it cannot read.
-    pub fn learn(&mut self, root: &Path, directory: &Path) {
+    /// Like git, this passes over a file that it cannot read.
+    pub fn read(path: &Path) -> Option<Self> {
         let mut bytes = Vec::new();
-        let file = open_regular(&root.join(directory).join(".gitignore"));
-        if file.and_then(|mut file| file.read_to_end(&mut bytes)).is_ok() {
-            let text = String::from_utf8_lossy(&bytes).into_owned();
-            self.files.insert(directory.to_string_lossy().into_owned(), text);
-        }
+        open_regular(path).and_then(|mut file| file.read_to_end(&mut bytes)).ok()?;
+        Some(Self::new(String::from_utf8_lossy(&bytes).into_owned()))
     }
 
-    /// The rules that `directory` adds for what lies below it.
-    pub fn of(&mut self, directory: &Path) -> Option<Gitignore> {
-        let own = self.files.get(&*directory.to_string_lossy());
-        let excludes = directory.as_os_str().is_empty().then_some(&self.excludes);
-        own.or(excludes)?;
-        let compile = || compile(excludes.into_iter().chain(own), self.fold_case);
-        self.compiled.entry(directory.into()).or_insert_with(compile).clone()
+    /// `None` if it has no rule.
+    pub fn matcher(&self, fold_case: bool) -> Option<Arc<Gitignore>> {
+        let compile = || {
+            let mut builder = GitignoreBuilder::new(".");
+            builder.case_insensitive(fold_case).ok()?;
+            for line in self.text.trim_start_matches('\u{feff}').lines() {
+                // To git, braces are plain characters and a malformed pattern matches nothing.
+                let _ = builder.add_line(None, &line.replace('{', "[{]").replace('}', "[}]"));
+            }
+            builder.build().ok().filter(|rules| !rules.is_empty()).map(Arc::new)
+        };
+        self.compiled.get_or_init(compile).clone()
     }
-}
-
-fn compile<'a>(texts: impl Iterator<Item = &'a String>, fold_case: bool) -> Option<Gitignore> {
-    let mut builder = GitignoreBuilder::new(".");
-    builder.case_insensitive(fold_case).ok()?;
-    for line in texts.flat_map(|text| text.trim_start_matches('\u{feff}').lines()) {
-        // Braces are plain characters to git, and a pattern that it cannot parse matches nothing.
-        let _ = builder.add_line(None, &line.replace('{', "[{]").replace('}', "[}]"));
-    }
-    builder.build().ok().filter(|rules| !rules.is_empty())
 }

@@ -3,22 +3,33 @@
 use std::{
     ffi::{OsStr, OsString},
     fs::{self, DirEntry},
-    io::ErrorKind,
+    io::{self, ErrorKind},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    thread,
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
 use ignore::gitignore::Gitignore;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, OWN_DIRECTORY, Repository, error::At, if_present, rules::Rules, stamp::Stamp};
+use super::{
+    Error, OWN_DIRECTORY, Repository,
+    error::At,
+    if_present,
+    rules::{IgnoreFile, Rules},
+    stamp::Stamp,
+};
+
+/// A thread costs about as much to start as a few small directories do to list.
+const DIRECTORIES_PER_THREAD: usize = 8;
 
 /// A path relative to an [`Area`]'s root, and its stamp.
 pub(super) type Found = (OsString, Stamp);
 
 /// Narrows a walk. Paths are relative to the area's root.
-pub(super) trait Selection {
+pub(super) trait Selection: Sync {
     fn enters(&self, directory: &Path) -> bool;
     fn keeps(&self, file: &Path) -> bool;
     /// Whether to walk through this symlink, if it leads to a directory.
@@ -79,94 +90,150 @@ impl Area {
         "../".repeat(up) + &below.to_str().map_or_else(escaped, String::from)
     }
 
-    /// The selected files, in the directories' own order. A file may be listed twice.
-    pub fn walk(&mut self, selection: &impl Selection) -> Result<Vec<Found>, Error> {
-        let mut walk = Walk { area: self, selection, layers: Vec::new(), found: Vec::new() };
-        walk.directory(Path::new(""))?;
-        let mut found = walk.found;
+    /// The selected files, in an order that holds while no directory changes. A file may be
+    /// listed twice.
+    pub fn walk(&mut self, selection: &impl Selection) -> Result<Files, Error> {
+        let excludes = self.rules.as_ref().and_then(|it| it.excludes.matcher(it.fold_case));
+        let layers = excludes.into_iter().map(|excludes| (0, excludes)).collect();
+        let mut level = vec![Directory { prefix: OsString::new(), layers }];
+        let mut files = Vec::new();
+        while !level.is_empty() {
+            let listings = in_parallel(&level, |directory| {
+                self.list(directory, selection).at(self.absolute(&directory.prefix))
+            });
+            let mut next = Vec::new();
+            for (directory, listing) in level.iter().zip(listings) {
+                let listing = listing?;
+                if let (Some(rules), Some(learnt)) = (&mut self.rules, listing.learnt) {
+                    rules.files.insert(directory.prefix.to_string_lossy().into_owned(), learnt);
+                }
+                files.push(listing.files);
+                next.extend(listing.directories);
+            }
+            level = next;
+        }
         self.walked = true;
+        files.push(self.tracked(selection)?);
+        Ok(Files(files))
+    }
+
+    fn tracked(&self, selection: &impl Selection) -> Result<Vec<Found>, Error> {
+        let mut files = Vec::new();
         for path in self.rules.iter().flat_map(|rules| &rules.tracked).map(Path::new) {
             if selection.keeps(path) && !path.iter().any(is_bookkeeping) {
                 let absolute = self.absolute(path);
                 let file = if_present(absolute.symlink_metadata()).at(absolute)?;
                 let file = file.filter(|file| !file.is_dir());
-                found.extend(file.map(|file| (path.into(), Stamp::from(&file))));
+                files.extend(file.map(|file| (path.into(), Stamp::from(&file))));
             }
         }
-        Ok(found)
+        Ok(files)
     }
+
+    fn list(&self, directory: &Directory, selection: &impl Selection) -> io::Result<Listing> {
+        let (prefix, absolute) = (&directory.prefix, self.absolute(&directory.prefix));
+        let mut listing = Listing::default();
+        let entries = match if_present(fs::read_dir(&absolute)) {
+            Ok(Some(entries)) => entries.map(|entry| entry.map(|entry| (entry.file_name(), entry))),
+            Ok(None) => return Ok(listing),
+            // A database's volume, say. Git passes over it too; here it stands as one entry.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                listing.files.push((prefix.clone(), Stamp::from(&absolute.metadata()?)));
+                return Ok(listing);
+            }
+            Err(error) => return Err(error),
+        };
+        let entries: Vec<(OsString, DirEntry)> = entries.collect::<Result<_, _>>()?;
+
+        let mut layers = directory.layers.clone();
+        if let Some(rules) = &self.rules {
+            if !self.walked && entries.iter().any(|(name, _)| name == ".gitignore") {
+                listing.learnt = IgnoreFile::read(&absolute.join(".gitignore"));
+            }
+            let own = listing.learnt.as_ref().or(rules.files.get(&*prefix.to_string_lossy()));
+            let own = own.and_then(|own| own.matcher(rules.fold_case));
+            layers.extend(own.map(|own| (prefix.len(), own)));
+        }
+        listing.files.reserve_exact(entries.len());
+        for (name, entry) in entries.iter().filter(|(name, _)| !is_bookkeeping(name)) {
+            let Some(kind) = if_present(entry.file_type())? else { continue };
+            let mut text = OsString::with_capacity(prefix.len() + name.len());
+            text.extend([prefix, name].map(OsString::as_os_str));
+            let path = Path::new(&text);
+            let leads_on = kind.is_dir() || kind.is_symlink() && selection.follows(path);
+            if leads_on && selection.enters(path) && !ignores(&layers, &text, true) {
+                let prefix = path.join("").into();
+                listing.directories.push(Directory { prefix, layers: layers.clone() });
+            }
+            if !kind.is_dir() && selection.keeps(path) && !ignores(&layers, &text, false) {
+                let file = if_present(entry.metadata())?;
+                listing.files.extend(file.map(|file| (text, Stamp::from(&file))));
+            }
+        }
+        Ok(listing)
+    }
+}
+
+/// What a walk found. It stays in its parts, since joining them would cost a tenth of the walk.
+#[derive(Debug)]
+pub(super) struct Files(Vec<Vec<Found>>);
+
+impl Files {
+    pub fn iter(&self) -> impl Iterator<Item = &Found> {
+        self.0.iter().flatten()
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Found) -> bool) {
+        self.0.iter_mut().for_each(|part| part.retain(&keep));
+    }
+}
+
+/// Ignore rules, and the length of the path of the directory that they stand in.
+type Layer = (usize, Arc<Gitignore>);
+
+struct Directory {
+    /// Its path, with a final slash unless it is the root.
+    prefix: OsString,
+    /// The rules of the directories above it, weakest first.
+    layers: Vec<Layer>,
+}
+
+#[derive(Default)]
+struct Listing {
+    files: Vec<Found>,
+    directories: Vec<Directory>,
+    learnt: Option<IgnoreFile>,
 }
 
 fn is_bookkeeping(name: &OsStr) -> bool {
     name == ".git" || name == OWN_DIRECTORY
 }
 
-struct Walk<'a, S> {
-    area: &'a mut Area,
-    selection: &'a S,
-    /// The rules in force, outermost first, each with the length of its directory's path.
-    layers: Vec<(usize, Gitignore)>,
-    found: Vec<Found>,
+fn ignores(layers: &[Layer], path: &OsStr, is_directory: bool) -> bool {
+    let mut verdicts = layers.iter().rev().map(|(start, rules)| {
+        rules.matched(OsStr::from_bytes(&path.as_bytes()[*start..]), is_directory)
+    });
+    verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
 }
 
-impl<S: Selection> Walk<'_, S> {
-    fn directory(&mut self, directory: &Path) -> Result<(), Error> {
-        let absolute = self.area.absolute(directory);
-        let entries = match if_present(fs::read_dir(&absolute)) {
-            Ok(Some(entries)) => entries.map(|entry| entry.map(|entry| (entry.file_name(), entry))),
-            Ok(None) => return Ok(()),
-            // A database's volume, say. Git passes over it too; here it stands as one entry.
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                let stamp = Stamp::from(&absolute.symlink_metadata().at(&absolute)?);
-                self.found.push((directory.into(), stamp));
-                return Ok(());
-            }
-            Err(error) => return Err(error).at(absolute),
-        };
-        let entries: Vec<_> = entries.collect::<Result<_, _>>().at(&absolute)?;
-
-        let mut prefix = directory.as_os_str().to_owned();
-        if !prefix.is_empty() {
-            prefix.push("/");
+/// `work` on each item, with the results in order.
+fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let threads = match items.len() / DIRECTORIES_PER_THREAD {
+        0 | 1 => 1,
+        wanted => thread::available_parallelism().map_or(1, |cores| wanted.min(cores.get())),
+    };
+    let mut results: Vec<_> = items.iter().map(|_| None).collect();
+    let queue = Mutex::new(items.iter().zip(&mut results));
+    let drain = || {
+        while let Some((item, result)) = queue.lock().ok().and_then(|mut queue| queue.next()) {
+            *result = Some(work(item));
         }
-        let outer = self.layers.len();
-        if let Some(rules) = &mut self.area.rules {
-            if !self.area.walked && entries.iter().any(|(name, _)| name == ".gitignore") {
-                rules.learn(self.area.root.as_ref(), directory);
-            }
-            self.layers.extend(rules.of(directory).map(|layer| (prefix.len(), layer)));
+    };
+    thread::scope(|scope| {
+        for _ in 1..threads {
+            scope.spawn(drain);
         }
-        for (name, entry) in entries.iter().filter(|(name, _)| !is_bookkeeping(name)) {
-            let mut path = OsString::with_capacity(prefix.len() + name.len());
-            path.extend([&*prefix, name]);
-            self.entry(path, entry)?;
-        }
-        self.layers.truncate(outer);
-        Ok(())
-    }
-
-    fn entry(&mut self, path: OsString, entry: &DirEntry) -> Result<(), Error> {
-        let Some(kind) =
-            if_present(entry.file_type()).or_else(|error| Err(error).at(entry.path()))?
-        else {
-            return Ok(());
-        };
-        let relative = Path::new(&path);
-        let enters = kind.is_dir() || kind.is_symlink() && self.selection.follows(relative);
-        if enters && self.selection.enters(relative) && !self.ignores(&path, true) {
-            self.directory(relative)?;
-        }
-        if !kind.is_dir() && self.selection.keeps(relative) && !self.ignores(&path, false) {
-            let file = if_present(entry.metadata()).or_else(|error| Err(error).at(entry.path()))?;
-            self.found.extend(file.map(|file| (path, Stamp::from(&file))));
-        }
-        Ok(())
-    }
-
-    fn ignores(&self, path: &OsStr, is_directory: bool) -> bool {
-        let mut verdicts = self.layers.iter().rev().map(|(start, layer)| {
-            layer.matched(OsStr::from_bytes(&path.as_bytes()[*start..]), is_directory)
-        });
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
-    }
+        drain();
+    });
+    results.into_iter().flatten().collect()
 }

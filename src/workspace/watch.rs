@@ -14,7 +14,7 @@ use rustix::fs::FileType;
 use super::{
     Error, Repository,
     stamp::{Hashed, Moment, Reader, Stamp},
-    walk::{Area, Everything, Found},
+    walk::{Area, Everything, Files},
 };
 
 /// A larger file that git does not hold is not read: it counts as changed if it was written to.
@@ -27,7 +27,7 @@ const LARGEST_HASHED: u64 = 16 << 20;
 #[derive(Debug)]
 pub struct Watch {
     area: Area,
-    files: Vec<Found>,
+    files: Files,
     /// The contents of the files that are newer than the baseline's tree.
     fresh: HashMap<OsString, Hashed>,
     baseline: Option<Baseline>,
@@ -69,16 +69,14 @@ impl Watch {
     /// The paths edited, added or removed since, sorted and relative to the workdir.
     pub fn changed(mut self) -> Result<Vec<String>, Error> {
         let now = survey(&mut self.area)?;
-        let (mut changed, pairs) = pair(&self.files, &now);
+        let (mut changed, pairs) = pair(&self.files, &now, |(path, before, after)| {
+            before != after || self.fresh.get(*path).is_some_and(|hashed| !hashed.holds_for(after))
+        });
         let (mut reader, mut rewritten) = (Reader::new(), Vec::new());
         for (path, before, after) in pairs {
-            let hashed = self.fresh.get(path);
-            if before == after && hashed.is_none_or(|hashed| hashed.holds_for(after)) {
-                continue;
-            }
             if before.size != after.size || before.git_mode() != after.git_mode() {
                 changed.push(path);
-            } else if let Some(hashed) = hashed {
+            } else if let Some(hashed) = self.fresh.get(path) {
                 if reader.content(&self.area.absolute(path), after).ok() != Some(hashed.digest) {
                     changed.push(path);
                 }
@@ -113,7 +111,7 @@ impl Baseline {
 }
 
 /// The area's files, less any that this process's own output is redirected to.
-fn survey(area: &mut Area) -> Result<Vec<Found>, Error> {
+fn survey(area: &mut Area) -> Result<Files, Error> {
     let own = [io::stdout().as_fd(), io::stderr().as_fd()].map(|stream| {
         let file = File::from(stream.try_clone_to_owned().ok()?);
         Some(Stamp::from(&file.metadata().ok()?).identity)
@@ -128,19 +126,26 @@ fn survey(area: &mut Area) -> Result<Vec<Found>, Error> {
 
 type Pair<'a> = (&'a OsStr, &'a Stamp, &'a Stamp);
 
-/// The paths that only one list has, and the two stamps of each other path.
-fn pair<'a>(before: &'a [Found], after: &'a [Found]) -> (Vec<&'a OsStr>, Vec<Pair<'a>>) {
+/// The paths that only one list has, and the two stamps of each other path that `differs`.
+fn pair<'a>(
+    before: &'a Files,
+    after: &'a Files,
+    differs: impl Fn(&Pair) -> bool,
+) -> (Vec<&'a OsStr>, Vec<Pair<'a>>) {
+    let entries = |files: &'a Files| files.iter().map(|(path, stamp)| (&**path, stamp)).peekable();
+    let (mut before, mut after) = (entries(before), entries(after));
+    let (mut lone, mut pairs) = (Vec::new(), Vec::new());
     // An unchanged directory lists its files in the same order, so most need no look-up.
-    let aligned = before.iter().zip(after).take_while(|(before, after)| before.0 == after.0);
-    let mut pairs: Vec<_> = aligned.map(|(old, new)| (&*old.0, &old.1, &new.1)).collect();
-    let rest = |files: &'a [Found]| -> HashMap<_, _> {
-        files[pairs.len()..].iter().map(|(path, stamp)| (&**path, stamp)).collect()
-    };
-    let (mut removed, present) = (rest(before), rest(after));
-    let mut lone = Vec::new();
-    for (path, stamp) in present {
+    while let Some(&(path, old)) = before.peek()
+        && let Some((_, new)) = after.next_if(|(next, _)| *next == path)
+    {
+        pairs.extend(Some((path, old, new)).filter(&differs));
+        before.next();
+    }
+    let mut removed: HashMap<_, _> = before.collect();
+    for (path, new) in after.collect::<HashMap<_, _>>() {
         match removed.remove(path) {
-            Some(earlier) => pairs.push((path, earlier, stamp)),
+            Some(old) => pairs.extend(Some((path, old, new)).filter(&differs)),
             None => lone.push(path),
         }
     }
