@@ -26,18 +26,24 @@ pub const TOOLS: [(&str, &str, &str); 4] = [
 
 /// Starts the calling test again in a new network namespace, and runs `test` there.
 pub fn offline(test: impl FnOnce()) {
-    if env::var_os(INSIDE).is_some() {
-        return test();
-    }
+    let Some(mut again) = again_offline() else { return test() };
     let name = thread::current().name().expect("a test's thread has its name").to_owned();
+    again.args([&name, "--exact", "--include-ignored"]).finish().expect(0).says(["1 passed"]);
+}
+
+/// The command that starts this program in a new network namespace, unless it is in one already.
+pub fn again_offline() -> Option<Command> {
+    if env::var_os(INSIDE).is_some() {
+        return None;
+    }
     let mut again = Command::new("unshare");
     again.env_clear().env(INSIDE, "1").env("PATH", "/usr/bin:/bin:/usr/sbin:/sbin").arg("--net");
     if !rustix::process::getuid().is_root() {
         again.arg("--map-root-user");
     }
     again.args(["sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]);
-    again.arg(env::current_exe().unwrap()).args([&name, "--exact", "--include-ignored"]);
-    again.finish().expect(0).says(["1 passed"]);
+    again.arg(env::current_exe().unwrap());
+    Some(again)
 }
 
 /// A sandbox with the four CLIs on its PATH, each set up to use the provider.
@@ -124,6 +130,13 @@ impl Rig {
 
     pub fn modelgov(&self, line: &str) -> Output {
         self.command(line).finish()
+    }
+
+    /// Commits `workflow`, with whatever else is in the workdir, and runs it.
+    pub fn govern(&self, workflow: &str) -> Output {
+        self.write("modelgov.yaml", workflow);
+        self.commit();
+        self.modelgov("run --json")
     }
 }
 
