@@ -12,7 +12,8 @@ use crate::{
     plan::Selection,
 };
 
-pub(super) const SCHEMA_VERSION: i64 = 1;
+/// The version of requests and replies.
+pub const SCHEMA_VERSION: i64 = 1;
 
 /// The file whose path a hook is given.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -137,18 +138,29 @@ pub struct ScoreReply {
 
 impl Request<'_> {
     /// The first of a reply's echoed fields that differs from this request.
-    fn misquoted(&self, version: Option<i64>, run_id: Option<&str>, iteration: Option<i64>, last: Echo<'_>) -> Option<String> {
+    fn misquoted(
+        &self,
+        version: Option<i64>,
+        run_id: Option<&str>,
+        iteration: Option<i64>,
+        last: Echo<'_>,
+    ) -> Option<String> {
         let number = |number: Option<i64>| number.map(|number| Cow::from(number.to_string()));
         let fields = [
             ("schema_version", number(version), SCHEMA_VERSION.to_string()),
             ("run_id", run_id.map(Cow::from), self.run_id.into()),
             ("iteration", number(iteration.or(Some(0))), self.iteration.to_string()),
             match last {
-                Echo::Phase(phase) => ("phase", phase.map(Cow::from), <&str>::from(self.phase).into()),
-                Echo::Candidate(id) => ("candidate_id", Some(id.into()), self.candidate_id.clone().unwrap_or_default()),
+                Echo::Phase(phase) => {
+                    ("phase", phase.map(Cow::from), <&str>::from(self.phase).into())
+                }
+                Echo::Candidate(id) => {
+                    ("candidate_id", Some(id.into()), self.candidate_id.clone().unwrap_or_default())
+                }
             },
         ];
-        let (key, given, expected) = fields.into_iter().find(|(_, given, expected)| given.as_deref() != Some(expected))?;
+        let (key, given, expected) =
+            fields.into_iter().find(|(_, given, expected)| given.as_deref() != Some(expected))?;
         Some(match given {
             Some(given) => format!("`{key}` is `{given:.200}`, where the request has `{expected}`"),
             None => format!("`{key}` is missing; the request has `{expected}`"),
@@ -169,7 +181,9 @@ impl ReserveReply {
     /// What is wrong with the reply around its calls.
     pub fn malformed(&self, request: &Request<'_>) -> Option<String> {
         let phase = Echo::Phase(self.phase.as_deref());
-        request.misquoted(self.schema_version, self.run_id.as_deref(), self.iteration, phase).or_else(|| no_calls(&self.calls))
+        request
+            .misquoted(self.schema_version, self.run_id.as_deref(), self.iteration, phase)
+            .or_else(|| no_calls(&self.calls))
     }
 }
 
@@ -177,7 +191,9 @@ impl UsageReply {
     /// What is wrong with the reply around its calls.
     pub fn malformed(&self, request: &Request<'_>) -> Option<String> {
         let phase = Echo::Phase(self.phase.as_deref());
-        request.misquoted(self.schema_version, self.run_id.as_deref(), self.iteration, phase).or_else(|| no_calls(&self.calls))
+        request
+            .misquoted(self.schema_version, self.run_id.as_deref(), self.iteration, phase)
+            .or_else(|| no_calls(&self.calls))
     }
 }
 
@@ -187,7 +203,12 @@ impl ScoreReply {
         let candidate = Echo::Candidate(&self.candidate_id);
         let Self { reviewed, technical, value, .. } = *self;
         request
-            .misquoted(Some(self.schema_version), Some(&self.run_id), Some(self.iteration), candidate)
+            .misquoted(
+                Some(self.schema_version),
+                Some(&self.run_id),
+                Some(self.iteration),
+                candidate,
+            )
             .map_or(Ok(Score { reviewed, technical, value, veto: self.veto == Some(true) }), Err)
     }
 }

@@ -6,8 +6,12 @@ use std::{
     io::{self, Write},
 };
 
+use anstream::{ColorChoice, adapter::strip_str};
 use anstyle::{AnsiColor, Style};
-use modelgov::model::{Reason, text::printable_lines};
+use modelgov::model::{
+    Reason,
+    text::{printable, printable_lines},
+};
 use serde::Serialize;
 
 use super::Failure;
@@ -19,11 +23,15 @@ pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const WARN: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
+const ERASE_LINE: &str = "\r\x1b[K";
+
 /// Results go to stdout, and everything else to stderr.
 pub struct Console {
     /// Whether stdout is to hold exactly one JSON object.
     pub json: bool,
     lost: Cell<Option<io::ErrorKind>>,
+    /// Whether a live line is on the terminal.
+    live: Cell<bool>,
 }
 
 /// The fields that every JSON result has.
@@ -39,7 +47,7 @@ struct Envelope<'a, T> {
 
 impl Console {
     pub fn new(json: bool) -> Self {
-        Self { json, lost: Cell::new(None) }
+        Self { json, lost: Cell::new(None), live: Cell::new(false) }
     }
 
     /// Prints the JSON result: `body`'s fields beside `tool`, `version`, `status` and `errors`.
@@ -73,8 +81,32 @@ impl Console {
 
     /// Prints progress or advice in styled pieces.
     pub fn note_styled(&self, pieces: &[(Style, &str)]) {
-        // There is nowhere left to report a broken stderr.
-        let _ = anstream::stderr().write_all(styled(pieces).as_bytes());
+        if self.live.take() {
+            _ = io::stderr().write_all(ERASE_LINE.as_bytes());
+        }
+        // One write for the line. There is nowhere left to report a broken stderr.
+        let line = styled(pieces);
+        _ = match anstream::AutoStream::choice(&io::stderr()) {
+            ColorChoice::Never => io::stderr().write_all(strip_str(&line).to_string().as_bytes()),
+            _ => io::stderr().write_all(line.as_bytes()),
+        };
+    }
+
+    /// On a terminal, shows a line that the next one replaces.
+    pub fn status(&self, text: impl FnOnce() -> String) {
+        let width = rustix::termios::tcgetwinsize(io::stderr()).map(|size| size.ws_col);
+        if let Ok(width) = width
+            && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+        {
+            // A line that wraps could not be erased.
+            let width = usize::from(if width == 0 { 80 } else { width } - 1);
+            _ = write!(
+                io::stderr(),
+                "{}",
+                format_args!("{ERASE_LINE}{:.width$}", printable(&text()))
+            );
+            self.live.set(true);
+        }
     }
 
     pub fn warn(&self, text: impl Display) {

@@ -2,7 +2,11 @@
 
 use std::fmt::Display;
 
-use modelgov::model::{Cause, Reason};
+use modelgov::{
+    model::{Cause, Reason},
+    receipt::Flaw,
+    runner,
+};
 use serde::Serialize;
 
 use super::console::{BAD, BOLD, Console, PLAIN};
@@ -64,5 +68,42 @@ impl Failure {
             }
         }
         self.reason.map_or(2, Reason::exit_code)
+    }
+}
+
+impl From<runner::Error> for Failure {
+    fn from(error: runner::Error) -> Self {
+        use runner::Error::*;
+        let hint = match &error {
+            Unacknowledged(_) => {
+                "read `modelgov report`, review or revert the run's edits, then run `modelgov ack --reason TEXT`"
+            }
+            NoRun { .. } => {
+                "`modelgov runs` lists the runs; give the --workdir and --state-dir that the run had"
+            }
+            Exists(_) => "give --resume to go on with it, or another --run-id",
+            Differs { .. } => {
+                "put the workflow back and leave out the flags, which the run remembers; or start a new run"
+            }
+            Continued { .. } => "resume or continue that run",
+            Unauthentic { flaw, .. } if matches!(**flaw, Flaw::Receipt(_)) => {
+                "give the --key that signed the run"
+            }
+            Unauthentic { .. } | NoteChanged(_) => {
+                "nothing was changed; put the file back, or start a new run"
+            }
+            Altered(_) => "put them back; nothing was run",
+            Io { .. } => "make it writable, with free space; `modelgov run --resume` then goes on",
+            _ => "",
+        };
+        let (reason, cause) = error.halt();
+        let failure = match error {
+            Inputs(diagnostics) => diagnostics.into(),
+            Obstacles(obstacles) => {
+                Self::many(reason, obstacles.iter().map(|found| &found.message))
+            }
+            error => Self::new(reason, error),
+        };
+        Self { cause, hint: (!hint.is_empty()).then(|| hint.into()), ..failure }
     }
 }

@@ -2,6 +2,8 @@
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+use modelgov::runner::{RunId, Store};
+
 use super::Failure;
 
 #[derive(clap::Args)]
@@ -45,6 +47,35 @@ impl StateDir {
                 }),
         }
     }
+}
+
+/// The flags that name one run.
+#[derive(clap::Args)]
+pub struct Which {
+    /// The run [default: the latest]
+    #[arg(long, value_name = "ID")]
+    run_id: Option<String>,
+    #[command(flatten)]
+    workdir: Workdir,
+    #[command(flatten)]
+    state_dir: StateDir,
+}
+
+impl Which {
+    /// Where the workdir's runs are kept.
+    pub fn store(&self) -> Result<Store, Failure> {
+        Ok(Store::new(&self.state_dir.resolve()?, &self.workdir.resolve()?))
+    }
+
+    /// The id, if one is given.
+    pub fn id(&self) -> Result<Option<RunId>, Failure> {
+        self.run_id.as_deref().map(run_id).transpose()
+    }
+}
+
+/// Reads the value of `--run-id`.
+pub fn run_id(text: &str) -> Result<RunId, Failure> {
+    text.parse().map_err(|error| Failure::invalid(format!("--run-id {text:.80}: {error}")))
 }
 
 /// The user's home, if there is one.

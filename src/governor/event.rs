@@ -86,6 +86,10 @@ pub enum Event {
         /// The agent CLI's version.
         #[serde(default, skip_serializing_if = "is_default")]
         tool_version: Option<String>,
+        /// How its step ends, unless the booking shows drift. With this here, no crash can leave a
+        /// step that has run without an end.
+        #[serde(default, skip_serializing_if = "is_default")]
+        step: Option<Box<StepEnd>>,
     },
     /// The usage hook's reply.
     UsageReported {
@@ -119,6 +123,13 @@ pub enum Event {
     Fault(Box<Fault>),
     /// The run has stopped. Its reason and totals follow from earlier records.
     Halted(Box<Halt>),
+}
+
+impl Event {
+    /// The end of a launch that is no step's, or whose step was cut short.
+    pub fn launch_ended(exit: i32, cause: Option<Cause>) -> Self {
+        Self::LaunchEnded { exit, cause, tool_version: None, step: None }
+    }
 }
 
 /// How a run began.

@@ -168,7 +168,13 @@ impl Governor {
                 )?;
             }
             Event::Tallied(tally) => self.on_tallied(tally)?,
-            Event::LaunchEnded { exit, cause, .. } => self.on_launch_ended(*exit, *cause)?,
+            Event::LaunchEnded { exit, cause, step, .. } => {
+                self.on_launch_ended(*exit, *cause)?;
+                if let Some(step) = step.as_ref().filter(|_| !self.unacknowledged) {
+                    self.open_iteration()?.steps.push((**step).clone());
+                    self.owed.push_back(Event::StepEnded(step.clone()));
+                }
+            }
             Event::UsageReported { calls, malformed } => {
                 self.on_usage(calls, malformed.as_deref())?
             }

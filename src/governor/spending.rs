@@ -264,10 +264,7 @@ impl Governor {
         launch.cut_off();
         match (&launch.launch, launch.step) {
             (Launch::Prompt(prompt), Some(step)) => {
-                let id = format!(
-                    "{}/{:06}/{}/{}",
-                    self.start.run_id, self.iteration, prompt.step, launch.number
-                );
+                let id = self.step_call_id(&prompt.step, launch.number);
                 self.book(calls::close_step(
                     self.charter(),
                     &self.judge,
@@ -373,6 +370,11 @@ impl Governor {
         self.last_booked = calls.iter().map(|call| call.spend).sum();
         self.owed.extend(calls.into_iter().map(|call| Event::CallEnded(call.into())));
         self.raise(faults);
+    }
+
+    /// The id of the call that a prompt step makes in the launch with this `number`.
+    pub fn step_call_id(&self, step: &str, number: u64) -> String {
+        format!("{}/{:06}/{step}/{number}", self.start.run_id, self.iteration)
     }
 
     pub(super) fn prefix(&self) -> String {

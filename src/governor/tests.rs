@@ -94,7 +94,7 @@ fn prompt() -> Event {
 }
 
 fn ended() -> Event {
-    Event::LaunchEnded { exit: 0, cause: None, tool_version: None }
+    Event::launch_ended(0, None)
 }
 
 fn sighting(model: &str, evidence: Evidence, thread: Thread, request: Option<u64>) -> Event {

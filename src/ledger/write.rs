@@ -2,11 +2,9 @@
 
 use std::{
     fs::{File, Metadata},
-    io::{self, Read, Seek, Write},
+    io::{self, Seek, Write},
     os::unix::fs::{FileExt, MetadataExt},
 };
-
-use sha2::{Digest as _, Sha256};
 
 use super::{Chain, LONGEST_RECORD, Scan, Seal};
 use crate::{governor::Event, model::Digest};
@@ -140,14 +138,7 @@ impl Ledger {
 
     /// Reads the file again, and says whether it holds exactly what was written.
     pub fn holds_its_bytes(&self) -> io::Result<bool> {
-        let (mut file, mut hasher, mut buffer) =
-            (self.contents()?, Sha256::new(), vec![0; 64 << 10]);
-        loop {
-            match file.read(&mut buffer)? {
-                0 => return Ok(Digest::from(hasher) == self.seal().sha256),
-                read => hasher.update(&buffer[..read]),
-            }
-        }
+        Ok(Digest::of_reader(self.contents()?)? == self.seal().sha256)
     }
 
     /// The file from its start, even if it has since been removed or replaced.

@@ -1,6 +1,6 @@
 //! SHA-256 digests, written as lowercase hex.
 
-use std::{borrow::Cow, fmt, str::FromStr};
+use std::{borrow::Cow, fmt, io, str::FromStr};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -29,6 +29,19 @@ impl Digest {
     /// If `value` has a map whose keys are not strings.
     pub fn of_json(value: &impl Serialize) -> Self {
         Self::of(serde_json::to_vec(value).expect("the value is plain data"))
+    }
+
+    /// The digest of all that `source` gives.
+    pub fn of_reader(mut source: impl io::Read) -> io::Result<Self> {
+        let (mut hasher, mut buffer) = (Sha256::new(), [0; 32 << 10]);
+        loop {
+            match source.read(&mut buffer) {
+                Ok(0) => return Ok(hasher.into()),
+                Ok(read) => hasher.update(&buffer[..read]),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
     }
 
     /// The 32 raw bytes.

@@ -211,7 +211,7 @@ pub struct Invocation {
 }
 
 /// The files that each attempt is snapshotted by.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Candidate {
     /// Relative to the workdir.
     pub root: Utf8PathBuf,

@@ -49,7 +49,7 @@ impl Steps {
             (Event::LaunchStarted(Launch::Prompt(prompt)), _) => {
                 self.begin(Pass { prompt: Some(prompt.clone()), ..new(&prompt.step) });
             }
-            (Event::LaunchEnded { exit, cause, tool_version }, Some(pass)) => {
+            (Event::LaunchEnded { exit, cause, tool_version, .. }, Some(pass)) => {
                 (pass.exit, pass.failure) = (Some(*exit), *cause);
                 pass.ms = Some(record.ms - pass.started_ms);
                 pass.tool_version.clone_from(tool_version);

@@ -11,7 +11,9 @@ pub struct RunId(String);
 
 /// Text that cannot name a run.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("a run id is 1 to 64 letters, digits, dots, underscores and hyphens, and neither `.` nor `..`")]
+#[error(
+    "a run id is 1 to 64 letters, digits, dots, underscores and hyphens, and neither `.` nor `..`"
+)]
 pub struct InvalidRunId;
 
 impl RunId {

@@ -1,1 +1,182 @@
-//! Asks the governor, records its answer and acts on it.
+//! Carries out a plan: asks the governor, records the answer, and only then acts.
+//!
+//! One thread owns the governor and the ledger. Work that reports while it runs does so through a
+//! [`Gate`](crate::gate::Gate), from other threads.
+
+mod ack;
+mod adapter_work;
+mod attend;
+mod begin;
+mod children;
+mod continuation;
+mod error;
+mod guards;
+mod id;
+mod iteration;
+mod journal;
+mod preflight;
+mod replay;
+mod result;
+mod seal;
+mod setup;
+mod share;
+mod step_launch;
+mod steps;
+mod store;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use camino::Utf8PathBuf;
+
+pub use ack::{Acknowledged, acknowledge};
+pub use error::Error;
+pub use id::{InvalidRunId, RunId};
+pub use journal::Observer;
+pub use preflight::{Equipment, Obstacle, preflight};
+pub use replay::{Replay, Replayed};
+pub use seal::attest;
+pub use setup::Setup;
+pub use store::{RunDir, Store};
+
+use crate::{
+    agents::Host,
+    governor::{Fault, Governor},
+    model::{Cause, Reason},
+    plan::Plan,
+    process::Supervisor,
+    receipt::SigningKey,
+    workspace::{Protected, Repository, Snapshots},
+};
+use journal::Journal;
+
+/// Everything that a run is given.
+pub struct Order<'a> {
+    /// What to run.
+    pub plan: &'a Plan,
+    /// What the plan was made from.
+    pub setup: &'a Setup,
+    /// Where the workdir's runs are kept.
+    pub store: &'a Store,
+    /// The run's id.
+    pub id: RunId,
+    /// Whether that run exists, and is to go on.
+    pub resume: bool,
+    /// Signs the receipt.
+    pub key: &'a SigningKey,
+    /// Runs every child.
+    pub supervisor: &'a Supervisor,
+    /// The variables that git does not inherit either.
+    pub withheld: &'a [String],
+    /// The user's home, where agent CLIs keep their settings.
+    pub home: Option<Utf8PathBuf>,
+    /// The value of the variable that `call_scope.store_url_env` names.
+    pub store_url: Option<String>,
+    /// How long putting a snapshot back may take.
+    pub recovery_timeout: Duration,
+    /// Values for the ledger that bind nothing.
+    pub recorded: BTreeMap<String, serde_json::Value>,
+}
+
+/// A run that has halted, and whose receipt is published.
+#[derive(Debug)]
+pub struct Ending {
+    /// What its records add up to.
+    pub governor: Governor,
+    /// The directory of its ledger and receipt.
+    pub published: Utf8PathBuf,
+    /// The snapshot of its best candidate.
+    pub best_candidate: Option<Utf8PathBuf>,
+    /// The snapshot of the files that the last restore replaced.
+    pub replaced: Option<Utf8PathBuf>,
+}
+
+/// Runs until there is a reason to halt, then signs and publishes the receipt.
+///
+/// An error means that the run was refused, or that its records could not be kept.
+pub fn run(order: &Order<'_>, observer: &mut dyn Observer) -> Result<Ending, Error> {
+    let Order { plan, store, id, supervisor, .. } = order;
+    let _lock = store.lock(&format!("run {id}"))?;
+    if let Some(waiting) = store.unacknowledged()? {
+        return Err(Error::Unacknowledged(waiting));
+    }
+    let scratch = store.root().join("scratch");
+    store::make_directory(&scratch)?;
+    let (workdir, home) = (store.workdir(), order.home.as_deref());
+    let host = Host { supervisor, workdir, home, scratch: &scratch };
+    let equipment = preflight(plan, &host, order.store_url.clone()).map_err(Error::Obstacles)?;
+    equipment.notices().iter().for_each(|notice| observer.notice(notice));
+    let mut run = Run::begin(order, &host, &equipment, observer)?;
+    if run.journal.governor.halt().is_none() {
+        run.work_until_halt()?;
+    }
+    run.finish()
+}
+
+/// A run in progress.
+struct Run<'a> {
+    order: &'a Order<'a>,
+    host: &'a Host<'a>,
+    equipment: &'a Equipment,
+    journal: Journal<'a>,
+    inputs: serde_json::Map<String, serde_json::Value>,
+    repository: Option<Repository>,
+    protected: Option<Protected>,
+    snapshots: Option<Snapshots>,
+    /// Whether a crash or a failed restore may have left an attempt's files in place.
+    untidy: bool,
+    replaced: Option<Utf8PathBuf>,
+    tails: children::Tails,
+}
+
+/// Why the work does not go on.
+enum Break {
+    /// The governor has a fault.
+    Halting,
+    /// A record could not be kept.
+    Failed(Error),
+}
+
+impl From<Error> for Break {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+type Go<T = ()> = Result<T, Break>;
+
+impl Run<'_> {
+    fn governor(&self) -> &Governor {
+        &self.journal.governor
+    }
+
+    fn work_until_halt(&mut self) -> Result<(), Error> {
+        for phase in [Self::iterate, Self::tidy_up] {
+            if let Err(Break::Failed(error)) = phase(self) {
+                // The ledger may still work. If it does not, nothing is signed.
+                let detail = "a record could not be kept in the state directory";
+                let fault = Fault::new(Reason::InternalError, Cause::StateWriteFailed, detail);
+                if self.journal.fault(fault).and_then(|()| self.journal.sync()).is_err() {
+                    return Err(error);
+                }
+                self.journal.notice(&error.to_string());
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes on unless the governor has a fault.
+    fn go_on(&self) -> Go {
+        if self.governor().is_halting() { Err(Break::Halting) } else { Ok(()) }
+    }
+
+    /// Records `fault`, with `note` kept out of the ledger, and stops the work.
+    fn fail<T>(&mut self, fault: Fault, note: &str) -> Go<T> {
+        self.journal.fault_with(fault, note)?;
+        Err(Break::Halting)
+    }
+
+    /// Stops the work if there is an obstacle.
+    fn unless(&mut self, obstacle: Option<Fault>) -> Go {
+        obstacle.map_or(Ok(()), |fault| self.fail(fault, ""))
+    }
+}

@@ -2,15 +2,21 @@
 
 use std::{
     fs::{self, DirBuilder, File},
-    io::{self, Read, Write},
+    io::{self, Read},
     os::unix::fs::DirBuilderExt,
+    str::FromStr,
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Error, RunId, error::At};
-use crate::{ledger, model::Digest, receipt};
+use crate::{
+    ledger,
+    model::Digest,
+    receipt,
+    workspace::{self, Lock},
+};
 
 /// The runs of one workdir.
 #[derive(Clone, Debug)]
@@ -28,7 +34,7 @@ pub struct RunDir {
     pub path: Utf8PathBuf,
 }
 
-/// A small file that holds one run's id.
+/// A small file that names one run.
 #[derive(Clone, Copy)]
 pub(super) enum Marker<'a> {
     /// The run that started or resumed last.
@@ -45,6 +51,11 @@ impl Store {
         let name = workdir.file_name().unwrap_or("root");
         let root = state.join(format!("{name:.40}-{:.16}", Digest::of(workdir.as_str())));
         Self { workdir: workdir.into(), root }
+    }
+
+    /// The runs of another workdir, in the same state directory.
+    pub(super) fn beside(&self, workdir: &Utf8Path) -> Self {
+        Self::new(self.root.parent().expect("the root is in the state directory"), workdir)
     }
 
     /// The workdir.
@@ -67,7 +78,8 @@ impl Store {
         self.published_root().join(id)
     }
 
-    pub(super) fn published_root(&self) -> Utf8PathBuf {
+    /// Where all of its runs are published.
+    pub fn published_root(&self) -> Utf8PathBuf {
         self.workdir.join(".modelgov/runs")
     }
 
@@ -102,23 +114,50 @@ impl Store {
         run.ok_or_else(|| Error::NoRun { id, workdir: self.workdir.clone() })
     }
 
-    pub(super) fn marked(&self, marker: Marker<'_>) -> Result<Option<RunId>, Error> {
+    pub(super) fn marked<T>(&self, marker: Marker<'_>) -> Result<Option<T>, Error>
+    where
+        T: FromStr<Err: std::error::Error + Send + Sync + 'static>,
+    {
         for path in self.marker_paths(marker) {
             if let Some(file) = absent_if_missing(File::open(&path)).at(&path)? {
-                let text = io::read_to_string(file.take(256)).at(&path)?;
+                let text = io::read_to_string(file.take(8192)).at(&path)?;
                 return text.trim().parse().map(Some).map_err(io::Error::other).at(&path);
             }
         }
         Ok(None)
     }
 
-    pub(super) fn mark(&self, marker: Marker<'_>, id: &RunId) -> Result<(), Error> {
-        crate::workspace::own_directory(&self.workdir, "").at(&self.workdir.join(".modelgov"))?;
-        self.marker_paths(marker).iter().try_for_each(|path| write_durably(path, id.as_str().as_bytes()))
+    pub(super) fn mark(&self, marker: Marker<'_>, run: &str) -> Result<(), Error> {
+        for path in self.marker_paths(marker) {
+            if !path.starts_with(&self.root) {
+                self.in_workdir("")?;
+            }
+            write_durably(&path, run.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    /// Makes `.modelgov/<below>` in the workdir, where an agent may have removed it.
+    pub(super) fn in_workdir(&self, below: &str) -> Result<Utf8PathBuf, Error> {
+        workspace::own_directory(&self.workdir, below)
+            .at(&self.workdir.join(".modelgov").join(below))
+    }
+
+    /// Takes the workdir for one command.
+    pub(super) fn lock(&self, holder: &str) -> Result<Lock, Error> {
+        make_directory(&self.root)?;
+        if self.root.starts_with(&self.workdir) {
+            // The records must not become part of the trees that they bind.
+            let path = self.root.join(".gitignore");
+            fs::write(&path, "*\n").at(&path)?;
+        }
+        Ok(Lock::take(&self.workdir, holder, &self.root.join("holder"))?)
     }
 
     pub(super) fn unmark(&self, marker: Marker<'_>) -> Result<(), Error> {
-        self.marker_paths(marker).iter().try_for_each(|path| absent_if_missing(fs::remove_file(path)).map(drop).at(path))
+        self.marker_paths(marker)
+            .iter()
+            .try_for_each(|path| absent_if_missing(fs::remove_file(path)).map(drop).at(path))
     }
 
     /// A marker that forbids something is also kept in the workdir, so that neither `git clean`
@@ -149,6 +188,11 @@ impl RunDir {
         self.path.join("tails")
     }
 
+    /// Where its snapshots are kept.
+    pub fn snapshots(&self) -> Utf8PathBuf {
+        self.path.join("snapshots")
+    }
+
     /// The value that a ledger holds only as `digest`, checked against it.
     pub fn note<T: DeserializeOwned>(&self, digest: Digest) -> Result<T, Error> {
         let path = self.note_path(digest);
@@ -157,13 +201,19 @@ impl RunDir {
         intact.and_then(|bytes| serde_json::from_slice(&bytes).ok()).ok_or(Error::NoteChanged(path))
     }
 
+    /// What the note of a fault, a step or a check says, if it is intact.
+    pub fn note_text(&self, digest: Digest) -> Option<String> {
+        let note: serde_json::Value = self.note(digest).ok()?;
+        note.get("message").unwrap_or(&note).as_str().map(Into::into)
+    }
+
     /// Keeps a value for which a ledger is to hold only the digest.
     pub(super) fn keep(&self, value: &impl Serialize) -> Result<Digest, Error> {
         let bytes = serde_json::to_vec(value).expect("notes are plain data");
         let digest = Digest::of(&bytes);
         let path = self.note_path(digest);
         if !path.exists() {
-            write_durably(&path, &bytes)?;
+            write_durably(&path, &*bytes)?;
         }
         Ok(digest)
     }
@@ -193,11 +243,13 @@ pub(super) fn sync_directory(path: &Utf8Path) -> Result<(), Error> {
 }
 
 /// Replaces a file whole, so that the old or the new bytes outlive a loss of power.
-pub(super) fn write_durably(path: &Utf8Path, bytes: &[u8]) -> Result<(), Error> {
+pub(super) fn write_durably(path: &Utf8Path, mut contents: impl Read) -> Result<(), Error> {
     let directory = path.parent().expect("state files are in a directory");
     make_directory(directory)?;
     let mut draft = tempfile::NamedTempFile::new_in(directory).at(directory)?;
-    draft.write_all(bytes).and_then(|()| draft.as_file().sync_data()).at(path)?;
+    io::copy(&mut contents, draft.as_file_mut())
+        .and_then(|_| draft.as_file().sync_data())
+        .at(path)?;
     draft.persist(path).map_err(|error| error.error).at(path)?;
     sync_directory(directory)
 }

@@ -1,0 +1,197 @@
+//! `modelgov run`.
+
+mod pins;
+mod progress;
+
+use std::time::Duration;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use jiff::Timestamp;
+use modelgov::{
+    model::Reason,
+    plan::{Plan, Purpose, Request, Store as AllowanceStore},
+    process::{self, Interrupts, Role, Supervisor},
+    report::{Detail, Report, RunJson},
+    runner::{self, Ending, Order, RunId, Setup, Store},
+};
+
+use super::{
+    Console, Failure, Outcome,
+    key::{Key, SECRET_VARIABLES},
+    models::{self, PlanArgs, assignment, duration_flag},
+    places::StateDir,
+};
+use pins::Pins;
+use progress::Progress;
+
+/// How long a child has between TERM and KILL, unless `--terminate-grace` says otherwise.
+pub const GRACE: Duration = Duration::from_millis(250);
+const RECOVERY: Duration = Duration::from_secs(120);
+
+/// Run the workflow under its policy, and sign a receipt when it halts
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  modelgov run --budget-usd 5\n  modelgov run --resume")]
+pub struct Args {
+    /// A value for one of the workflow's inputs; repeatable
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    input: Vec<(String, String)>,
+    /// Go on with a run that halted or crashed, under the same policy and limits
+    #[arg(long)]
+    resume: bool,
+    /// The run's name [default: a new one, or with --resume the latest run's]
+    #[arg(long, value_name = "ID")]
+    run_id: Option<String>,
+    /// Exit 10 on success, as LoopExec does
+    #[arg(long, env = "MODELGOV_DETAILED_EXITCODE", value_parser = clap::builder::FalseyValueParser::new())]
+    detailed_exitcode: bool,
+    /// How long a child has between TERM and KILL [default: 250ms]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    terminate_grace: Option<String>,
+    /// How long putting a snapshot back may take [default: 2m]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    recovery_timeout: Option<String>,
+    #[command(flatten)]
+    key: Key,
+    #[command(flatten)]
+    state_dir: StateDir,
+    #[command(flatten)]
+    plan: PlanArgs,
+    #[command(flatten)]
+    pins: Pins,
+}
+
+pub fn run(args: Args, console: &Console) -> Outcome {
+    let run_id = args.run_id.clone();
+    guarded(|| governed(args, console)).map_err(|failure| Failure { run_id, ..failure })
+}
+
+/// Does `work` in a process whose children die with modelgov. Must come before any thread or lock.
+pub fn guarded(work: impl FnOnce() -> Outcome) -> Outcome {
+    match process::guard() {
+        Ok(Role::Worker) => work(),
+        Ok(Role::Finished(code)) => Ok(code),
+        Err(error) => {
+            Err(Failure::new(Reason::InternalError, format!("cannot watch over children: {error}")))
+        }
+    }
+}
+
+fn governed(args: Args, console: &Console) -> Outcome {
+    let time = |flag, given: &Option<String>, default| {
+        let given = given.as_deref().map(|text| duration_flag(flag, text)).transpose()?;
+        Ok::<_, Failure>(given.filter(|time| !time.is_zero()).unwrap_or(default))
+    };
+    let grace = time("--terminate-grace", &args.terminate_grace, GRACE)?;
+    let recovery_timeout = time("--recovery-timeout", &args.recovery_timeout, RECOVERY)?;
+    let mut request = args.plan.request(Purpose::Run)?;
+    let store = Store::new(&args.state_dir.resolve()?, &request.workdir);
+    let (id, setup) = choose_run(&args, &store, &request)?;
+    (request.workflow, request.flags) = (setup.workflow.clone(), setup.flags.clone());
+    let plan = models::load(&request, console)?;
+    let recorded = args.pins.recorded(&plan, store.workdir())?;
+
+    let withheld = withheld(&plan);
+    let supervisor = supervisor(store.workdir(), grace, &withheld)?;
+    let order = Order {
+        plan: &plan,
+        setup: &setup,
+        store: &store,
+        id,
+        resume: args.resume,
+        key: &args.key.load_or_create(console)?,
+        supervisor: &supervisor,
+        withheld: &withheld,
+        home: request.home,
+        store_url: store_url(&plan),
+        recovery_timeout,
+        recorded,
+    };
+    let report = Report::new(if console.json { Detail::Steps } else { Detail::Totals });
+    let mut progress = Progress::new(console, report);
+    let ending = runner::run(&order, &mut progress)?;
+    show(&ending, &progress.report, &order, console);
+    Ok(match ending.governor.halt().expect("a run ends in a halt").reason {
+        Reason::SuccessConditionMet if args.detailed_exitcode => 10,
+        reason => reason.exit_code(),
+    })
+}
+
+/// The run's id and setup. A resumed run has its own, less whatever this command line gives again.
+fn choose_run(args: &Args, store: &Store, request: &Request) -> Result<(RunId, Setup), Failure> {
+    let id = args.run_id.as_deref().map(super::places::run_id).transpose()?;
+    let (workflow, flags) = (request.workflow.clone(), request.flags.clone());
+    let given = Setup { workflow, flags, inputs: args.input.clone() };
+    if !args.resume {
+        return Ok((id.unwrap_or_else(|| RunId::fresh(Timestamp::now())), given));
+    }
+    let run = store.find(id.as_ref())?;
+    let setup = match Setup::of(&run)? {
+        Some(saved) => saved.overlaid(Setup { workflow: args.plan.workflow.clone(), ..given }),
+        None => given,
+    };
+    Ok((run.id, setup))
+}
+
+/// The variables that no child of `plan` inherits.
+pub fn withheld(plan: &Plan) -> Vec<String> {
+    let secrets = SECRET_VARIABLES.into_iter().chain(url_variable(plan));
+    secrets.map(Into::into).chain(plan.unset_env.iter().cloned()).collect()
+}
+
+/// The URL of the shared allowance's database, if the plan names a variable for one.
+pub fn store_url(plan: &Plan) -> Option<String> {
+    std::env::var(url_variable(plan)?).ok()
+}
+
+fn url_variable(plan: &Plan) -> Option<&str> {
+    match &plan.call_scope.as_ref()?.store {
+        AllowanceStore::UrlVariable(name) => Some(name),
+        AllowanceStore::Directory(_) => None,
+    }
+}
+
+/// A supervisor whose children stop on Ctrl-C.
+pub fn supervisor(
+    workdir: &Utf8Path,
+    grace: Duration,
+    withheld: &[String],
+) -> Result<Supervisor, Failure> {
+    let interrupts = Interrupts::watch().map_err(|error| {
+        Failure::new(Reason::InternalError, format!("cannot listen for Ctrl-C: {error}"))
+    })?;
+    Ok(Supervisor::new(workdir, grace, withheld, interrupts))
+}
+
+#[derive(serde::Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    run: &'a RunJson<'a>,
+    receipt: &'a Utf8Path,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    best_candidate: &'a Option<Utf8PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replaced_files: &'a Option<Utf8PathBuf>,
+}
+
+fn show(ending: &Ending, report: &Report, order: &Order<'_>, console: &Console) {
+    let Ending { governor, published, best_candidate, replaced } = ending;
+    let (view, directory) = (report.view(governor), order.store.run(&order.id));
+    let receipt = &published.join(modelgov::receipt::FILE_NAME);
+    if console.json {
+        // The result holds nothing that the ledger keeps out, such as a tool's own error.
+        let notes = governor.faults().iter().filter_map(|fault| directory.note_text(fault.note?));
+        notes.for_each(|note| console.note(note));
+        let run = &view.json();
+        let body = Json { run, receipt, best_candidate, replaced_files: replaced };
+        return console.emit(run.status, body, &run.errors);
+    }
+    console.note("");
+    super::report::print(console, &view.text(|digest| directory.note_text(digest)));
+    if let Some(snapshot) = best_candidate {
+        console.say(format_args!("Best candidate: {snapshot}"));
+    }
+    if let Some(snapshot) = replaced {
+        console.say(format_args!("Files that the last restore replaced: {snapshot}"));
+    }
+    console.say(format_args!("Receipt: {receipt}"));
+}

@@ -1,0 +1,138 @@
+//! Shows a run as it goes: plain lines, and on a terminal a live one for the step at work.
+
+use std::fmt::Write as _;
+
+use anstyle::Style;
+use modelgov::{
+    governor::{Call, Event, Governor, Launch, StepEnd, StepOutcome},
+    ledger::Record,
+    model::{Spend, Verdict},
+    report::{Report, words},
+    runner::Observer,
+};
+
+use crate::cli::{
+    Console,
+    console::{BAD, BOLD, DIM, GOOD, PLAIN, WARN},
+    models::selection_block,
+};
+
+pub struct Progress<'a> {
+    console: &'a Console,
+    pub report: Report,
+    /// What is at work, and when it started.
+    working: Option<(String, u64)>,
+}
+
+impl Observer for Progress<'_> {
+    fn recalled(&mut self, record: &Record, governor: &Governor) {
+        self.report.push(record, governor);
+    }
+
+    fn recorded(&mut self, record: &Record, governor: &Governor) {
+        self.report.push(record, governor);
+        let run_id = &governor.start().run_id;
+        match &record.event {
+            Event::RunStarted(_) => self.console.note_styled(&[(BOLD, "run "), (PLAIN, run_id)]),
+            Event::Resumed(_) => self.console.note_styled(&[(BOLD, "resuming "), (PLAIN, run_id)]),
+            &Event::IterationStarted { iteration, .. } => self.iteration(iteration, governor),
+            Event::LaunchStarted(launch) => self.launch(launch, record.ms, governor),
+            Event::Tallied(_) | Event::Settled { .. } => self.tick(record.ms, governor),
+            Event::CallEnded(call) => self.call(call),
+            Event::StepEnded(end) => self.step(end),
+            Event::Checked(check) if check.exit == 0 => self.line("check", GOOD, "passed", ""),
+            Event::Checked(check) => {
+                self.line("check", WARN, "red", &format!("exit {}", check.exit))
+            }
+            Event::Scored(score) => {
+                let value = score.value.map_or("none".into(), |value| value.to_string());
+                self.line("score", PLAIN, &value, if score.veto { "vetoed" } else { "" });
+            }
+            _ => {}
+        }
+    }
+
+    fn notice(&mut self, text: &str) {
+        self.console.note_styled(&[(BOLD, "note: "), (PLAIN, text)]);
+    }
+
+    fn tick(&mut self, ms: u64, governor: &Governor) {
+        if let Some((what, since)) = &self.working {
+            self.console.status(|| {
+                let (time, cost) =
+                    (words::duration(ms - since), words::cost(governor.totals().spend.cost));
+                format!("  {what}  {time}  {cost} in all")
+            });
+        }
+    }
+}
+
+impl<'a> Progress<'a> {
+    pub fn new(console: &'a Console, report: Report) -> Self {
+        Self { console, report, working: None }
+    }
+
+    fn line(&self, name: &str, style: Style, state: &str, detail: &str) {
+        let detail = if detail.is_empty() { String::new() } else { format!(" ({detail})") };
+        self.console.note_styled(&[
+            (PLAIN, &format!("  {name}: ")),
+            (style, state),
+            (DIM, &detail),
+        ]);
+    }
+
+    fn iteration(&self, number: u64, governor: &Governor) {
+        let charter = governor.charter();
+        if number == 0 {
+            return self.console.note_styled(&[(BOLD, "before the first iteration")]);
+        }
+        let heading = format!("iteration {number} of {}", charter.limits.iterations);
+        self.console.note_styled(&[(BOLD, &heading)]);
+        if let Some(selection) = charter.model_selection.as_ref().filter(|_| !self.console.json) {
+            self.console.note(selection_block(selection));
+        }
+    }
+
+    fn launch(&mut self, launch: &Launch, ms: u64, governor: &Governor) {
+        let what = match launch {
+            Launch::Adapter => "the adapter".into(),
+            Launch::Command { step } => step.clone(),
+            Launch::Prompt(prompt) => {
+                let tool = governor.charter().role(&prompt.step).and_then(|role| role.tool);
+                let mut model = prompt.model.clone().unwrap_or("the default model".into());
+                prompt.effort.iter().for_each(|effort| _ = write!(model, " at {effort}"));
+                tool.iter().for_each(|tool| _ = write!(model, ", on {tool}"));
+                self.line(&prompt.step, PLAIN, "started", &model);
+                format!("{}  {model}", prompt.step)
+            }
+        };
+        self.working = Some((what, ms));
+    }
+
+    fn call(&self, call: &Call) {
+        let (style, verdict) = match call.verdict {
+            Some(Verdict::Match) => (GOOD, "match"),
+            Some(Verdict::Unverified) => (WARN, "unverified"),
+            Some(Verdict::Drift) => (BAD, "drift"),
+            None => (PLAIN, "booked"),
+        };
+        let Spend { tokens, cost } = call.spend;
+        let served = call.served.as_ref().map_or(String::new(), |name| format!("{}, ", name.raw));
+        let detail = format!("{served}{} tokens, cost {}", words::count(tokens), words::cost(cost));
+        self.line(&call.role, style, verdict, &detail);
+    }
+
+    fn step(&self, end: &StepEnd) {
+        let (style, outcome) = match end.outcome {
+            StepOutcome::Success => (GOOD, "passed"),
+            StepOutcome::Failed => (WARN, "failed"),
+            StepOutcome::Skipped => (DIM, "skipped"),
+        };
+        self.line(
+            &end.step,
+            style,
+            outcome,
+            &end.failure.map_or(String::new(), |cause| cause.to_string()),
+        );
+    }
+}

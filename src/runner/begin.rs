@@ -1,0 +1,184 @@
+//! Starts a run, or picks one up where its ledger ends.
+
+use std::fs;
+
+use jiff::Timestamp;
+
+use super::{
+    Equipment, Error, Observer, Order, Run, RunDir, continuation,
+    error::At,
+    journal::{Journal, Recalled},
+    setup::{self, Saved},
+    store::{Marker, absent_if_missing, make_directory},
+};
+use crate::{
+    agents::Host,
+    governor::{Event, FORMAT, Governor, Start, Tree},
+    model::Cause,
+    workspace::{Protected, Repository},
+};
+
+impl<'a> Run<'a> {
+    pub(super) fn begin(
+        order: &'a Order<'a>,
+        host: &'a Host<'a>,
+        equipment: &'a Equipment,
+        observer: &'a mut dyn Observer,
+    ) -> Result<Self, Error> {
+        let Order { plan, store, id, .. } = order;
+        let inputs = plan.read_inputs(&order.setup.inputs).map_err(Error::Inputs)?;
+        let directory = store.run(id);
+        let has_records = setup::first_line(&directory)?.is_some()
+            || directory.receipt().exists()
+            || store.published(id).exists();
+        let Opened { journal, repository, protected, untidy } = match (has_records, order.resume) {
+            (true, true) => resume(order, directory, observer)?,
+            (true, false) => return Err(Error::Exists(id.clone())),
+            (false, _) => start(order, directory, observer)?,
+        };
+        store.mark(Marker::Latest, id.as_str())?;
+        // If this is gone at the halt, so are the other runs that were published in it.
+        store.in_workdir("runs")?;
+        let (snapshots, replaced, tails) = Default::default();
+        Ok(Self {
+            order,
+            host,
+            equipment,
+            journal,
+            inputs,
+            repository,
+            protected,
+            snapshots,
+            untidy,
+            replaced,
+            tails,
+        })
+    }
+}
+
+struct Opened<'a> {
+    journal: Journal<'a>,
+    repository: Option<Repository>,
+    protected: Option<Protected>,
+    untidy: bool,
+}
+
+fn start<'a>(
+    order: &Order<'a>,
+    directory: RunDir,
+    observer: &'a mut dyn Observer,
+) -> Result<Opened<'a>, Error> {
+    // Whatever is here is from a start that never reached its first record.
+    absent_if_missing(fs::remove_dir_all(&directory.path)).at(&directory.path)?;
+    make_directory(&directory.path)?;
+    let surveyed = survey(order, &directory);
+    let (start, ms, repository, protected) =
+        surveyed.inspect_err(|_| _ = fs::remove_dir_all(&directory.path))?;
+    // So that `--resume` after a crash in the next moments means this run, and no earlier one.
+    order.store.mark(Marker::Latest, order.id.as_str())?;
+    let journal = Journal::create(order.store, directory, start, ms, observer)?;
+    Ok(Opened { journal, repository, protected, untidy: false })
+}
+
+/// Looks at the workdir before any child has run in it.
+fn survey(
+    order: &Order<'_>,
+    directory: &RunDir,
+) -> Result<(Start, u64, Option<Repository>, Option<Protected>), Error> {
+    let Order { plan, store, .. } = order;
+    let repository = find_repository(order, directory)?;
+    let required = plan.candidate.as_ref().map_or(&[][..], |candidate| &candidate.protected);
+    let protected = Protected::take(
+        store.workdir(),
+        repository.as_ref(),
+        &plan.protected,
+        &plan.sources,
+        required,
+    )?;
+    let protected = Some(protected).filter(|protected| !protected.is_empty());
+    let base = repository.as_ref().map(|repository| {
+        Ok::<_, Error>(Tree { tree: repository.tree()?, commit: repository.head()? })
+    });
+    let saved = Saved::new(order.setup, plan, order.withheld).at(&directory.path)?;
+    let mut start = Start {
+        format: FORMAT,
+        version: crate::VERSION.into(),
+        run_id: order.id.to_string(),
+        at: Timestamp::now(),
+        plan_hash: plan.charter.hash(),
+        config_hash: plan.config_hash,
+        setup: directory.keep(&saved)?,
+        protected: protected.as_ref().map(|protected| directory.keep(protected)).transpose()?,
+        charter: plan.charter.clone(),
+        base: base.transpose()?,
+        workdir_ignored: repository.as_ref().is_some_and(Repository::ignores_workdir),
+        parent: None,
+        recorded: order.recorded.clone(),
+    };
+    let inherited = plan.continuation.as_ref().map(|link| continuation::take_over(order, link));
+    let (parent, ms) = inherited.transpose()?.unzip();
+    start.parent = parent;
+    Ok((start, ms.unwrap_or(0), repository, protected))
+}
+
+fn find_repository(order: &Order<'_>, directory: &RunDir) -> Result<Option<Repository>, Error> {
+    Ok(Repository::find(order.store.workdir(), &directory.path.join("git"), order.withheld)?)
+}
+
+fn resume<'a>(
+    order: &Order<'a>,
+    directory: RunDir,
+    observer: &'a mut dyn Observer,
+) -> Result<Opened<'a>, Error> {
+    let Order { store, id, .. } = order;
+    if let Some(by) = store.marked(Marker::Continuing(id))? {
+        return Err(Error::Continued { id: id.clone(), by });
+    }
+    let recalled = Recalled::read(store, &directory, order.key, observer)?;
+    let (governor, sealed) = (&recalled.folded.governor, recalled.is_sealed());
+    let differences = differences(order, governor, &directory)?;
+    if !differences.is_empty() {
+        return Err(Error::Differs { id: id.clone(), differences });
+    }
+    if sealed && governor.needs_acknowledgement() {
+        store.mark(Marker::Unacknowledged, id.as_str())?;
+        return Err(Error::Unacknowledged(id.clone()));
+    }
+    let protected = governor.start().protected.map(|digest| directory.note(digest)).transpose()?;
+    // A repository that an agent has made since is not one that the run began with.
+    let repository = match governor.start().base {
+        Some(_) => find_repository(order, &directory)?,
+        None => None,
+    };
+    let done = sealed && governor.succeeded() && !governor.is_halting();
+    let untidy = governor.halt().is_none()
+        || governor.faults().iter().any(|fault| fault.cause == Some(Cause::RestorationFailed));
+    let (mut journal, resumption) = Journal::reopen(store, directory, recalled, observer)?;
+    if !done {
+        journal.record(Event::Resumed(resumption.into()))?;
+    }
+    Ok(Opened { journal, repository, protected, untidy })
+}
+
+/// How what is asked for now differs from what the run began with.
+fn differences(
+    order: &Order<'_>,
+    governor: &Governor,
+    directory: &RunDir,
+) -> Result<Vec<String>, Error> {
+    let (plan, start) = (order.plan, governor.start());
+    let mut differences: Vec<_> =
+        start.charter.differences(&plan.charter).iter().map(ToString::to_string).collect();
+    if differences.is_empty() && start.charter != plan.charter {
+        differences.push("the plan differs".into());
+    }
+    let saved: Saved = directory.note(start.setup)?;
+    let inputs = |given| plan.read_inputs(given).ok();
+    if inputs(&saved.setup.inputs) != inputs(&order.setup.inputs) {
+        differences.push("the inputs differ".into());
+    }
+    let changed =
+        order.recorded.iter().filter(|(name, value)| start.recorded.get(*name) != Some(value));
+    differences.extend(changed.map(|(name, _)| format!("`{name}` differs")));
+    Ok(differences)
+}

@@ -1,0 +1,211 @@
+//! Runs the operator's commands within the run's limits, and says why one failed.
+
+use std::{collections::BTreeMap, fs, io, time::Duration};
+
+use camino::Utf8Path;
+
+use super::{Break, Error, Go, Run, RunDir, Store, error::At, store::make_directory};
+use crate::{
+    adapter::{
+        self, Capture,
+        protocol::{Phase, Request},
+    },
+    governor::{Fault, Governor},
+    model::{Cause, Digest, Reason},
+    plan::Command,
+    process::{Exit, Flow, Job, Stream},
+};
+
+/// The request that a hook of `iteration` gets, before what is particular to its phase.
+pub(super) fn request(governor: &Governor, iteration: u64, phase: Phase) -> Request<'_> {
+    let start = governor.start();
+    Request {
+        model_selection: start.charter.model_selection.as_ref(),
+        schema_version: adapter::protocol::SCHEMA_VERSION,
+        run_id: &start.run_id,
+        iteration,
+        phase,
+        config_hash: start.config_hash.unwrap_or_default(),
+        candidate_id: None,
+        reservations: Vec::new(),
+    }
+}
+
+/// The request for the check or the score of `candidate`.
+pub(super) fn judging_request(
+    governor: &Governor,
+    iteration: u64,
+    phase: Phase,
+    candidate: Option<Digest>,
+) -> Request<'_> {
+    let unsnapshotted = || format!("{}/{iteration:06}", governor.start().run_id);
+    let candidate_id = Some(candidate.map_or_else(unsnapshotted, |id| id.to_string()));
+    Request { candidate_id, ..request(governor, iteration, phase) }
+}
+
+/// The job for `command`, with its request written if it takes one.
+pub(super) fn job<'a>(
+    store: &Store,
+    command: &Command,
+    label: &str,
+    request: impl FnOnce() -> Request<'a>,
+) -> Result<Job, Error> {
+    adapter::job(command, || {
+        let request = request();
+        let directory = store.in_workdir(&format!("requests/{}", request.run_id))?;
+        request.write(&directory, label).at(&directory)
+    })
+}
+
+/// How a child ended, to follow its name in a sentence.
+pub(super) fn ending(exit: &Exit) -> String {
+    match (exit.cause, exit.code) {
+        (Some(Cause::StartFailed), _) => {
+            let why = exit.start_error.as_ref().map(io::Error::to_string);
+            format!("could not start: {}", why.unwrap_or_default())
+        }
+        (Some(Cause::DeadlineExceeded), _) => {
+            format!("ran out of time after {:.1} s", exit.duration.as_secs_f64())
+        }
+        (Some(Cause::PipeTimeout), _) => "left a process that held its output open".into(),
+        (Some(_), _) => "was interrupted".into(),
+        (None, -1) => "was killed by a signal".into(),
+        (None, code) => format!("exited with {code}"),
+    }
+}
+
+/// The end of what a child printed.
+pub(super) fn last_output(exit: &Exit) -> String {
+    let streams = [&exit.stdout, &exit.stderr].map(|tail| String::from_utf8_lossy(tail));
+    let streams: Vec<_> =
+        streams.iter().map(|text| text.trim_end()).filter(|text| !text.is_empty()).collect();
+    streams.join("\n")
+}
+
+/// Whether the shell could not find or execute what it was told to run.
+pub(super) fn never_ran(exit: &Exit) -> bool {
+    matches!(exit.code, 126 | 127)
+}
+
+/// A hook whose stdout is its reply, and the halt that it brings if there is none.
+#[derive(Clone, Copy)]
+pub(super) struct Asked {
+    pub name: &'static str,
+    pub label: &'static str,
+    pub longest: usize,
+    pub reason: Reason,
+    pub cause: Cause,
+}
+
+impl Run<'_> {
+    /// Stops the work if the run is interrupted or out of time, or its ledger was touched.
+    pub(super) fn ensure_may_go_on(&mut self) -> Go {
+        self.go_on()?;
+        if self.journal.ledger.was_disturbed() {
+            return self.fail(super::seal::ledger_changed(), "");
+        }
+        if self.order.supervisor.interrupted() {
+            let fault =
+                Fault::new(Reason::ExecutionFailure, Cause::Cancelled, "the run was interrupted");
+            return self.fail(fault, "");
+        }
+        self.unless(self.governor().overtime(self.journal.ms()))
+    }
+
+    /// Takes a job whose request may not have been written.
+    pub(super) fn prepared(&mut self, job: Result<Job, Error>) -> Go<Job> {
+        match job {
+            Ok(job) => Ok(Job { timeout: self.time_allowed(), ..job }),
+            Err(error) => {
+                let detail = "a request file could not be written";
+                self.fail(
+                    Fault::new(Reason::ExecutionFailure, Cause::RequestWriteFailed, detail),
+                    &error.to_string(),
+                )
+            }
+        }
+    }
+
+    /// How long the next child may run.
+    pub(super) fn time_allowed(&self) -> Option<Duration> {
+        self.command_timeout().into_iter().chain(self.journal.time_left()).min()
+    }
+
+    pub(super) fn command_timeout(&self) -> Option<Duration> {
+        self.governor().charter().limits.command_timeout_ms.map(Duration::from_millis)
+    }
+
+    /// Runs a child that spends nothing.
+    pub(super) fn run_child(
+        &mut self,
+        label: &str,
+        job: &Job,
+        sink: impl FnMut(Stream, &[u8]) -> Flow,
+    ) -> Result<Exit, Error> {
+        self.journal.flush()?;
+        let exit = self.order.supervisor.run(job, sink);
+        self.tails.keep(label, &exit);
+        Ok(exit)
+    }
+
+    /// Runs a hook and reads its reply. A warning on stderr does not void it.
+    pub(super) fn ask<T>(
+        &mut self,
+        asked: Asked,
+        job: &Job,
+        read: impl FnOnce(&[u8]) -> Result<T, String>,
+    ) -> Go<T> {
+        let mut capture = Capture::up_to(asked.longest);
+        let exit = self.run_child(asked.label, job, |stream, piece| {
+            capture.push(stream, piece);
+            if capture.whole().is_some() { Flow::Continue } else { Flow::Stop }
+        })?;
+        let mut note = last_output(&exit);
+        let problem = match capture.whole() {
+            None => {
+                format!("printed more than the {} MiB that a reply may have", asked.longest >> 20)
+            }
+            Some(_) if exit.code != 0 || exit.cause.is_some() => ending(&exit),
+            Some(stdout) => match read(stdout) {
+                Ok(reply) => return Ok(reply),
+                Err(why) => {
+                    note = format!("{note}\n{why}");
+                    "gave a reply that cannot be read".into()
+                }
+            },
+        };
+        // A hook that the run's own end cut short is not what went wrong first.
+        if !job.shielded
+            && let Err(Break::Failed(error)) = self.ensure_may_go_on()
+        {
+            return Err(error.into());
+        }
+        self.fail(Fault::new(asked.reason, asked.cause, format!("{} {problem}", asked.name)), &note)
+    }
+}
+
+/// The last output of each kind of child. It stays in memory until the halt, since a file for each
+/// spawn would cost more than the spawn.
+#[derive(Default)]
+pub(super) struct Tails(BTreeMap<String, String>);
+
+impl Tails {
+    pub fn keep(&mut self, label: &str, exit: &Exit) {
+        match last_output(exit) {
+            output if output.is_empty() => self.0.remove(label),
+            output => self.0.insert(label.into(), output),
+        };
+    }
+
+    pub fn of(&self, label: &str) -> &str {
+        self.0.get(label).map_or("", String::as_str)
+    }
+
+    pub fn save(&self, run: &RunDir) -> Result<(), Error> {
+        let directory: &Utf8Path = &run.tails();
+        self.0.iter().try_for_each(|(label, output)| {
+            let path = directory.join(format!("{label:.200}.txt"));
+            make_directory(directory).and_then(|()| fs::write(&path, output).at(&path))
+        })
+    }
+}

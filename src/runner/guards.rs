@@ -1,0 +1,213 @@
+//! Keeps the work from changing what judges it, and keeps the best attempt's files.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Error, Go, Run, RunDir,
+    children::{self, Asked},
+};
+use crate::{
+    adapter::{self, protocol::Phase},
+    governor::{Event, Fault},
+    model::{Cause, Digest, Reason},
+    plan::{Candidate, Command},
+    workspace::{self, Snapshots},
+};
+
+/// The most that a collector may list.
+const MOST_IDS: usize = 100_000;
+const LONGEST_LIST: usize = 16 << 20;
+
+/// Names the first few of some things, for a halt's message.
+pub(super) fn some_of(all: &[impl ToString]) -> String {
+    const SHOWN: usize = 20;
+    let mut names: Vec<_> = all.iter().take(SHOWN).map(ToString::to_string).collect();
+    names.extend((all.len() > SHOWN).then(|| format!("and {} more", all.len() - SHOWN)));
+    names.join(", ")
+}
+
+pub(super) fn snapshots_of(
+    run: &RunDir,
+    workdir: &camino::Utf8Path,
+    candidate: &Candidate,
+) -> Result<Snapshots, workspace::Error> {
+    let Candidate { root, include, exclude, .. } = candidate;
+    Snapshots::open(&run.snapshots(), &workdir.join(root), include, exclude)
+}
+
+impl Run<'_> {
+    /// Takes what the guards compare with or, on a resume, checks that it still holds.
+    pub(super) fn prepare_guards(&mut self) -> Go {
+        self.guard_protected()?;
+        self.open_snapshots()?;
+        if self.governor().prepared().is_some() {
+            match self.governor().current().map(|open| open.set_aside) {
+                Some(Some(unjudged)) => self.restore(unjudged)?,
+                None if self.untidy => self.restore_best()?,
+                _ => {}
+            }
+            self.untidy = false;
+            return self.guard_integrity(Cause::IntegrityBaselineDrift);
+        }
+        let candidate = self.take_snapshot(Cause::CandidateInitializationFailed)?;
+        let ids = self.integrity_ids()?;
+        let integrity = ids.map(|ids| self.journal.directory.keep(&ids)).transpose()?;
+        Ok(self.journal.record(Event::Prepared { candidate, integrity })?)
+    }
+
+    pub(super) fn open_snapshots(&mut self) -> Go {
+        if let Some(candidate) = &self.order.plan.candidate {
+            let opened = snapshots_of(&self.journal.directory, self.host.workdir, candidate);
+            let cause = Cause::CandidateInitializationFailed;
+            self.snapshots =
+                Some(self.measured(opened, cause, "the candidate cannot be snapshotted")?);
+        }
+        Ok(())
+    }
+
+    /// Takes the result of looking at the files. The error names paths, so it stays in a note.
+    pub(super) fn measured<T>(
+        &mut self,
+        result: Result<T, workspace::Error>,
+        cause: Cause,
+        otherwise: &str,
+    ) -> Go<T> {
+        result.or_else(|error| {
+            self.fail(Fault::new(Reason::ObjectiveUnverified, cause, otherwise), &error.to_string())
+        })
+    }
+
+    pub(super) fn guard_protected(&mut self) -> Go {
+        let Some(protected) = &mut self.protected else { return Ok(()) };
+        let changes = protected.changes();
+        let (reason, cause) = (Reason::MetricIntegrityViolation, Cause::ProtectedPolicyDrift);
+        match changes {
+            Ok(changes) if changes.is_empty() => Ok(()),
+            Ok(changes) => {
+                let detail = format!("protected files changed: {}", some_of(&changes));
+                self.fail(Fault::new(reason, cause, detail), "")
+            }
+            Err(error) => self.fail(
+                Fault::new(reason, cause, "a protected file cannot be read"),
+                &error.to_string(),
+            ),
+        }
+    }
+
+    /// Halts with `cause` if an id that `--integrity-cmd` listed at the start has vanished.
+    pub(super) fn guard_integrity(&mut self, cause: Cause) -> Go {
+        let baseline = self.governor().prepared().and_then(|prepared| prepared.integrity);
+        let Some((baseline, now)) = baseline.zip(self.integrity_ids()?) else { return Ok(()) };
+        let fault = |cause, detail| Fault::new(Reason::MetricIntegrityViolation, cause, detail);
+        let before: BTreeSet<String> = match self.journal.directory.note(baseline) {
+            Ok(before) => before,
+            Err(error) => {
+                let detail = "what --integrity-cmd listed at the start has been altered".into();
+                return self.fail(fault(Cause::IntegrityBaselineDrift, detail), &error.to_string());
+            }
+        };
+        let gone: Vec<_> = before.difference(&now).collect();
+        if gone.is_empty() {
+            return Ok(());
+        }
+        let detail =
+            format!("--integrity-cmd no longer lists {} of its {} ids", gone.len(), before.len());
+        self.fail(fault(cause, detail), &some_of(&gone))
+    }
+
+    fn integrity_ids(&mut self) -> Go<Option<BTreeSet<String>>> {
+        let asked = Asked {
+            name: "--integrity-cmd",
+            label: "integrity",
+            longest: LONGEST_LIST,
+            reason: Reason::MetricIntegrityViolation,
+            cause: Cause::IntegrityCollectorFailed,
+        };
+        let command = self.order.plan.hooks.integrity.as_ref();
+        command.map(|command| self.collect(asked, command)).transpose()
+    }
+
+    pub(super) fn list_failures(&mut self) -> Go {
+        let Some(command) = &self.order.plan.hooks.failures else { return Ok(()) };
+        let asked = Asked {
+            name: "--failures-cmd",
+            label: "failures",
+            longest: LONGEST_LIST,
+            reason: Reason::ObjectiveUnverified,
+            cause: Cause::FailuresCollectorFailed,
+        };
+        let ids = self.collect(asked, command)?;
+        Ok(self.journal.record(Event::FailuresListed(ids.iter().map(Digest::of).collect()))?)
+    }
+
+    fn collect(&mut self, asked: Asked, command: &Command) -> Go<BTreeSet<String>> {
+        let request =
+            || children::request(self.governor(), self.governor().iteration(), Phase::Check);
+        let job = children::job(self.order.store, command, asked.label, request);
+        let job = self.prepared(job)?;
+        self.ask(asked, &job, |stdout| match adapter::ids(stdout)? {
+            ids if ids.len() > MOST_IDS => Err(format!("it lists more than {MOST_IDS} ids")),
+            ids => Ok(ids),
+        })
+    }
+
+    pub(super) fn take_snapshot(&mut self, cause: Cause) -> Go<Option<Digest>> {
+        let taken = self.snapshots.as_mut().map(Snapshots::take).transpose();
+        self.measured(taken, cause, "the candidate cannot be snapshotted")
+    }
+
+    /// Halts unless the candidate is still the one that was judged.
+    pub(super) fn guard_candidate(&mut self, judged: Option<Digest>) -> Go {
+        let cause = Cause::CandidateChangedDuringVerification;
+        let detail = "the candidate changed while it was being judged";
+        let now = self.snapshots.as_mut().map(Snapshots::current).transpose();
+        let changed = self.measured(now, cause, detail)? != judged;
+        self.unless(changed.then(|| Fault::new(Reason::ObjectiveUnverified, cause, detail)))
+    }
+
+    /// At a halt: undoes an attempt that was never judged, and checks the snapshot that is kept.
+    pub(super) fn tidy_up(&mut self) -> Go {
+        let governor = self.governor();
+        if governor.faults().iter().any(|fault| fault.cause == Some(Cause::RestorationFailed)) {
+            return Ok(());
+        }
+        if self.snapshots.is_none() && governor.prepared().is_some() {
+            self.open_snapshots()?;
+        }
+        if self.untidy || self.governor().current().is_some() {
+            return self.restore_best();
+        }
+        self.governor().best_candidate().map_or(Ok(()), |best| self.check_snapshot(best))
+    }
+
+    /// Puts back the best attempt's files, or else the starting ones.
+    pub(super) fn restore_best(&mut self) -> Go {
+        let initial = self.governor().prepared().and_then(|prepared| prepared.candidate);
+        self.governor().best_candidate().or(initial).map_or(Ok(()), |best| self.restore(best))
+    }
+
+    fn restore(&mut self, to: Digest) -> Go {
+        self.check_snapshot(to)?;
+        let Some(snapshots) = &mut self.snapshots else { return Ok(()) };
+        match snapshots.restore(to, self.order.recovery_timeout) {
+            Ok(replaced) => {
+                self.replaced = replaced.map(|id| snapshots.path(id)).or(self.replaced.take());
+                Ok(self.journal.record(Event::CandidateRestored { to, replaced })?)
+            }
+            Err(error) => {
+                let detail = "the candidate's files could not be put back";
+                let fault = Fault::new(Reason::ExecutionFailure, Cause::RestorationFailed, detail);
+                self.fail(fault, &Error::from(error).to_string())
+            }
+        }
+    }
+
+    fn check_snapshot(&mut self, id: Digest) -> Go {
+        let cause = Cause::BestSnapshotInvalid;
+        if self.governor().faults().iter().any(|fault| fault.cause == Some(cause)) {
+            return self.go_on();
+        }
+        let checked = self.snapshots.as_ref().map_or(Ok(()), |snapshots| snapshots.check(id));
+        self.measured(checked, cause, "the snapshot to go back to is damaged")
+    }
+}

@@ -1,0 +1,165 @@
+//! The loop: do the work, judge it, and go round again.
+
+use sha2::{Digest as _, Sha256};
+
+use super::{
+    Go, Run,
+    children::{self, Asked, ending, judging_request, last_output, never_ran},
+};
+use crate::{
+    adapter::{
+        self, LONGEST_REPLY,
+        protocol::{Phase, ScoreReply},
+    },
+    governor::{Check, Event, Fault},
+    model::{Cause, Digest, Reason},
+    plan::{Command, Work},
+    process::{Exit, Flow, Job, Stream, Supervisor},
+};
+
+impl Run<'_> {
+    /// Iterates until the run succeeds or must halt.
+    pub(super) fn iterate(&mut self) -> Go {
+        self.settle_leftovers()?;
+        if self.governor().succeeded() {
+            return self.open_snapshots();
+        }
+        self.prepare_guards()?;
+        if self.needs_baseline() {
+            self.start_iteration(0)?;
+            self.judge()?;
+        }
+        while !self.governor().succeeded() {
+            if self.governor().current().is_none() {
+                self.ensure_may_go_on()?;
+                if let Some(limit) = self.governor().obstacle_to_iteration() {
+                    let why_red = self.tails.of("check").to_owned();
+                    let spent = limit.reason == Reason::MaxIterationsReached;
+                    return self.fail(limit, if spent { &why_red } else { "" });
+                }
+                self.start_iteration(self.governor().next_iteration())?;
+            }
+            self.guard_protected()?;
+            match &self.order.plan.work {
+                Work::None => {}
+                Work::Adapter(command) => self.run_adapter(command)?,
+                Work::Steps(sequence) => self.run_steps(sequence)?,
+            }
+            self.guard_protected()?;
+            self.guard_integrity(Cause::IntegrityMembersRemoved)?;
+            self.judge()?;
+        }
+        Ok(())
+    }
+
+    /// Books a launch that a crash or a broken usage hook left open.
+    fn settle_leftovers(&mut self) -> Go {
+        if self.governor().pending().is_some_and(|launch| !launch.ended) {
+            self.journal.record(Event::launch_ended(-1, Some(Cause::Interrupted)))?;
+        }
+        self.settle_usage()?;
+        self.settle_share()?;
+        self.go_on()
+    }
+
+    /// Whether the starting files are yet to be judged, as a baseline or for the first `feedback`.
+    fn needs_baseline(&self) -> bool {
+        let (plan, governor) = (self.order.plan, self.governor());
+        let wanted = plan.charter.guards.baseline || plan.charter.checked && plan.reads("feedback");
+        wanted
+            && governor.previous().is_none()
+            && governor.current().is_none()
+            && governor.launches() == 0
+    }
+
+    fn start_iteration(&mut self, iteration: u64) -> Go {
+        let model_selection = self.order.plan.charter.model_selection.clone().map(Box::new);
+        Ok(self.journal.record(Event::IterationStarted { iteration, model_selection })?)
+    }
+
+    /// Measures the open iteration, records the governor's judgement, and keeps or undoes it.
+    fn judge(&mut self) -> Go {
+        let (hooks, guards) = (&self.order.plan.hooks, self.order.plan.charter.guards);
+        let number = self.governor().current().map_or(0, |open| open.number);
+        let candidate = self.take_snapshot(Cause::CandidateSnapshotFailed)?;
+        if let Some(check) = &hooks.check
+            && !self.check(check, number, candidate)?
+            && number > 0
+            && guards.score.is_none()
+        {
+            self.list_failures()?;
+        }
+        if let Some(score) = hooks.score.as_ref().filter(|_| number > 0 || guards.baseline) {
+            self.score(score, number, candidate)?;
+        }
+        self.guard_protected()?;
+        self.guard_candidate(candidate)?;
+        let attempt = self.governor().attempt().expect("an iteration is open");
+        self.journal.record(Event::IterationEnded(attempt))?;
+        if !attempt.promoted {
+            self.restore_best()?;
+        }
+        self.go_on()
+    }
+
+    /// Runs the check, and says whether it passed.
+    fn check(&mut self, command: &Command, iteration: u64, candidate: Option<Digest>) -> Go<bool> {
+        let label = if iteration == 0 { "baseline.check" } else { "check" };
+        let request = || judging_request(self.governor(), iteration, Phase::Check, candidate);
+        let job = children::job(self.order.store, command, label, request);
+        let job = self.prepared(job)?;
+        self.journal.flush()?;
+        let (exit, output) = run_check(self.order.supervisor, &job);
+        self.tails.keep(label, &exit);
+        let cause = match exit.cause {
+            Some(Cause::DeadlineExceeded) => Cause::CheckDeadlineExceeded,
+            Some(Cause::Cancelled) => Cause::CheckCancelled,
+            Some(Cause::PipeTimeout) => Cause::CheckPipeTimeout,
+            Some(_) => Cause::CheckStartFailed,
+            None if never_ran(&exit) => Cause::CheckStartFailed,
+            None => {
+                let fed_back = exit.code != 0 && self.order.plan.reads("feedback");
+                let why = || format!("The check {}.\n{}", ending(&exit), last_output(&exit));
+                let note = fed_back.then(|| self.journal.directory.keep(&why())).transpose()?;
+                let check = Check { exit: exit.code, output, candidate, note };
+                self.journal.record(Event::Checked(check))?;
+                return Ok(exit.code == 0);
+            }
+        };
+        let detail = format!("the check {}", ending(&exit));
+        self.fail(Fault::new(Reason::ExecutionFailure, cause, detail), &last_output(&exit))
+    }
+
+    fn score(&mut self, command: &Command, iteration: u64, candidate: Option<Digest>) -> Go {
+        let (label, cause) = match iteration {
+            0 => ("baseline.score", Cause::BaselineInvalid),
+            _ => ("score", Cause::ScoreEvidenceInvalid),
+        };
+        let (name, reason) = ("the score hook", Reason::ObjectiveUnverified);
+        let request = || judging_request(self.governor(), iteration, Phase::Score, candidate);
+        let job = children::job(self.order.store, command, label, request);
+        let job = self.prepared(job)?;
+        let asked = Asked { name, label, longest: LONGEST_REPLY, reason, cause };
+        let reply: ScoreReply = self.ask(asked, &job, adapter::reply)?;
+        match reply.score(&judging_request(self.governor(), iteration, Phase::Score, candidate)) {
+            Ok(score) => self.journal.record(Event::Scored(score))?,
+            Err(why) => {
+                let detail = format!("{name}'s reply is about another attempt: {why}");
+                self.journal.fault(Fault::new(reason, cause, detail))?;
+            }
+        }
+        self.go_on()
+    }
+}
+
+/// Runs a check, and gives the digest of its stdout if it printed any.
+pub(super) fn run_check(supervisor: &Supervisor, job: &Job) -> (Exit, Option<Digest>) {
+    let mut hasher = None::<Sha256>;
+    let exit = supervisor.run(job, |stream, piece| {
+        if stream == Stream::Stdout {
+            hasher.get_or_insert_default().update(piece);
+        }
+        Flow::Continue
+    });
+    (exit, hasher.map(Digest::from))
+}

@@ -1,0 +1,226 @@
+//! The governor and its ledger, kept in step: nothing is decided without being written down.
+
+use std::{
+    fs::File,
+    io,
+    os::unix::fs::OpenOptionsExt,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+
+use super::{
+    Error, RunDir, Store,
+    error::At,
+    store::{Marker, sync_directory, write_durably},
+};
+use crate::{
+    governor::{Event, Fault, Governor, Resumption, Span, Start, Torn},
+    ledger::{self, Folded, Ledger, Record, WriteError},
+    model::Digest,
+    receipt::{self, Mismatch, Receipt, SigningKey},
+};
+
+/// Is shown a run as it happens.
+pub trait Observer {
+    /// A record from before the run was resumed, with the state after it.
+    fn recalled(&mut self, _record: &Record, _governor: &Governor) {}
+    /// A new record, with the state after it.
+    fn recorded(&mut self, _record: &Record, _governor: &Governor) {}
+    /// Something that a person should know and the ledger does not hold.
+    fn notice(&mut self, _text: &str) {}
+    /// A step is still at work, `ms` into the run. Comes a few times a second.
+    fn tick(&mut self, _ms: u64, _governor: &Governor) {}
+}
+
+impl Observer for () {}
+
+pub(super) struct Journal<'a> {
+    pub governor: Governor,
+    pub ledger: Ledger,
+    pub directory: RunDir,
+    pub store: &'a Store,
+    observer: &'a mut dyn Observer,
+    /// The running time at some instant.
+    clock: (u64, Instant),
+    decided: Vec<Event>,
+}
+
+/// A ledger that has been read back and compared with its last receipt, and not yet touched.
+pub(super) struct Recalled {
+    pub folded: Folded,
+    pub receipt: Option<Receipt>,
+    file: File,
+}
+
+impl Recalled {
+    pub fn read(
+        store: &Store,
+        run: &RunDir,
+        key: &SigningKey,
+        observer: &mut dyn Observer,
+    ) -> Result<Self, Error> {
+        let receipt = last_receipt(store, run, key)?;
+        let signed = receipt.as_ref().map(|receipt| receipt.seal);
+        let file = File::options().read(true).write(true).open(run.ledger());
+        let file =
+            file.map_err(|error| Error::unauthentic(&run.path, ledger::ReadError::Io(error)))?;
+        let mut head_at_signing = None;
+        let folded = ledger::fold(&file, |record, governor| {
+            if signed.is_some_and(|signed| signed.records == record.seq) {
+                head_at_signing = Some(record.prev);
+            }
+            observer.recalled(record, governor);
+        });
+        let folded = folded.map_err(|error| Error::unauthentic(&run.path, error))?;
+        let found = folded.scan.seal();
+        let mismatch = match signed {
+            Some(signed) if found.records < signed.records => {
+                Mismatch::Shortened(found.records + 1, signed.records)
+            }
+            Some(signed) if head_at_signing.unwrap_or(found.head) != signed.head => {
+                Mismatch::Head(signed.records)
+            }
+            _ => return Ok(Self { folded, receipt, file }),
+        };
+        Err(Error::unauthentic(&run.path, mismatch))
+    }
+
+    /// Whether the receipt vouches for every byte.
+    pub fn is_sealed(&self) -> bool {
+        self.unsigned().is_none() && self.folded.scan.torn.is_empty()
+    }
+
+    fn unsigned(&self) -> Option<Span> {
+        let first = self.receipt.as_ref().map_or(0, |receipt| receipt.seal.records);
+        let last = self.folded.scan.seal().records.checked_sub(1)?;
+        (first <= last).then_some(Span { first, last })
+    }
+}
+
+/// The published receipt counts if it is the later one, so that removing or rolling back the
+/// working copy's is not enough to roll back the run.
+fn last_receipt(store: &Store, run: &RunDir, key: &SigningKey) -> Result<Option<Receipt>, Error> {
+    let trusted = [key.public()];
+    let working = run.receipt().exists().then(|| Receipt::read(&run.receipt(), &trusted));
+    let working = working.transpose().map_err(|error| Error::unauthentic(&run.path, error))?;
+    let published = Receipt::read(&store.published(&run.id).join(receipt::FILE_NAME), &trusted);
+    Ok(published.into_iter().chain(working).max_by_key(|receipt| receipt.seal.records))
+}
+
+impl<'a> Journal<'a> {
+    /// Starts a ledger whose clock stands at `ms`.
+    pub fn create(
+        store: &'a Store,
+        directory: RunDir,
+        start: Start,
+        ms: u64,
+        observer: &'a mut dyn Observer,
+    ) -> Result<Self, Error> {
+        let path = directory.ledger();
+        let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path);
+        let ledger = file.and_then(Ledger::create).at(&path)?;
+        let (governor, decided, clock) = (Governor::default(), Vec::new(), (ms, Instant::now()));
+        let mut journal = Self { governor, ledger, directory, store, observer, clock, decided };
+        journal.record(Event::RunStarted(start.into()))?;
+        journal.sync()?;
+        sync_directory(&journal.directory.path)?;
+        Ok(journal)
+    }
+
+    /// Goes on with a ledger, and gives the record that says how. A torn last line is set aside,
+    /// and what a crash kept from being written after its fact is written now.
+    pub fn reopen(
+        store: &'a Store,
+        directory: RunDir,
+        recalled: Recalled,
+        observer: &'a mut dyn Observer,
+    ) -> Result<(Self, Resumption), Error> {
+        let trusted = recalled.unsigned();
+        let Recalled { folded: Folded { governor, scan }, receipt, file } = recalled;
+        let torn = (!scan.torn.is_empty())
+            .then(|| Torn { bytes: scan.torn.len() as u64, sha256: Digest::of(&scan.torn) });
+        if let Some(Torn { bytes, sha256 }) = torn {
+            let aside = directory.path.join(format!("torn-{sha256:.16}"));
+            write_durably(&aside, &*scan.torn)?;
+            observer.notice(&format!("an unfinished last line of {bytes} bytes is now in {aside}"));
+        }
+        let ledger = Ledger::reopen(file, scan).at(&directory.ledger())?;
+        let (decided, clock) = (Vec::new(), (governor.ms(), Instant::now()));
+        let mut journal = Self { governor, ledger, directory, store, observer, clock, decided };
+        journal.decided = journal.governor.take_owed();
+        journal.append_decided()?;
+        let (at, version) = (Timestamp::now(), crate::VERSION.into());
+        let receipt = receipt.map(|receipt| receipt.digest);
+        Ok((journal, Resumption { at, version, receipt, trusted, torn }))
+    }
+
+    /// The running time.
+    pub fn ms(&self) -> u64 {
+        let (base, since) = self.clock;
+        base.saturating_add(since.elapsed().as_millis().try_into().unwrap_or(u64::MAX))
+    }
+
+    /// What is left of the run's timeout.
+    pub fn time_left(&self) -> Option<Duration> {
+        let timeout = self.governor.charter().limits.timeout_ms?;
+        Some(Duration::from_millis(timeout.saturating_sub(self.ms())))
+    }
+
+    /// Records a fact and all that follows from it. They reach the file at the next flush.
+    pub fn record(&mut self, fact: Event) -> Result<(), Error> {
+        let ms = self.ms();
+        self.decided.extend(self.governor.decide(ms, fact)?);
+        self.append_decided()
+    }
+
+    pub fn fault(&mut self, fault: Fault) -> Result<(), Error> {
+        self.record(Event::Fault(fault.into()))
+    }
+
+    /// Records a fault, and keeps `note` in the state directory.
+    pub fn fault_with(&mut self, fault: Fault, note: &str) -> Result<(), Error> {
+        let note = (!note.trim().is_empty()).then(|| self.directory.keep(&note)).transpose();
+        self.fault(Fault { note: note.as_ref().map_or(None, |note| *note), ..fault })?;
+        note.map(drop)
+    }
+
+    fn append_decided(&mut self) -> Result<(), Error> {
+        let blocks =
+            |event: &Event| matches!(event, Event::Fault(fault) if fault.needs_acknowledgement());
+        // Before the fault can reach the file, so that no crash leaves a drift without its marker.
+        let marked = match self.decided.iter().any(blocks) {
+            true => self.store.mark(Marker::Unacknowledged, self.directory.id.as_str()),
+            false => Ok(()),
+        };
+        let ms = self.governor.ms();
+        for event in self.decided.drain(..) {
+            let (seq, prev) = self.ledger.next_link();
+            self.ledger.append(ms, &event);
+            self.observer.recorded(&Record { seq, prev, ms, event }, &self.governor);
+        }
+        marked
+    }
+
+    /// After this, the records outlive this process.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        self.ledger.flush().map_err(|error| self.unwritable(error))
+    }
+
+    /// After this, they outlive a loss of power. Comes before anything that can spend.
+    pub fn sync(&mut self) -> Result<(), Error> {
+        self.ledger.sync().map_err(|error| self.unwritable(error))
+    }
+
+    fn unwritable(&self, error: WriteError) -> Error {
+        Error::Io { path: self.directory.ledger(), source: io::Error::other(error) }
+    }
+
+    pub fn notice(&mut self, text: &str) {
+        self.observer.notice(text);
+    }
+
+    pub fn tick(&mut self) {
+        self.observer.tick(self.ms(), &self.governor);
+    }
+}

@@ -1,0 +1,149 @@
+//! Finds what is missing on this machine before anything is spent.
+
+use std::time::Duration;
+
+use crate::{
+    agents::{self, Agents, Host},
+    allowance::{Allowance, Location, Policy},
+    model::{Cause, Reason},
+    plan::{Action, CallScope, Command, Plan, Store, Work},
+    process::{Flow, Job, Supervisor},
+    witness::{self, Witness},
+};
+
+/// Something that would stop a run.
+#[derive(Clone, Debug)]
+pub struct Obstacle {
+    /// The kind of halt.
+    pub reason: Reason,
+    /// What exactly.
+    pub cause: Cause,
+    /// What is wrong, and what to do.
+    pub message: String,
+}
+
+impl Obstacle {
+    fn missing(cause: Cause, message: impl ToString) -> Self {
+        Self { reason: Reason::WorkspaceInvalid, cause, message: message.to_string() }
+    }
+}
+
+/// What a plan needs, found and ready.
+pub struct Equipment {
+    pub(super) agents: Option<Agents>,
+    pub(super) witness: Option<Witness>,
+    pub(super) allowance: Option<Allowance>,
+}
+
+impl Equipment {
+    /// What a person should know before the run, such as which credential pays.
+    pub fn notices(&self) -> &[String] {
+        self.agents.as_ref().map_or(&[], Agents::notices)
+    }
+}
+
+/// Checks everything that `plan` needs, and reports all that is missing. Spends nothing.
+///
+/// `store_url` is the value of the variable that `call_scope.store_url_env` names.
+pub fn preflight(
+    plan: &Plan,
+    host: &Host<'_>,
+    store_url: Option<String>,
+) -> Result<Equipment, Vec<Obstacle>> {
+    let mut obstacles = unrunnable_commands(plan, host.supervisor);
+    if plan.reads("diff") && !host.workdir.ancestors().any(|above| above.join(".git").exists()) {
+        let message = "`{{ diff }}` needs a git repository; run `git init` in the workdir";
+        obstacles.push(Obstacle::missing(Cause::WorkspaceUnreadable, message));
+    }
+    let prompts = plan.steps().iter().any(|step| matches!(step.action, Action::Prompt(_)));
+    let agents = prompts.then(|| Agents::prepare(plan, host)).and_then(|prepared| {
+        let each = |found: Vec<agents::Obstacle>| {
+            found.into_iter().map(|one| Obstacle::missing(one.cause, one.message))
+        };
+        prepared.map_err(|found| obstacles.extend(each(found))).ok()
+    });
+    let witness = (!plan.charter.witness.is_empty()).then(|| witness(plan, host.supervisor));
+    let witness = witness.and_then(|started| started.map_err(|found| obstacles.push(found)).ok());
+    let allowance = plan.call_scope.as_ref().map(|scope| allowance(scope, store_url));
+    let allowance = allowance.and_then(|opened| opened.map_err(|found| obstacles.push(found)).ok());
+    if obstacles.is_empty() { Ok(Equipment { agents, witness, allowance }) } else { Err(obstacles) }
+}
+
+fn witness(plan: &Plan, supervisor: &Supervisor) -> Result<Witness, Obstacle> {
+    let (upstreams, environment) = (&plan.charter.witness, supervisor.environment());
+    let redirectable = match plan.work {
+        Work::Adapter(_) => witness::preflight(upstreams, environment),
+        Work::None | Work::Steps(_) => Ok(()),
+    };
+    redirectable
+        .and_then(|()| Witness::start(upstreams, environment))
+        .map_err(|error| Obstacle::missing(Cause::WitnessUnavailable, error))
+}
+
+fn allowance(scope: &CallScope, url: Option<String>) -> Result<Allowance, Obstacle> {
+    let CallScope { store, scope, max_calls, phase_limits, max_usd, max_tokens } = scope.clone();
+    let location = match (store, url.filter(|url| !url.is_empty())) {
+        (Store::Directory(path), _) => Location::Directory(path),
+        (Store::UrlVariable(_), Some(url)) => Location::Url(url),
+        (Store::UrlVariable(name), None) => {
+            let message = format!(
+                "`store_url_env` names {name}, which is not set; set it to a PostgreSQL URL"
+            );
+            return Err(Obstacle::missing(Cause::SharedCallAllowanceInvalid, message));
+        }
+    };
+    Allowance::open(&location, Policy { scope, max_calls, phase_limits, max_usd, max_tokens })
+        .map_err(|error| Obstacle {
+            reason: error.reason(),
+            cause: error.cause(),
+            message: error.to_string(),
+        })
+}
+
+fn unrunnable_commands(plan: &Plan, supervisor: &Supervisor) -> Vec<Obstacle> {
+    let hooks = &plan.hooks;
+    let work = if let Work::Adapter(command) = &plan.work { Some(command) } else { None };
+    let commands = [
+        ("the reserve hook", hooks.reserve.as_ref(), Cause::StartFailed),
+        ("the work command", work, Cause::StartFailed),
+        ("the usage hook", hooks.usage.as_ref(), Cause::StartFailed),
+        ("the check", hooks.check.as_ref(), Cause::CheckStartFailed),
+        ("the score hook", hooks.score.as_ref(), Cause::StartFailed),
+        ("--failures-cmd", hooks.failures.as_ref(), Cause::StartFailed),
+    ];
+    let obstacles = commands.into_iter().filter_map(|(name, command, cause)| {
+        let problem = match command? {
+            Command::Hook(argv) | Command::Exact(argv) => {
+                supervisor.find(&argv[0]).is_none().then(|| no_program(&argv[0]))
+            }
+            // It is the first thing to run, so it fails by itself before anything is spent.
+            Command::Shell(_) if command == work => None,
+            Command::Shell(script) => shell_problem(script, supervisor),
+        };
+        Some(Obstacle::missing(cause, format!("{name} cannot run: {}", problem?)))
+    });
+    obstacles.collect()
+}
+
+fn no_program(name: &str) -> String {
+    let place = if name.contains('/') { "an executable file" } else { "a program on PATH" };
+    format!("`{name}` is not {place}; correct it or, if the work makes it, put `env` before it")
+}
+
+/// Asks the shell whether it can parse `script`, and whether it knows its first word.
+fn shell_problem(script: &str, supervisor: &Supervisor) -> Option<String> {
+    let refuses = |argv: &[&str]| {
+        let job = Job { timeout: Some(Duration::from_secs(10)), ..Job::new(argv) };
+        Some(supervisor.run(&job, |_, _| Flow::Continue)).filter(|exit| exit.code > 0)
+    };
+    if let Some(exit) = refuses(&["sh", "-n", "-c", script]) {
+        return Some(String::from_utf8_lossy(&exit.stderr).trim().into());
+    }
+    // Anything fancier may define the word, or be ready for it to be missing.
+    let simple = !script.contains(['(', ';', '|', '\n']);
+    let plain = |word: &&str| word.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c));
+    let word = script.split_whitespace().next().filter(|word| simple && plain(word))?;
+    let unknown = supervisor.find(word).is_none()
+        && (word.contains('/') || refuses(&["sh", "-c", "command -v -- \"$0\"", word]).is_some());
+    unknown.then(|| no_program(word))
+}

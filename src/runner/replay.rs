@@ -1,0 +1,114 @@
+//! Runs a finished run's check again, and nothing else.
+
+use std::time::Duration;
+
+use super::{
+    Error, RunDir, Store,
+    children::{self, ending, judging_request, last_output},
+    guards::{snapshots_of, some_of},
+    iteration::run_check,
+    seal::vouched,
+    setup::Saved,
+};
+use crate::{
+    adapter::protocol::Phase,
+    governor::{Check, Governor},
+    process::{Job, Supervisor},
+    receipt::SigningKey,
+    workspace::{Lock, Protected},
+};
+
+/// A check that is ready to run again: its command and the files that judge are as they were.
+pub struct Replay {
+    _lock: Lock,
+    job: Job,
+    iteration: u64,
+    recorded: Check,
+    withheld: Vec<String>,
+}
+
+/// What the check says now, beside what it said in the run.
+#[derive(Debug)]
+pub struct Replayed {
+    /// The iteration whose check it is.
+    pub iteration: u64,
+    /// Its exit code in the run.
+    pub recorded_exit: i32,
+    /// Its exit code now.
+    pub exit: i32,
+    /// Whether it printed the same on stdout.
+    pub same_output: bool,
+    /// The end of what it printed now.
+    pub output: String,
+}
+
+impl Replayed {
+    /// Whether it passed both times, or failed both times.
+    pub fn agrees(&self) -> bool {
+        (self.exit == 0) == (self.recorded_exit == 0)
+    }
+}
+
+impl Replay {
+    /// Takes the best candidate's check, or else the last one.
+    pub fn prepare(store: &Store, run: &RunDir, key: &SigningKey) -> Result<Self, Error> {
+        let _lock = store.lock("modelgov replay")?;
+        let governor = vouched(run, key)?.governor;
+        let saved: Saved = run.note(governor.start().setup)?;
+        let checked = governor.best_check().or(governor.last_check());
+        let Some((command, (iteration, recorded))) = saved.check.as_ref().zip(checked) else {
+            return Err(Error::NothingToReplay(run.id.clone()));
+        };
+        ensure_same_files(store, run, &governor, &saved, recorded)?;
+        let request = || judging_request(&governor, iteration, Phase::Check, recorded.candidate);
+        let limits = governor.charter().limits;
+        let timeout = limits.command_timeout_ms.or(limits.timeout_ms).map(Duration::from_millis);
+        let job = Job { timeout, ..children::job(store, command, "replay.check", request)? };
+        Ok(Self { _lock, job, iteration, recorded, withheld: saved.withheld })
+    }
+
+    /// The variables that the run kept from its children.
+    pub fn withheld(&self) -> &[String] {
+        &self.withheld
+    }
+
+    /// Runs the check.
+    pub fn run(self, supervisor: &Supervisor) -> Result<Replayed, Error> {
+        let (exit, output) = run_check(supervisor, &self.job);
+        if exit.cause.is_some() {
+            return Err(Error::Unreplayed(format!("it {}", ending(&exit))));
+        }
+        Ok(Replayed {
+            iteration: self.iteration,
+            recorded_exit: self.recorded.exit,
+            exit: exit.code,
+            same_output: output == self.recorded.output,
+            output: last_output(&exit),
+        })
+    }
+}
+
+fn ensure_same_files(
+    store: &Store,
+    run: &RunDir,
+    governor: &Governor,
+    saved: &Saved,
+    check: Check,
+) -> Result<(), Error> {
+    let altered = |error: crate::workspace::Error| Error::Altered(error.to_string());
+    if let Some(digest) = governor.start().protected {
+        let changes = run.note::<Protected>(digest)?.changes().map_err(altered)?;
+        if !changes.is_empty() {
+            return Err(Error::Altered(some_of(&changes)));
+        }
+    }
+    if let Some((candidate, judged)) = saved.candidate.as_ref().zip(check.candidate) {
+        let mut snapshots = snapshots_of(run, store.workdir(), candidate).map_err(altered)?;
+        snapshots.check(judged).map_err(altered)?;
+        if snapshots.current().map_err(altered)? != judged {
+            let snapshot = snapshots.path(judged);
+            return Err(Error::Altered(format!("the candidate differs from {snapshot}")));
+        }
+    }
+    Ok(())
+}
