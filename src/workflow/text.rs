@@ -19,6 +19,9 @@ pub enum UnreadableText {
     /// A directory, a pipe or a device.
     #[error("is not a regular file")]
     NotAFile,
+    /// Someone meant a file to be here, so it does not count as absent.
+    #[error("is a symlink to nothing")]
+    Dangling,
     /// Past the limit.
     #[error("is larger than 1 MiB, the limit for one file")]
     TooLarge,
@@ -41,7 +44,10 @@ impl UnreadableText {
 /// Reads a regular file of at most 1 MiB, through any symlinks, as [`decode_text`] does.
 pub fn read_text(path: &Utf8Path) -> Result<String, UnreadableText> {
     // Opening a named pipe would wait for a writer.
-    let metadata = fs::metadata(path)?;
+    let metadata = fs::metadata(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound if path.is_symlink() => UnreadableText::Dangling,
+        _ => error.into(),
+    })?;
     if !metadata.is_file() {
         return Err(UnreadableText::NotAFile);
     }

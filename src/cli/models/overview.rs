@@ -1,0 +1,178 @@
+//! What `models plan` shows. The text and the JSON are two forms of this one value.
+
+use std::collections::BTreeMap;
+
+use modelgov::{
+    model::{Digest, Evidence, WireFormat},
+    plan::{
+        Action, Charter, Command, Limits, Metering, Plan, Role, Selection, Source, Step, Work,
+        WorkKind,
+    },
+};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Overview<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model_selection: Option<&'a Selection>,
+    pub work: WorkKind,
+    /// An adapter's roles.
+    pub roles: Vec<RoleView<'a>>,
+    pub steps: Vec<StepView<'a>>,
+    #[serde(serialize_with = "as_map")]
+    pub commands: Vec<(&'static str, &'a Command)>,
+    #[serde(serialize_with = "as_map")]
+    pub inputs: Vec<(&'a str, String)>,
+    pub limits: Limits,
+    pub metering: Option<Metering>,
+    pub protected: &'a [String],
+    pub witness: &'a BTreeMap<WireFormat, String>,
+    /// The weakest among the roles and steps; none if one of them claims nothing.
+    pub best_evidence: Option<Evidence>,
+    pub require_evidence: Option<Evidence>,
+    pub plan_hash: Digest,
+    pub config_hash: Option<Digest>,
+    pub warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+pub struct RoleView<'a> {
+    pub role: &'a str,
+    #[serde(flatten)]
+    pub assignment: Assignment<'a>,
+}
+
+#[derive(Serialize)]
+pub struct StepView<'a> {
+    pub step: &'a str,
+    pub needs: &'a [String],
+    #[serde(flatten)]
+    pub action: ActionView<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum ActionView<'a> {
+    Command {
+        command: &'a str,
+        timeout_ms: u128,
+    },
+    Prompt {
+        tool: &'a str,
+        agent: Option<&'a str>,
+        #[serde(flatten)]
+        assignment: Assignment<'a>,
+        writes: bool,
+        gate: bool,
+        allow_commands: &'a [String],
+        args: &'a [String],
+        timeout_ms: u128,
+    },
+    Workflow,
+}
+
+/// A model, where it came from, and what can show that it did the work.
+#[derive(Serialize)]
+pub struct Assignment<'a> {
+    pub model: Option<&'a str>,
+    pub effort: Option<&'a str>,
+    pub source: Source,
+    pub alias: Option<&'a str>,
+    pub profile: Option<&'a str>,
+    pub reason: &'a str,
+    pub helpers: Vec<&'a str>,
+    /// Whether subagents may use the helpers, and not only side calls.
+    pub helpers_declared: bool,
+    pub best_evidence: Option<Evidence>,
+}
+
+impl<'a> Overview<'a> {
+    pub fn of(plan: &'a Plan) -> Self {
+        let (charter, hooks) = (&plan.charter, &plan.hooks);
+        let selected = charter.model_selection.iter().flat_map(|selection| &selection.roles);
+        let roles = charter.roles.iter().zip(selected).filter(|(role, _)| role.tool.is_none());
+        let roles = roles.map(|(role, selected)| RoleView {
+            role: &role.name,
+            assignment: Assignment::of(charter, role, &selected.reason),
+        });
+        let exec = if let Work::Adapter(command) = &plan.work { Some(command) } else { None };
+        let commands = [
+            ("reserve", hooks.reserve.as_ref()),
+            ("exec", exec),
+            ("usage", hooks.usage.as_ref()),
+            ("integrity", hooks.integrity.as_ref()),
+            ("check", hooks.check.as_ref()),
+            ("failures", hooks.failures.as_ref()),
+            ("score", hooks.score.as_ref()),
+        ];
+        Self {
+            model_selection: charter.model_selection.as_ref(),
+            work: charter.work,
+            roles: roles.collect(),
+            steps: plan.steps().into_iter().map(|step| StepView::of(charter, step)).collect(),
+            commands: commands.into_iter().filter_map(|(name, it)| Some((name, it?))).collect(),
+            inputs: plan.inputs.iter().map(|(name, kind)| (&**name, kind.to_string())).collect(),
+            limits: charter.limits,
+            metering: charter.metering,
+            protected: &plan.protected,
+            witness: &charter.witness,
+            best_evidence: charter
+                .roles
+                .iter()
+                .map(|role| charter.best_evidence(role))
+                .min()
+                .flatten(),
+            require_evidence: charter.require_evidence,
+            plan_hash: charter.hash(),
+            config_hash: plan.config_hash,
+            warnings: &plan.warnings,
+        }
+    }
+}
+
+impl<'a> StepView<'a> {
+    fn of(charter: &Charter, step: &'a Step) -> Self {
+        let timeout_ms = step.timeout.as_millis();
+        let action = match &step.action {
+            Action::Command { script, .. } => ActionView::Command { command: script, timeout_ms },
+            Action::Workflow { .. } => ActionView::Workflow,
+            Action::Prompt(prompt) => {
+                let (invocation, role) = (&prompt.invocation, &prompt.invocation.role);
+                ActionView::Prompt {
+                    tool: &invocation.program,
+                    agent: role.agent.as_deref(),
+                    assignment: Assignment::of(charter, role, &invocation.reason),
+                    writes: role.writes,
+                    gate: prompt.gate,
+                    allow_commands: &invocation.allow_commands,
+                    args: &invocation.args,
+                    timeout_ms,
+                }
+            }
+        };
+        Self { step: &step.path, needs: &step.needs, action }
+    }
+}
+
+impl<'a> Assignment<'a> {
+    fn of(charter: &Charter, role: &'a Role, reason: &'a str) -> Self {
+        Self {
+            model: role.model.as_ref().map(|model| &*model.raw),
+            effort: role.effort.as_deref(),
+            source: role.source,
+            alias: role.alias.as_deref(),
+            profile: role.profile.as_deref(),
+            reason,
+            helpers: role.helpers.models.iter().map(|helper| &*helper.raw).collect(),
+            helpers_declared: role.helpers.declared,
+            best_evidence: charter.best_evidence(role),
+        }
+    }
+}
+
+fn as_map<S: serde::Serializer>(
+    pairs: &[(&str, impl Serialize)],
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    to.collect_map(pairs.iter().map(|(name, value)| (name, value)))
+}

@@ -1,0 +1,203 @@
+//! A plan as a person reads it.
+
+use std::{fmt::Write as _, time::Duration};
+
+use modelgov::{
+    model::{Evidence, text::printable},
+    plan::{Command, Selection},
+    workflow::show_duration,
+};
+
+use super::overview::{ActionView, Assignment, Overview, StepView};
+
+/// A model policy's assignments as lines of text, with no final newline.
+pub fn selection_block(selection: &Selection) -> String {
+    let Selection { task, mode, assurance, roles } = selection;
+    let mut block = format!("model task: {task} ({mode}; {assurance})");
+    for role in roles {
+        let (name, profile, provider) = (&role.role, &role.profile, &role.provider);
+        let _ = write!(block, "\n  {name}: profile={profile} model={provider}/{}", role.model_id);
+        for (label, value) in [("version", &role.version), ("reasoning", &role.reasoning_effort)] {
+            if let Some(value) = value {
+                let _ = write!(block, " {label}={value}");
+            }
+        }
+        let _ = write!(block, "\n    reason: {}", role.reason);
+        if !role.requires.is_empty() {
+            let _ = write!(block, "\n    requires (declared): {}", role.requires.join(", "));
+        }
+    }
+    block
+}
+
+/// The whole plan, with no final newline.
+pub fn render(plan: &Overview) -> String {
+    let mut page = Page::default();
+    if let Some(selection) = plan.model_selection {
+        page.0 = selection_block(selection) + "\n\n";
+    }
+    for step in &plan.steps {
+        page.step(step);
+        page.0.push('\n');
+    }
+    for (name, command) in &plan.commands {
+        page.row(0, name, &command_line(command));
+    }
+    page.list(0, "inputs", plan.inputs.iter().map(|(name, kind)| format!("{name} ({kind})")));
+    if let Some(role) = plan.roles.first() {
+        page.helpers(0, &role.assignment);
+    }
+    page.list(0, "protected", plan.protected.iter().cloned());
+    page.list(0, "limits", limits(plan));
+    page.list(0, "witness", plan.witness.iter().map(|(format, url)| format!("{format} at {url}")));
+    let required = plan.require_evidence.map(|level| format!("; `{level}` is required"));
+    page.row(0, "evidence", &format!("{}{}", run_evidence(plan), required.unwrap_or_default()));
+    page.row(0, "plan hash", &plan.plan_hash.to_string());
+    page.0 + "\nNothing ran. Neither capabilities nor identity are verified yet."
+}
+
+#[derive(Default)]
+struct Page(String);
+
+impl Page {
+    fn row(&mut self, indent: usize, label: &str, value: &str) {
+        let width = 11 - indent;
+        let _ = writeln!(self.0, "{:indent$}{label:width$} {}", "", printable(value));
+    }
+
+    fn list(&mut self, indent: usize, label: &str, items: impl IntoIterator<Item = String>) {
+        let items: Vec<_> = items.into_iter().collect();
+        if !items.is_empty() {
+            self.row(indent, label, &items.join(", "));
+        }
+    }
+
+    fn heading(&mut self, step: &StepView, facts: impl IntoIterator<Item = Option<String>>) {
+        let after = (!step.needs.is_empty()).then(|| format!("after {}", step.needs.join(" and ")));
+        let facts: Vec<_> = facts.into_iter().chain([after]).flatten().collect();
+        let _ = writeln!(self.0, "step {}: {}", step.step, facts.join(", "));
+    }
+
+    fn step(&mut self, step: &StepView) {
+        let within =
+            |ms: u128| Some(format!("at most {}", time(ms.try_into().unwrap_or(u64::MAX))));
+        match &step.action {
+            ActionView::Workflow => self.heading(step, [Some("workflow".into())]),
+            ActionView::Command { command, timeout_ms } => {
+                self.heading(step, [Some("command".into()), within(*timeout_ms)]);
+                for (at, line) in command.lines().enumerate() {
+                    self.row(2, if at == 0 { "runs" } else { "" }, line);
+                }
+            }
+            ActionView::Prompt {
+                tool,
+                agent,
+                assignment,
+                writes,
+                gate,
+                allow_commands,
+                args,
+                timeout_ms,
+            } => {
+                let facts = [
+                    Some(format!("prompt on {tool}")),
+                    agent.map(|agent| format!("as {agent}")),
+                    Some(if *writes { "writes" } else { "read-only" }.into()),
+                    gate.then(|| "may reject".into()),
+                    within(*timeout_ms),
+                ];
+                self.heading(step, facts);
+                self.assignment(assignment);
+                self.list(2, "may run", allow_commands.iter().map(|line| format!("`{line}`")));
+                self.list(2, "args", (!args.is_empty()).then(|| quoted(args)));
+            }
+        }
+    }
+
+    fn assignment(&mut self, assignment: &Assignment) {
+        let Assignment { model, effort, source, reason, .. } = assignment;
+        let [model, effort] = [model, effort].map(|value| value.unwrap_or("the tool's default"));
+        self.row(2, "model", model);
+        self.row(2, "effort", effort);
+        match assignment.profile {
+            Some(profile) => self.row(2, "source", &format!("{source} {profile}: {reason}")),
+            None => self.row(2, "source", reason),
+        }
+        self.helpers(2, assignment);
+        self.row(2, "evidence", evidence(assignment.best_evidence));
+    }
+
+    fn helpers(&mut self, indent: usize, assignment: &Assignment) {
+        let uses = if assignment.helpers_declared {
+            "subagents and side calls"
+        } else {
+            "side calls only"
+        };
+        if !assignment.helpers.is_empty() {
+            self.row(indent, "helpers", &format!("{}, for {uses}", assignment.helpers.join(", ")));
+        }
+    }
+}
+
+fn evidence(best: Option<Evidence>) -> &'static str {
+    match best {
+        None => "none: the model is recorded, and nothing is compared",
+        Some(Evidence::Requested) => {
+            "requested: nothing names the served model, so calls stay unverified"
+        }
+        Some(Evidence::Adapter) => "adapter: the usage hook names the served model",
+        Some(Evidence::Tool) => "tool: the agent CLI names the served model",
+        Some(Evidence::Wire) => {
+            "wire: the witness reads the served model from the provider's reply"
+        }
+    }
+}
+
+fn run_evidence(plan: &Overview) -> String {
+    let prompts = plan.steps.iter().filter_map(|step| match &step.action {
+        ActionView::Prompt { assignment, .. } => Some((step.step, assignment.best_evidence)),
+        _ => None,
+    });
+    let (weakest, others): (Vec<_>, Vec<_>) =
+        prompts.partition(|(_, best)| *best == plan.best_evidence);
+    let names: Vec<_> = weakest.iter().map(|(name, _)| *name).collect();
+    match plan.best_evidence {
+        None if weakest.is_empty() && plan.roles.is_empty() => {
+            "none: the plan names no model".into()
+        }
+        best if others.is_empty() => evidence(best).into(),
+        best => format!("{} (the weakest, in {})", evidence(best), names.join(", ")),
+    }
+}
+
+fn limits(plan: &Overview) -> Vec<String> {
+    let limits = plan.limits;
+    let count =
+        |count: u64, unit: &str| format!("{count} {unit}{}", if count == 1 { "" } else { "s" });
+    let dollars = limits.microusd.map_or("no dollar cap".into(), |usd| usd.to_string());
+    let all = [
+        Some(count(limits.iterations, "iteration")),
+        plan.metering.map(|metering| format!("{dollars} ({})", metering.mode)),
+        limits.calls.map(|calls| count(calls, "call")),
+        limits.tokens.map(|tokens| count(tokens, "token")),
+        limits.timeout_ms.map(|ms| format!("{} in all", time(ms))),
+        limits.command_timeout_ms.map(|ms| format!("{} for each command", time(ms))),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+fn time(ms: u64) -> String {
+    show_duration(Duration::from_millis(ms))
+}
+
+fn command_line(command: &Command) -> String {
+    match command {
+        Command::Hook(argv) => format!("{} <request>", quoted(argv)),
+        Command::Exact(argv) => quoted(argv),
+        Command::Shell(script) => script.clone(),
+    }
+}
+
+fn quoted(argv: &[String]) -> String {
+    shlex::try_join(argv.iter().map(String::as_str)).expect("a workflow's text holds no NUL")
+}
