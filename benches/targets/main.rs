@@ -6,12 +6,22 @@
 //! cargo test --bench targets     tiny sizes on the debug binary, to see that each row works
 //! ```
 
+#[path = "../../tests/real/provider/mod.rs"]
+mod provider;
+#[path = "../../tests/real/rig.rs"]
+mod rig;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
 mod harness;
 
+mod adapter;
+mod agents;
+mod allowance;
 mod children;
+mod commands;
+mod files;
+mod records;
 
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -21,8 +31,21 @@ use harness::Bench;
 
 type Group = (&'static str, fn(&Bench));
 
-const GROUPS: &[Group] =
-    &[("iterations", children::iterations), ("output", children::output), ("flat", children::flat)];
+const GROUPS: &[Group] = &[
+    ("plan", commands::plan),
+    ("iterations", children::iterations),
+    ("output", children::output),
+    ("claude", agents::claude),
+    ("streams", agents::streams),
+    ("commands", commands::fixed),
+    ("sized-commands", commands::sized),
+    ("verify", records::verify),
+    ("runs", records::many_runs),
+    ("snapshot", files::snapshot),
+    ("read-only", files::read_only),
+    ("claims", allowance::claims),
+    ("flat", children::flat),
+];
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();

@@ -1,0 +1,73 @@
+//! Prompt steps: the real Claude Code against a scripted provider, and very large streams.
+
+use camino::Utf8Path;
+use serde_json::{Value, json};
+
+use crate::harness::{Bench, MEGABYTE, Row, megabytes, peak, time};
+use crate::rig::{self, Rig};
+use crate::support::{PROJECT, Sandbox};
+
+const MODEL: &str = "claude-sonnet-5-6";
+
+fn one_step(sandbox: &Sandbox) {
+    let workflow = format!("tool: claude\nsteps:\n  - {{ id: ask, model: {MODEL}, prompt: go }}\n");
+    sandbox.write("modelgov.yaml", workflow);
+    sandbox.commit();
+}
+
+pub fn claude(bench: &Bench) {
+    let work = "A run of one Claude Code step";
+    if !cfg!(target_os = "linux") || !Utf8Path::new(PROJECT).join(".tools/agents/pinned").exists() {
+        return bench.skip(work, "Linux and `.ci/install/agents.sh`");
+    }
+    if let Some(mut again) = rig::again_offline() {
+        again.args(["claude", "--no-heading"]).args((!bench.small).then_some("--bench"));
+        return if again.status().unwrap().success() {
+        } else {
+            bench.fail()
+        };
+    }
+    let rig = Rig::new();
+    one_step(&rig);
+    let mut bare = rig.connect(rig.program("claude"));
+    bare.args(["-p", "go", "--output-format", "stream-json", "--verbose", "--model", MODEL]);
+    let row = Row { work, baseline: "the bare CLI", at_most: Some(1.05) };
+    bench.compare(row, 21, || time(&mut rig.command("run"), 0), || time(&mut bare, 0));
+}
+
+/// A workdir whose `claude` prints about `bytes`, in tool results of `event` bytes each.
+fn talkative(bytes: u64, event: u64) -> Sandbox {
+    let said = |kind, block: Value| {
+        let usage = json!({ "input_tokens": 100, "output_tokens": 20 });
+        let message = json!({ "id": "m", "model": MODEL, "content": [block], "usage": usage });
+        format!("{}\n", json!({ "type": kind, "message": message }))
+    };
+    let content = "a \"line\" of a file\n".repeat(event as usize / 22);
+    let turn = said("assistant", json!({ "type": "tool_use", "name": "Read" }))
+        + &said("user", json!({ "type": "tool_result", "content": content }));
+    let batch = bytes.min(MEGABYTE).max(event);
+    let result = json!({ "type": "result", "subtype": "success", "result": "done" });
+
+    let sandbox = Sandbox::new();
+    let turns = sandbox.write(sandbox.root.join("turns"), turn.repeat((batch / event) as usize));
+    let batches = format!("'{turns}' ").repeat((bytes / batch) as usize);
+    sandbox.script(sandbox.bin.join("claude"), &format!("cat {batches}\necho '{result}'"));
+    one_step(&sandbox);
+    sandbox
+}
+
+pub fn streams(bench: &Bench) {
+    let stream = bench.size(1000, 10) as u64 * MEGABYTE;
+    let event = bench.size(50, 1) as u64 * MEGABYTE;
+    for (what, bytes, piece) in [("A stream", stream, Some(4000)), ("One event", event, None)] {
+        let [large, tenth] = [bytes, bytes / 10].map(|size| talkative(size, piece.unwrap_or(size)));
+        let work = &format!("{what} of {}", megabytes(bytes));
+        bench.compare(
+            Row { work, baseline: "ten of a tenth the size", at_most: Some(1.25) },
+            5,
+            || time(&mut large.command("run"), 0),
+            || time(&mut tenth.command("run"), 0) * 10,
+        );
+        bench.memory(work, peak(&large.command("run"), 0), piece.map(|_| 32 * MEGABYTE));
+    }
+}
