@@ -1,10 +1,271 @@
 //! `modelgov doctor`.
 
-use super::{Console, Failure, Outcome};
+use std::collections::BTreeMap;
+use std::fmt::Display;
 
+use camino::{Utf8Path, Utf8PathBuf};
+use modelgov::agents::{self, Host};
+use modelgov::model::{Reason, Tool};
+use modelgov::plan::{Action, Plan, Purpose};
+use modelgov::runner::{self, Store};
+use modelgov::workspace::{Lock, Protected, Repository};
+use rustix::fs::{Access, access};
+use serde::Serialize;
+use serde_json::json;
+
+use super::console::{BAD, BOLD, GOOD, PLAIN, WARN};
+use super::{Console, Failure, Outcome, init, key::Key, models::PlanArgs, places::StateDir, run};
+
+/// Check everything that a run needs, without spending or changing anything
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  modelgov doctor --workflow review.yaml")]
+pub struct Args {
+    #[command(flatten)]
+    key: Key,
+    #[command(flatten)]
+    state_dir: StateDir,
+    #[command(flatten)]
+    plan: PlanArgs,
+}
 
-pub fn run(_: Args, _: &Console) -> Outcome {
-    Err(Failure::invalid("`doctor` is not built yet"))
+pub fn run(args: Args, console: &Console) -> Outcome {
+    let request = args.plan.request(Purpose::Run)?;
+    let (workdir, scratch) = (&request.workdir, Scratch::new()?);
+    let mut findings = Findings::default();
+
+    // In the order in which `run` would refuse, so that the exit codes agree.
+    let plan = findings.unless_failed("workflow", Plan::load(&request));
+    plan.iter().for_each(|plan| findings.workflow(plan));
+    findings.key(&args.key);
+    let withheld = run::withheld(plan.as_ref().unwrap_or(&Plan::default()));
+    let supervisor = &run::supervisor(workdir, run::GRACE, &withheld)?;
+    let host = Host { supervisor, workdir, home: request.home.as_deref(), scratch: &scratch.path };
+    findings.records(&args.state_dir, &host);
+    match &plan {
+        Some(plan) => findings.machine(plan, &host),
+        None => findings.installed_tools(&host),
+    }
+    findings.files(plan.as_ref(), &host, &withheld);
+    Ok(findings.show(console))
+}
+
+/// A directory for a command that must leave nothing behind.
+pub struct Scratch {
+    pub path: Utf8PathBuf,
+    _removed_on_drop: tempfile::TempDir,
+}
+
+impl Scratch {
+    pub fn new() -> Result<Self, Failure> {
+        let refuse = |error: &dyn Display| {
+            Failure::invalid(format!("cannot make a temporary directory: {error}"))
+                .hint("set TMPDIR to a directory that you can write to")
+        };
+        let directory = tempfile::tempdir().map_err(|error| refuse(&error))?;
+        let path = directory.path().to_owned().try_into().map_err(|error| refuse(&error))?;
+        Ok(Self { path, _removed_on_drop: directory })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+enum Level {
+    Ok,
+    Note,
+    Warning,
+    /// `run` would refuse.
+    Problem,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    level: Level,
+    topic: &'static str,
+    message: String,
+}
+
+#[derive(Default)]
+struct Findings {
+    all: Vec<Finding>,
+    /// The first problem's.
+    reason: Option<Reason>,
+}
+
+impl Findings {
+    fn workflow(&mut self, plan: &Plan) {
+        let name = plan.sources.first().map_or("the command line", |path| path.as_str());
+        self.add(Level::Ok, "workflow", format_args!("{name} is valid"));
+        plan.warnings.iter().for_each(|warning| self.add(Level::Warning, "workflow", warning));
+        for input in plan.inputs.keys() {
+            self.add(Level::Note, "workflow", format_args!("`run` needs --input {input}=VALUE"));
+        }
+    }
+
+    fn key(&mut self, key: &Key) {
+        match self.unless_failed("key", key.find()) {
+            Some(Some(key)) => {
+                self.add(Level::Ok, "key", format_args!("signs as {}", key.public().id()));
+            }
+            Some(None) => {
+                if let Some(path) = self.writable("key", super::key::default_path()) {
+                    self.add(Level::Note, "key", format_args!("`run` will make one at {path}"));
+                }
+            }
+            None => {}
+        }
+    }
+
+    fn records(&mut self, state_dir: &StateDir, host: &Host) {
+        let workdir = host.workdir;
+        let lock = Lock::take(workdir, "modelgov doctor", &host.scratch.join("holder"));
+        self.unless_failed("records", lock.map(drop).map_err(Failure::invalid));
+        self.writable("records", Ok(workdir.join(".modelgov")));
+        let Some(state) = self.writable("records", state_dir.resolve()) else { return };
+        let waiting = Store::new(&state, workdir).unacknowledged();
+        let free = waiting.and_then(|id| id.map(runner::Error::Unacknowledged).map_or(Ok(()), Err));
+        if self.unless_failed("records", free).is_some() {
+            self.add(Level::Ok, "records", format_args!("kept in {state}"));
+        }
+    }
+
+    fn machine(&mut self, plan: &Plan, host: &Host) {
+        let equipment = runner::preflight(plan, host, run::store_url(plan));
+        let equipment = self.unless_failed("needs", equipment.map_err(runner::Error::Obstacles));
+        let notices = equipment.as_ref().map_or(&[][..], runner::Equipment::notices);
+        if equipment.is_some() {
+            self.add(Level::Ok, "needs", "everything that the plan starts or opens is here");
+        }
+        for (program, tool) in programs(plan) {
+            self.version(program, host);
+            for found in agents::survey(tool, host).overrides.iter().map(ToString::to_string) {
+                // The notice says more: that the plan wins.
+                if !notices.iter().any(|notice| notice.starts_with(&found)) {
+                    self.add(Level::Note, "settings", found);
+                }
+            }
+        }
+        notices.iter().for_each(|notice| self.add(Level::Note, "settings", notice));
+    }
+
+    fn version(&mut self, program: &str, host: &Host) {
+        let Some(path) = host.supervisor.find(program) else { return };
+        match agents::version(&path, host.supervisor) {
+            Ok(it) => self.add(Level::Ok, "tools", format!("{program} {it} at {}", path.display())),
+            Err(why) => self.add(Level::Warning, "tools", why),
+        }
+    }
+
+    fn installed_tools(&mut self, host: &Host) {
+        let names: Vec<_> =
+            init::installed_tools(host.supervisor).iter().map(Tool::to_string).collect();
+        let names = if names.is_empty() { "none".into() } else { names.join(", ") };
+        self.add(Level::Note, "tools", format_args!("agent CLIs on PATH: {names}"));
+    }
+
+    fn files(&mut self, plan: Option<&Plan>, host: &Host, withheld: &[String]) {
+        let found = Repository::find(host.workdir, host.scratch, withheld);
+        let Some(repository) = self.unless_failed("files", found.map_err(runner::Error::from))
+        else {
+            return;
+        };
+        match repository.as_ref().map(Repository::ignores_workdir) {
+            Some(false) => self.add(Level::Ok, "files", "in git, so receipts bind the code"),
+            Some(true) => self.add(Level::Warning, "files", unbound("git ignores the workdir")),
+            None => self.add(Level::Warning, "files", unbound("this is not a git repository")),
+        }
+        let Some(Plan { protected: globs, sources, candidate, .. }) = plan else { return };
+        let required = candidate.as_ref().map_or(&[][..], |candidate| &candidate.protected);
+        let taken = Protected::take(host.workdir, repository.as_ref(), globs, sources, required);
+        let protected = self.unless_failed("files", taken.map_err(runner::Error::from));
+        for glob in protected.iter().flat_map(Protected::unmatched) {
+            self.add(Level::Warning, "files", format_args!("protected `{glob}` matches no file"));
+        }
+    }
+
+    /// `path`, if it is known and can be made or written in.
+    fn writable(
+        &mut self,
+        topic: &'static str,
+        path: Result<Utf8PathBuf, Failure>,
+    ) -> Option<Utf8PathBuf> {
+        self.unless_failed(topic, path.and_then(|path| can_write_in(&path).map(|()| path)))
+    }
+
+    /// The value, or else `None` and a problem for each message.
+    fn unless_failed<T>(
+        &mut self,
+        topic: &'static str,
+        result: Result<T, impl Into<Failure>>,
+    ) -> Option<T> {
+        let Failure { reason, messages, hint, .. } = match result {
+            Ok(value) => return Some(value),
+            Err(error) => error.into(),
+        };
+        self.reason.get_or_insert(reason.unwrap_or(Reason::WorkspaceInvalid));
+        let hint = hint.map_or(String::new(), |hint| format!("; {hint}"));
+        messages.iter().for_each(|it| self.add(Level::Problem, topic, format_args!("{it}{hint}")));
+        None
+    }
+
+    fn add(&mut self, level: Level, topic: &'static str, message: impl Display) {
+        self.all.push(Finding { level, topic, message: message.to_string() });
+    }
+
+    /// Prints them all, and gives the code with which `run` would refuse.
+    fn show(&self, console: &Console) -> u8 {
+        let problems = self.all.iter().filter(|finding| finding.level == Level::Problem);
+        let problems: Vec<_> = problems.map(|finding| finding.message.clone()).collect();
+        if console.json {
+            let status = if problems.is_empty() { "ready" } else { "error" };
+            let body = json!({ "halt_reason": self.reason, "findings": self.all });
+            console.emit(status, body, &problems);
+        } else {
+            self.all.iter().for_each(|finding| finding.show(console));
+            console.say(match problems.len() {
+                0 => "\nReady to run. No model was called, so logins and model names are untested.".into(),
+                1 => "\n1 problem would stop a run.".into(),
+                count => format!("\n{count} problems would stop a run."),
+            });
+        }
+        self.reason.map_or(0, Reason::exit_code)
+    }
+}
+
+impl Finding {
+    fn show(&self, console: &Console) {
+        let style = match self.level {
+            Level::Ok => GOOD,
+            Level::Note => PLAIN,
+            Level::Warning => WARN,
+            Level::Problem => BAD,
+        };
+        let (level, topic) = (format!("{:9}", self.level), format!("{:10}", self.topic));
+        let message = self.message.replace('\n', &format!("\n{:19}", ""));
+        console.say_styled(&[(style, &level), (BOLD, &topic), (PLAIN, &message)]);
+    }
+}
+
+/// The programs that prompt steps start, and which tool each is.
+fn programs(plan: &Plan) -> BTreeMap<&str, Tool> {
+    let programs = plan.steps().into_iter().filter_map(|step| match &step.action {
+        Action::Prompt(prompt) => Some((&*prompt.invocation.program, prompt.invocation.tool)),
+        _ => None,
+    });
+    programs.collect()
+}
+
+fn unbound(why: &str) -> String {
+    format!("{why}, so receipts will not say which code was made")
+}
+
+fn can_write_in(path: &Utf8Path) -> Result<(), Failure> {
+    let nearest = path.ancestors().find(|it| it.symlink_metadata().is_ok()).unwrap_or(path);
+    let why = match access(nearest.as_std_path(), Access::WRITE_OK | Access::EXEC_OK) {
+        _ if !nearest.is_dir() => "is not a directory",
+        Err(_) => "is not writable",
+        Ok(()) => return Ok(()),
+    };
+    Err(Failure::invalid(format!("cannot write {path}: {nearest} {why}"))
+        .hint("mend that, or choose another place"))
 }

@@ -1,10 +1,147 @@
 //! `modelgov init`.
 
-use super::{Console, Failure, Outcome};
+mod draft;
+mod project;
 
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+
+use camino::Utf8Path;
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use modelgov::agents::{self, Host};
+use modelgov::model::Tool;
+use modelgov::plan::{Plan, Request};
+use modelgov::process::{Interrupts, Supervisor};
+use modelgov::{workflow, workspace};
+use serde_json::json;
+use strum::{VariantArray, VariantNames};
+
+use super::places::{self, Workdir};
+use super::{Console, Failure, Outcome, doctor, key::SECRET_VARIABLES, run::GRACE};
+use draft::Draft;
+
+const FILE_NAME: &str = "modelgov.yaml";
+const SCHEMA: &str = ".modelgov/workflow.schema.json";
+const NAMES: &[&str] = <Tool as VariantNames>::VARIANTS;
+
+/// Write a first modelgov.yaml for this project and the agent CLI that is installed
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(
+    after_help = "Examples:\n  modelgov init\n  modelgov init --tool claude --model opus --check 'make test'"
+)]
+pub struct Args {
+    /// The agent CLI [default: the first of these that is on PATH]
+    #[arg(long, value_parser = PossibleValuesParser::new(NAMES).try_map(|name| name.parse::<Tool>()))]
+    tool: Option<Tool>,
+    /// The model that is to do the work [default: sonnet, gpt-5.5 or pro, by tool]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    model: Option<String>,
+    /// A shell command that exits 0 once the work is done [default: the project's tests]
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    #[command(flatten)]
+    workdir: Workdir,
+}
 
-pub fn run(_: Args, _: &Console) -> Outcome {
-    Err(Failure::invalid("`init` is not built yet"))
+pub fn run(args: Args, console: &Console) -> Outcome {
+    let workdir = &args.workdir.resolve()?;
+    let path = &workdir.join(FILE_NAME);
+    if path.symlink_metadata().is_ok() {
+        return Err(unwritten(path, &ErrorKind::AlreadyExists.into()));
+    }
+    let withheld = SECRET_VARIABLES.map(String::from);
+    let supervisor = &Supervisor::new(workdir, GRACE, &withheld, Interrupts::none());
+    let (home, scratch) = (places::home(), doctor::Scratch::new()?);
+    let host = Host { supervisor, workdir, home: home.as_deref(), scratch: &scratch.path };
+
+    let installed = installed_tools(supervisor);
+    let tool = args.tool.or(installed.first().copied()).ok_or_else(|| {
+        Failure::invalid("no agent CLI is on PATH")
+            .hint(format!("install one of {}, or name one with --tool", NAMES.join(", ")))
+    })?;
+    let tests = project::tests(&host, &withheld, args.check.as_deref())?;
+    let draft = Draft {
+        tool,
+        model: args.model.map_or_else(|| first_model(tool), Ok)?,
+        check: tests.check,
+        protected: tests.protected,
+        upstream: agents::survey(tool, &host).upstream,
+    };
+    save(workdir, path, &draft)?;
+
+    let mut warnings = tests.warnings;
+    if !installed.contains(&tool) {
+        warnings.push(format!("`{tool}` is not on PATH; install it before you run"));
+    }
+    warnings.iter().for_each(|warning| console.warn(warning));
+    if console.json {
+        let Draft { model, check, protected, upstream, .. } = &draft;
+        let witness = upstream.as_ref().map(|(format, url)| json!({ format.to_string(): url }));
+        let body = json!({
+            "workflow": path, "agent_cli": tool, "installed": installed, "model": model,
+            "check": check, "protected": protected, "witness": witness, "warnings": warnings,
+        });
+        console.emit("created", body, &[]);
+    } else {
+        console.say(format_args!("Wrote {path}\n{}", draft.summary(&installed)));
+    }
+    Ok(0)
+}
+
+/// The agent CLIs on `PATH`. None of them is started.
+pub fn installed_tools(supervisor: &Supervisor) -> Vec<Tool> {
+    let tools = <Tool as VariantArray>::VARIANTS.iter().copied();
+    tools.filter(|tool| supervisor.find(&tool.to_string()).is_some()).collect()
+}
+
+/// A name to start from, since a workflow that names no model holds its tool to none.
+fn first_model(tool: Tool) -> Result<String, Failure> {
+    match tool {
+        Tool::Claude => Ok("sonnet".into()),
+        Tool::Codex => Ok("gpt-5.5".into()),
+        Tool::Gemini => Ok("pro".into()),
+        Tool::OpenCode => Err(Failure::invalid("opencode has no model of its own to start from")
+            .hint("give --model PROVIDER/MODEL; `opencode models` lists them")),
+    }
+}
+
+/// Writes the workflow and its schema. A workflow that does not plan is taken away again.
+fn save(workdir: &Utf8Path, path: &Utf8Path, draft: &Draft) -> Result<(), Failure> {
+    create(path, &draft.to_string()).map_err(|error| unwritten(path, &error))?;
+    let request = Request {
+        workdir: workdir.into(),
+        workflow: Some(FILE_NAME.into()),
+        home: places::home(),
+        config_home: places::config_home(),
+        ..Request::default()
+    };
+    let planned = Plan::load(&request).map_err(|problems| {
+        Failure::from(problems).hint("nothing was written; mend that, or give other flags")
+    });
+    planned.and_then(|_| save_schema(workdir)).inspect_err(|_| _ = fs::remove_file(path))
+}
+
+fn save_schema(workdir: &Utf8Path) -> Result<(), Failure> {
+    let path = workdir.join(SCHEMA);
+    let schema = format!("{:#}\n", workflow::schema());
+    workspace::own_directory(workdir, "").map_err(|error| unwritten(&path, &error))?;
+    match create(&path, &schema) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(unwritten(&path, &error)),
+        _ => Ok(()),
+    }
+}
+
+/// Makes a new file with all of `text`, or no file.
+fn create(path: &Utf8Path, text: &str) -> io::Result<()> {
+    File::create_new(path)?.write_all(text.as_bytes()).inspect_err(|_| _ = fs::remove_file(path))
+}
+
+fn unwritten(path: &Utf8Path, error: &io::Error) -> Failure {
+    if error.kind() == ErrorKind::AlreadyExists {
+        Failure::invalid(format!("{path} already exists, and `init` overwrites nothing"))
+            .hint("check it with `modelgov doctor`, or move it away to start again")
+    } else {
+        Failure::invalid(format!("cannot write {path}: {error}"))
+            .hint("give --workdir a directory that you can write to")
+    }
 }

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod guardian;
 mod supervisor;
 
 use rustix::process::{Pid, Signal};

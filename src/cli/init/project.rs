@@ -1,0 +1,184 @@
+//! Recognises how a project is tested.
+
+use std::fs;
+
+use camino::Utf8Path;
+use modelgov::agents::Host;
+use modelgov::workspace::{Protected, Repository};
+use serde_json::Value;
+
+use crate::cli::Failure;
+
+/// The check, and the files through which an agent could weaken it.
+pub struct Tests {
+    pub check: Option<Vec<String>>,
+    pub protected: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// One way of testing: its command if the project uses it, and the files that it rests on.
+struct Convention {
+    command: fn(&Project) -> Option<&'static str>,
+    files: &'static str,
+}
+
+/// The first that applies gives the check. A task runner's `test` is the author's own word on it.
+const CONVENTIONS: &[Convention] = &[
+    Convention { command: |it| it.has_recipe(MAKEFILES).then_some("make test"), files: MAKEFILES },
+    Convention { command: |it| it.has_recipe(JUSTFILES).then_some("just test"), files: JUSTFILES },
+    Convention {
+        command: |it| it.has("Cargo.toml").then_some("cargo test"),
+        files: "**/tests/** Cargo.toml",
+    },
+    Convention {
+        command: |it| it.has("go.mod").then_some("go test ./..."),
+        files: "**/*_test.go **/testdata/**",
+    },
+    Convention {
+        command: Project::node,
+        files: "test/** tests/** **/__tests__/** **/*.test.* **/*.spec.* package.json \
+                jest.config.* vitest.config.*",
+    },
+    // Only sources, because Python leaves caches beside its tests.
+    Convention {
+        command: Project::python,
+        files: "tests/**/*.py **/test_*.py **/*_test.py **/conftest.py pyproject.toml pytest.ini \
+                setup.cfg tox.ini",
+    },
+    Convention {
+        command: |it| it.pick("pom.xml", "mvnw", ["./mvnw test", "mvn test"]),
+        files: "**/src/test/** pom.xml",
+    },
+    Convention {
+        command: |it| it.pick(GRADLE, "gradlew", ["./gradlew test", "gradle test"]),
+        files: "**/src/test/** build.gradle build.gradle.kts",
+    },
+    Convention { command: |it| it.has("mix.exs").then_some("mix test"), files: "test/** mix.exs" },
+    Convention {
+        command: |it| it.pick(".rspec", "Gemfile", ["bundle exec rspec", "rspec"]),
+        files: "spec/** .rspec",
+    },
+];
+
+const MAKEFILES: &str = "GNUmakefile Makefile makefile";
+const JUSTFILES: &str = "justfile Justfile .justfile";
+const GRADLE: &str = "build.gradle build.gradle.kts settings.gradle settings.gradle.kts";
+
+/// Where tests usually are, for a project whose language is not recognised.
+const USUAL_PLACES: &str = "tests/** test/** spec/**";
+
+/// Finds the tests in the host's workdir. `given` is the user's own check.
+pub fn tests(host: &Host, withheld: &[String], given: Option<&str>) -> Result<Tests, Failure> {
+    if given.is_some_and(|script| script.trim().is_empty()) {
+        return Err(Failure::usage("--check is blank, so it would always pass"));
+    }
+    let project = Project(host.workdir);
+    let found = CONVENTIONS.iter().filter_map(|it| Some(((it.command)(&project)?, it.files)));
+    let (commands, mut files): (Vec<_>, Vec<_>) = found.unzip();
+    if files.iter().all(|files| !files.contains("**")) {
+        files.push(USUAL_PLACES);
+    }
+    let check = given.or(commands.first().copied()).map(argv);
+
+    let mut globs: Vec<String> = Vec::new();
+    // A check that is a script in the project is as easy to weaken as a test.
+    let words = check.iter().flatten().map(|word| word.trim_start_matches("./"));
+    let scripts = words.filter(|word| project.holds_script(word));
+    for glob in files.iter().flat_map(|files| files.split_whitespace()).chain(scripts) {
+        if !globs.iter().any(|known| known == glob) {
+            globs.push(glob.into());
+        }
+    }
+    let repository =
+        Repository::find(host.workdir, host.scratch, withheld).map_err(Failure::invalid)?;
+    let taken = Protected::take(host.workdir, repository.as_ref(), &globs, &[], &[])
+        .map_err(Failure::invalid)?;
+    let unmatched = taken.unmatched();
+    globs.retain(|glob| !unmatched.contains(&glob.as_str()));
+
+    let warning = match &check {
+        None => Some("found no test command, so the step runs once and nothing judges it".into()),
+        Some(argv) if host.supervisor.find(&argv[0]).is_none() => {
+            Some(format!("the check needs `{}`, which is not installed", argv[0]))
+        }
+        Some(_) => None,
+    };
+    let exposed = (check.is_some() && !globs.iter().any(|glob| glob.contains("**")))
+        .then(|| "found no test files to protect; list them in `protected`".into());
+    Ok(Tests { check, protected: globs, warnings: warning.into_iter().chain(exposed).collect() })
+}
+
+/// `script` as words where no shell is needed to run it.
+fn argv(script: &str) -> Vec<String> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || " ._-/:+,".contains(c);
+    if script.chars().all(is_plain) {
+        script.split_whitespace().map(Into::into).collect()
+    } else {
+        vec!["sh".into(), "-c".into(), script.into()]
+    }
+}
+
+struct Project<'a>(&'a Utf8Path);
+
+impl Project<'_> {
+    /// Whether it has any of these files.
+    fn has(&self, names: &str) -> bool {
+        names.split(' ').any(|name| self.0.join(name).is_file())
+    }
+
+    fn text(&self, name: &str) -> String {
+        let bytes = self.has(name).then(|| fs::read(self.0.join(name)).ok()).flatten();
+        encoding_rs::UTF_8.decode(&bytes.unwrap_or_default()).0.into()
+    }
+
+    fn has_recipe(&self, names: &str) -> bool {
+        let is_test_rule = |line: &str| {
+            let rest = line.strip_prefix("test").unwrap_or_default().trim_start();
+            rest.starts_with(':') && !rest.trim_start_matches(':').starts_with('=')
+        };
+        names.split(' ').any(|name| self.text(name).lines().any(is_test_rule))
+    }
+
+    fn holds_script(&self, word: &str) -> bool {
+        let is_inside = !word.starts_with('/') && !word.contains("..") && !word.contains(' ');
+        is_inside && self.has(word)
+    }
+
+    /// If it has a `mark`: the first command if it also has the `wrapper`, else the second.
+    fn pick(&self, mark: &str, wrapper: &str, both: [&'static str; 2]) -> Option<&'static str> {
+        self.has(mark).then(|| both[usize::from(!self.has(wrapper))])
+    }
+
+    fn node(&self) -> Option<&'static str> {
+        let package: Value = serde_json::from_str(&self.text("package.json")).ok()?;
+        // `npm init` writes a script that only says so.
+        package["scripts"]["test"].as_str().filter(|it| !it.contains("no test specified"))?;
+        let managers = [
+            ("pnpm-lock.yaml", "pnpm test"),
+            ("yarn.lock", "yarn test"),
+            ("bun.lock bun.lockb", "bun run test"),
+        ];
+        Some(self.by_file(&managers).unwrap_or("npm test"))
+    }
+
+    fn python(&self) -> Option<&'static str> {
+        let managers = [
+            ("uv.lock", "uv run pytest"),
+            ("poetry.lock", "poetry run pytest"),
+            (".venv/bin/pytest", ".venv/bin/python -m pytest"),
+        ];
+        // As a module, pytest also finds the project's own code in the workdir.
+        let marks = "pyproject.toml pytest.ini setup.py setup.cfg tox.ini conftest.py";
+        let is_python = self.has(marks) || [".", "tests"].iter().any(|it| self.has_pytests(it));
+        is_python.then(|| self.by_file(&managers).unwrap_or("python3 -m pytest"))
+    }
+
+    fn has_pytests(&self, directory: &str) -> bool {
+        let mut entries = self.0.join(directory).read_dir_utf8().into_iter().flatten().flatten();
+        entries.any(|it| it.file_name().starts_with("test_") && it.file_name().ends_with(".py"))
+    }
+
+    fn by_file(&self, commands: &[(&str, &'static str)]) -> Option<&'static str> {
+        commands.iter().find(|(names, _)| self.has(names)).map(|&(_, command)| command)
+    }
+}

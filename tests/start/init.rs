@@ -1,0 +1,156 @@
+use serde_json::{Value, json};
+
+use crate::support::{Finish, Sandbox};
+use crate::{contents, with_programs};
+
+fn rust_project(programs: &str) -> Sandbox {
+    let sandbox = with_programs(programs);
+    sandbox.write("Cargo.toml", "");
+    sandbox.write("tests/sum.rs", "");
+    sandbox.commit();
+    sandbox
+}
+
+fn init(sandbox: &Sandbox, flags: &str) -> Value {
+    sandbox.modelgov(&format!("init --json {flags}")).expect(0).json()
+}
+
+#[test]
+fn it_writes_a_short_workflow_that_is_ready_to_run() {
+    let sandbox = rust_project("claude codex cargo");
+    let output = sandbox.modelgov("init").expect(0).says(["also installed: codex", "cargo test"]);
+    assert_eq!(output.stderr, "");
+    assert!(!sandbox.exists("../started"), "init started a tool");
+    assert_eq!(sandbox.read("modelgov.yaml"), include_str!("rust.yaml"));
+    assert_eq!(sandbox.git("status --porcelain"), "?? modelgov.yaml");
+    let schema = sandbox.modelgov("schema workflow").expect(0).stdout;
+    assert_eq!(sandbox.read(".modelgov/workflow.schema.json"), schema);
+    sandbox.modelgov("doctor").expect(0).says(["Ready"]);
+}
+
+#[test]
+fn every_tool_gets_a_named_model_and_a_cap_that_it_can_keep() {
+    for (tool, flags, cap) in [
+        ("claude", "", "usd: 5"),
+        ("codex", "", "max_tokens: 5000000"),
+        ("gemini", "", "max_tokens: 5000000"),
+        ("opencode", "--model local/qwen3:8b", "usd: 5"),
+    ] {
+        let sandbox = rust_project(&format!("{tool} cargo"));
+        let made = init(&sandbox, flags);
+        assert_eq!(made["agent_cli"], tool);
+        assert!(sandbox.read("modelgov.yaml").contains(cap), "{tool}");
+        sandbox.modelgov("models plan").expect(0).says([made["model"].as_str().unwrap()]);
+        sandbox.modelgov("doctor").expect(0);
+    }
+}
+
+#[test]
+fn it_finds_the_test_command_and_protects_the_files_that_exist() {
+    let npm = r#"package.json={"scripts":{"test":"jest"}}"#;
+    for (files, check, protected) in [
+        ("go.mod a/a_test.go", "go test ./...", "**/*_test.go"),
+        (&format!("{npm} src/a.test.ts"), "npm test", "**/*.test.* package.json"),
+        (&format!("{npm} pnpm-lock.yaml test/a.js"), "pnpm test", "test/** package.json"),
+        (&npm.replace('=', "=\u{feff}"), "npm test", "package.json"),
+        ("pyproject.toml uv.lock tests/a.py", "uv run pytest", "tests/**/*.py pyproject.toml"),
+        ("test_sum.py", "python3 -m pytest", "**/test_*.py"),
+        ("pom.xml mvnw src/test/A.java", "./mvnw test", "**/src/test/** pom.xml mvnw"),
+        ("Makefile=all:\r\ntest:\r\n tests/a.sh", "make test", "Makefile tests/**"),
+        ("Makefile=test: go.mod a_test.go", "make test", "Makefile **/*_test.go"),
+        ("Makefile=test:=1\ntests: Cargo.toml", "cargo test", "Cargo.toml"),
+        (
+            &format!("{npm} .gitignore=node_modules node_modules/x/a.test.js"),
+            "npm test",
+            "package.json",
+        ),
+    ] {
+        let sandbox = with_programs("claude");
+        for file in files.split(' ') {
+            let (name, text) = file.split_once('=').unwrap_or((file, ""));
+            sandbox.write(name, text);
+        }
+        sandbox.commit();
+        let (made, words) = (init(&sandbox, ""), |text: &str| json!(Vec::from_iter(text.split(' '))));
+        assert_eq!([&made["check"], &made["protected"]], [&words(check), &words(protected)]);
+    }
+}
+
+#[test]
+fn with_no_tests_it_says_so_and_the_step_takes_a_task() {
+    let sandbox = with_programs("claude");
+    sandbox.write("package.json", r#"{"scripts":{"test":"echo Error: no test specified"}}"#);
+    sandbox.modelgov("init").expect(0).says(["found no test command", "--input task="]);
+    sandbox.modelgov("doctor").expect(0).says(["needs --input task=VALUE"]);
+}
+
+#[test]
+fn a_given_check_runs_as_it_was_typed() {
+    let sandbox = with_programs("");
+    let result = r#"{"type":"result","subtype":"success","result":"done","total_cost_usd":0.01}"#;
+    sandbox.script(sandbox.bin.join("claude"), &format!("echo '{result}'"));
+    // With a cloud there is no witness, which this stand-in would not use.
+    sandbox.write(".claude/settings.json", r#"{"env":{"CLAUDE_CODE_USE_BEDROCK":"1"}}"#);
+    let check = "printf '%s' \"a: [b], #c 'é' {d}\\\\\" > said\ntest -s said";
+    sandbox.command("init --check").arg(check).finish().expect(0);
+    sandbox.modelgov("run").expect(0);
+    assert_eq!(sandbox.read("said"), "a: [b], #c 'é' {d}\\");
+}
+
+#[test]
+fn a_check_that_is_a_script_is_protected() {
+    let sandbox = with_programs("claude");
+    sandbox.write("ci/test.sh", "");
+    let made = init(&sandbox, "--check 'sh ./ci/test.sh no 1.10'");
+    assert_eq!(made["protected"], json!(["ci/test.sh"]));
+    assert!(sandbox.read("modelgov.yaml").contains(r#"[sh, "./ci/test.sh", "no", "1.10"]"#));
+}
+
+#[test]
+fn the_witness_is_set_only_where_the_upstream_is_known_and_no_secret() {
+    for (tool, variable, value, witness) in [
+        ("claude", "ANTHROPIC_BASE_URL", "http://127.0.0.1:9/a", json!({ "anthropic": "http://127.0.0.1:9/a" })),
+        ("claude", "ANTHROPIC_BASE_URL", "http://me:hunter2@127.0.0.1:9", Value::Null),
+        ("claude", "CLAUDE_CODE_USE_BEDROCK", "1", Value::Null),
+        ("codex", "UNRELATED", "1", Value::Null),
+    ] {
+        let sandbox = rust_project(&format!("{tool} cargo"));
+        let output = sandbox.command("init --json").env(variable, value).finish().expect(0);
+        assert_eq!(output.json()["witness"], witness, "{variable}={value}");
+        assert!(!format!("{output:?}{}", sandbox.read("modelgov.yaml")).contains("hunter2"));
+        sandbox.command("doctor").env(variable, value).finish().expect(0);
+    }
+}
+
+#[test]
+fn it_overwrites_nothing() {
+    let sandbox = rust_project("claude");
+    sandbox.write(".modelgov/workflow.schema.json", "mine");
+    std::os::unix::fs::symlink("elsewhere", sandbox.work.join("modelgov.yaml")).unwrap();
+    sandbox.modelgov("init").expect(30).says(["already exists"]);
+    assert!(!sandbox.exists("elsewhere"));
+
+    std::fs::remove_file(sandbox.work.join("modelgov.yaml")).unwrap();
+    sandbox.modelgov("init").expect(0).says(["`cargo`, which is not installed"]);
+    assert_eq!(sandbox.read(".modelgov/workflow.schema.json"), "mine");
+    let before = contents(&sandbox);
+    sandbox.modelgov("init --model opus").expect(30).says(["already exists"]);
+    assert_eq!(contents(&sandbox), before);
+}
+
+#[test]
+fn a_refusal_names_the_remedy_and_leaves_no_file() {
+    for (programs, flags, code, remedy) in [
+        ("", "", 30, "--tool"),
+        ("opencode", "", 30, "--model PROVIDER/MODEL"),
+        ("claude", "--model 'two words'", 30, "nothing was written"),
+        ("claude", "--check ' '", 2, "always pass"),
+        ("claude", "--tool cluade", 2, "claude"),
+    ] {
+        let sandbox = rust_project(programs);
+        let before = contents(&sandbox);
+        sandbox.modelgov(&format!("init {flags}")).expect(code).says([remedy]);
+        assert_eq!(contents(&sandbox), before, "{flags}");
+    }
+    rust_project("cargo").modelgov("init --tool gemini").expect(0).says(["not on PATH"]);
+}
