@@ -223,7 +223,8 @@ impl Findings {
         } else {
             self.all.iter().for_each(|finding| finding.show(console));
             console.say(match problems.len() {
-                0 => "\nReady to run. No model was called, so logins and model names are untested.".into(),
+                0 => "\nReady to run. No model was called, so logins and model names are untested."
+                    .into(),
                 1 => "\n1 problem would stop a run.".into(),
                 count => format!("\n{count} problems would stop a run."),
             });

@@ -148,7 +148,7 @@ pub fn run(args: Args, console: &Console) -> Outcome {
     Ok(0)
 }
 
-fn default_path() -> Result<Utf8PathBuf, Failure> {
+pub fn default_path() -> Result<Utf8PathBuf, Failure> {
     places::config_home().map(|home| home.join("modelgov/key.pem")).ok_or_else(|| {
         Failure::invalid("there is no place for a signing key")
             .hint(format!("set HOME or XDG_CONFIG_HOME, give --key FILE, or set {KEY_VARIABLE}"))

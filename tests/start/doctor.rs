@@ -50,7 +50,10 @@ fn it_refuses_with_the_words_and_code_of_run() {
         let (doctor, run) = (sandbox.modelgov("doctor --json"), sandbox.modelgov("run --json"));
         let first = |output: &crate::support::Output| output.json()["errors"][0].take();
         let (found, refusal) = (first(&doctor), first(&run));
-        assert!(found.as_str().unwrap().starts_with(refusal.as_str().unwrap()), "{found} {refusal}");
+        assert!(
+            found.as_str().unwrap().starts_with(refusal.as_str().unwrap()),
+            "{found} {refusal}"
+        );
         doctor.expect(run.code);
     }
 }

@@ -71,7 +71,8 @@ fn it_finds_the_test_command_and_protects_the_files_that_exist() {
             sandbox.write(name, text);
         }
         sandbox.commit();
-        let (made, words) = (init(&sandbox, ""), |text: &str| json!(Vec::from_iter(text.split(' '))));
+        let (made, words) =
+            (init(&sandbox, ""), |text: &str| json!(Vec::from_iter(text.split(' '))));
         assert_eq!([&made["check"], &made["protected"]], [&words(check), &words(protected)]);
     }
 }
@@ -109,7 +110,12 @@ fn a_check_that_is_a_script_is_protected() {
 #[test]
 fn the_witness_is_set_only_where_the_upstream_is_known_and_no_secret() {
     for (tool, variable, value, witness) in [
-        ("claude", "ANTHROPIC_BASE_URL", "http://127.0.0.1:9/a", json!({ "anthropic": "http://127.0.0.1:9/a" })),
+        (
+            "claude",
+            "ANTHROPIC_BASE_URL",
+            "http://127.0.0.1:9/a",
+            json!({ "anthropic": "http://127.0.0.1:9/a" }),
+        ),
         ("claude", "ANTHROPIC_BASE_URL", "http://me:hunter2@127.0.0.1:9", Value::Null),
         ("claude", "CLAUDE_CODE_USE_BEDROCK", "1", Value::Null),
         ("codex", "UNRELATED", "1", Value::Null),

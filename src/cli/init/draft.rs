@@ -44,11 +44,17 @@ impl Draft {
         if let Some(check) = &self.check {
             writeln!(f, "\n{STEP} |\n      Make the tests pass without changing them.")?;
             writeln!(f, "      {{{{ feedback }}}}")?;
-            writeln!(f, "\n# The steps repeat until this exits 0. Its output is their `feedback`.")?;
+            writeln!(
+                f,
+                "\n# The steps repeat until this exits 0. Its output is their `feedback`."
+            )?;
             writeln!(f, "check: {}", list(check))
         } else {
             writeln!(f, "\ninputs: {{ task: string }}\n{STEP} \"{{{{ inputs.task }}}}\"")?;
-            writeln!(f, "\n# With a check, the steps repeat until it exits 0.\n# check: [make, test]")
+            writeln!(
+                f,
+                "\n# With a check, the steps repeat until it exits 0.\n# check: [make, test]"
+            )
         }
     }
 
