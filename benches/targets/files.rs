@@ -66,5 +66,5 @@ pub fn snapshot(bench: &Bench) {
 
 fn inodes(directory: &Utf8Path) -> BTreeSet<u64> {
     let entries = walkdir::WalkDir::new(directory).into_iter();
-    entries.map(|entry| entry.unwrap().metadata().unwrap().ino()).collect()
+    entries.map(|entry| entry.unwrap().path().metadata().unwrap().ino()).collect()
 }

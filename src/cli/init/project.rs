@@ -35,13 +35,13 @@ const CONVENTIONS: &[Convention] = &[
         files: "**/*_test.go **/testdata/**",
     },
     Convention {
-        command: Project::node,
+        command: |it| it.node(),
         files: "test/** tests/** **/__tests__/** **/*.test.* **/*.spec.* package.json \
                 jest.config.* vitest.config.*",
     },
     // Only sources, because Python leaves caches beside its tests.
     Convention {
-        command: Project::python,
+        command: |it| it.python(),
         files: "tests/**/*.py **/test_*.py **/*_test.py **/conftest.py pyproject.toml pytest.ini \
                 setup.cfg tox.ini",
     },
