@@ -35,7 +35,7 @@ pub fn run(args: Args, console: &Console) -> Outcome {
 
     // In the order in which `run` would refuse, so that the exit codes agree.
     let plan = findings.unless_failed("workflow", Plan::load(&request));
-    plan.iter().for_each(|plan| findings.workflow(plan));
+    plan.iter().for_each(|plan| findings.workflow(plan, request.workflow.as_deref()));
     findings.key(&args.key);
     let withheld = run::withheld(plan.as_ref().unwrap_or(&Plan::default()));
     let supervisor = &run::supervisor(workdir, run::GRACE, &withheld)?;
@@ -93,8 +93,8 @@ struct Findings {
 }
 
 impl Findings {
-    fn workflow(&mut self, plan: &Plan) {
-        let name = plan.sources.first().map_or("the command line", |path| path.as_str());
+    fn workflow(&mut self, plan: &Plan, file: Option<&Utf8Path>) {
+        let name = file.map_or("the command line", Utf8Path::as_str);
         self.add(Level::Ok, "workflow", format_args!("{name} is valid"));
         plan.warnings.iter().for_each(|warning| self.add(Level::Warning, "workflow", warning));
         for input in plan.inputs.keys() {

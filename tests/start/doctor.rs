@@ -19,7 +19,8 @@ fn project(programs: &str, more: &str) -> Sandbox {
 fn it_spends_nothing_and_changes_nothing() {
     let sandbox = project("claude judge", "");
     let before = contents(&sandbox);
-    sandbox.modelgov("doctor").expect(0).says(["claude 9.8.7", "will make one", "Ready"]);
+    let facts = ["modelgov.yaml is valid", "claude 9.8.7", "will make one", "Ready"];
+    sandbox.modelgov("doctor").expect(0).says(facts);
     assert_eq!(sandbox.read("../started"), "claude --version\n");
     assert_eq!(contents(&sandbox), before);
 }

@@ -23,8 +23,9 @@ fn it_writes_a_short_workflow_that_is_ready_to_run() {
     assert!(!sandbox.exists("../started"), "init started a tool");
     assert_eq!(sandbox.read("modelgov.yaml"), include_str!("rust.yaml"));
     assert_eq!(sandbox.git("status --porcelain"), "?? modelgov.yaml");
-    let schema = sandbox.modelgov("schema workflow").expect(0).stdout;
-    assert_eq!(sandbox.read(".modelgov/workflow.schema.json"), schema);
+    let schema: Value =
+        serde_json::from_str(&sandbox.read(".modelgov/workflow.schema.json")).unwrap();
+    assert_eq!(schema, modelgov::workflow::schema());
     sandbox.modelgov("doctor").expect(0).says(["Ready"]);
 }
 
@@ -88,7 +89,10 @@ fn with_no_tests_it_says_so_and_the_step_takes_a_task() {
 #[test]
 fn a_given_check_runs_as_it_was_typed() {
     let sandbox = with_programs("");
-    let result = r#"{"type":"result","subtype":"success","result":"done","total_cost_usd":0.01}"#;
+    let result = json!({
+        "type": "result", "subtype": "success", "result": "done",
+        "usage": { "input_tokens": 1 }, "total_cost_usd": 0.01,
+    });
     sandbox.script(sandbox.bin.join("claude"), &format!("echo '{result}'"));
     // With a cloud there is no witness, which this stand-in would not use.
     sandbox.write(".claude/settings.json", r#"{"env":{"CLAUDE_CODE_USE_BEDROCK":"1"}}"#);
