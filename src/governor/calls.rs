@@ -116,6 +116,7 @@ pub(super) fn close_adapter(
             None if used.model.is_some() => Holder::Anyone,
             None => Holder::Tools,
         };
+        let turned_away = launch.turned_away.contains(&holder);
         let account = launch.account(holder.clone());
         let spend = replies::spend(used, reserved.get(&used.id).copied());
         let report = account.report.get_or_insert_default();
@@ -129,7 +130,8 @@ pub(super) fn close_adapter(
             && call.verdict != Some(Verdict::Drift)
         {
             call.verdict = call.verdict.map(|_| Verdict::Unverified);
-            closing.faults.push(bypass(&used.phase));
+            // An adapter that notes a call before it makes it reports one that a cap refused.
+            closing.faults.extend((!turned_away).then(|| bypass(&used.phase)));
         }
         first_calls.entry(holder).or_insert_with(Vec::new).push(closing.calls.len());
         closing.calls.push(call);

@@ -1,6 +1,6 @@
 //! One launch, from its start until it is booked: its requests, sightings and tallies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Drift, Fault, Launch,
@@ -39,13 +39,15 @@ pub(super) struct OpenLaunch {
     pub tally_complete: bool,
     pub accounts: BTreeMap<Holder, Account>,
     pub in_flight: BTreeMap<RequestId, Request>,
+    /// Those whose request fitted the plan but was not let through.
+    pub turned_away: BTreeSet<Holder>,
 }
 
 /// A request that fits the plan.
 #[derive(Clone, Debug)]
 pub(super) struct Request {
     role: Option<usize>,
-    holder: Holder,
+    pub holder: Holder,
     asked: Name,
     /// Whether a reply without a model's name leaves the call unverified.
     awaits_name: bool,
@@ -73,7 +75,7 @@ impl OpenLaunch {
         step: Option<usize>,
         reserved: Option<Vec<ReservedCall>>,
     ) -> Self {
-        let (accounts, in_flight, unsettled) = Default::default();
+        let (accounts, in_flight, unsettled, turned_away) = Default::default();
         Self {
             number,
             launch,
@@ -84,6 +86,7 @@ impl OpenLaunch {
             tally_complete: false,
             accounts,
             in_flight,
+            turned_away,
         }
     }
 

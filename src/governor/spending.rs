@@ -220,22 +220,22 @@ impl Governor {
                 return Ok(());
             }
         };
-        match self.admission(launch, &request, intent) {
-            _ if self.is_halting() => {}
-            Admission::Admit => self.launch.as_mut().ok_or(NO_LAUNCH)?.admit(
-                charter,
-                &mut self.judge,
-                id,
-                request,
-                intent,
-            ),
+        let fault = match self.admission(launch, &request, intent) {
+            _ if self.is_halting() => None,
+            Admission::Admit => {
+                let launch = self.launch.as_mut().ok_or(NO_LAUNCH)?;
+                launch.admit(charter, &mut self.judge, id, request, intent);
+                return Ok(());
+            }
             Admission::Wait => {
                 return Err(Inconsistency(
                     "a request is admitted although its worst case does not fit",
                 ));
             }
-            Admission::Refuse(fault) => self.raise([*fault]),
-        }
+            Admission::Refuse(fault) => Some(*fault),
+        };
+        self.launch.as_mut().ok_or(NO_LAUNCH)?.turned_away.insert(request.holder);
+        self.raise(fault);
         Ok(())
     }
 

@@ -16,3 +16,4 @@ mod network;
 mod pressure;
 mod replies;
 mod routes;
+mod run;
