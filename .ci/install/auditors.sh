@@ -6,7 +6,7 @@ tools=$PWD/.tools
 mkdir -p "$tools/bin"
 
 missing=
-for pair in chromium:chromium jq:jq openssl:openssl ssh-keygen:openssh-client; do
+for pair in chromium:chromium cmark-gfm:cmark-gfm jq:jq openssl:openssl ssh-keygen:openssh-client; do
     command -v "${pair%:*}" >/dev/null || missing="$missing ${pair#*:}"
 done
 if [ -n "$missing" ]; then

@@ -10,6 +10,7 @@ mod doctor;
 mod failure;
 mod init;
 mod key;
+mod locate;
 mod models;
 mod places;
 mod replay;

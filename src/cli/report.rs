@@ -1,18 +1,97 @@
 //! `modelgov report`.
 
 use anstyle::Style;
-use modelgov::report::{Line, Tone};
+use camino::{Utf8Path, Utf8PathBuf};
+use modelgov::{
+    ledger::{self, ReadError},
+    model::Reason,
+    report::{Detail, Line, Run, RunJson, Tone},
+};
+use serde::Serialize;
 
 use super::{
     Console, Failure, Outcome,
     console::{BAD, BOLD, DIM, GOOD, PLAIN, WARN},
+    key::Trust,
+    locate::{Located, OneRun},
 };
 
+/// Show what a run planned, what it got and spent, and why it stopped
+///
+/// It says "signed" only of a run whose receipt it has verified. To gate on a run, use `verify`.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  modelgov report --html report.html")]
+pub struct Args {
+    #[command(flatten)]
+    run: OneRun,
+    /// How to print it
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Also write one self-contained page, with a timeline and charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<Utf8PathBuf>,
+    #[command(flatten)]
+    trust: Trust,
+}
 
-pub fn run(_: Args, _: &Console) -> Outcome {
-    Err(Failure::invalid("`report` is not built yet"))
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Markdown,
+}
+
+#[derive(Serialize)]
+struct Reported<'a> {
+    #[serde(flatten)]
+    run: RunJson<'a>,
+    directory: &'a Utf8Path,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    html: Option<&'a Utf8Path>,
+    report: serde_json::Value,
+}
+
+pub fn run(args: Args, console: &Console) -> Outcome {
+    if console.json && args.format != Format::Text {
+        return Err(Failure::usage("--json and --format ask for different output"));
+    }
+    let located = args.run.locate()?;
+    let (directory, html) = (located.freshest(), args.html.as_deref());
+    let detail = if console.json || html.is_some() { Detail::Calls } else { Detail::Totals };
+    let run = Run::read(directory, &args.trust.keys()?, detail).map_err(|error| {
+        let message = Tone::Bad.of(format!("{}: {error}", directory.join(ledger::FILE_NAME)));
+        match error {
+            ReadError::Io(_) => Failure::invalid(message.as_str()),
+            ReadError::Damaged { .. } => Failure::new(Reason::MetricIntegrityViolation, message.as_str()),
+        }
+    })?;
+    if let Some(path) = html {
+        write_page(path, &run.html())?;
+        console.note(format!("Wrote {path}."));
+    }
+    if console.json {
+        let body = Reported { run: run.view().json(), directory, html, report: run.json() };
+        console.emit("ok", body, &[]);
+    } else if args.format == Format::Markdown {
+        console.document(run.markdown().as_bytes());
+    } else {
+        let notes = |digest| match &located {
+            Located::Own { working, .. } => working.note_text(digest),
+            Located::At(_) => None,
+        };
+        print(console, &run.text(notes));
+    }
+    Ok(0)
+}
+
+fn write_page(path: &Utf8Path, page: &str) -> Result<(), Failure> {
+    let refuse = |why: &dyn std::fmt::Display| Failure::invalid(format!("--html {path}: {why}"));
+    // In `report --html RUN/receipt.json`, the run was meant and the page's name forgotten.
+    if path.is_file() && !matches!(path.extension(), Some("html" | "htm")) {
+        return Err(refuse(&"it would replace a file that is not a page")
+            .hint("give --html a name that ends in .html"));
+    }
+    std::fs::write(path, page).map_err(|error| refuse(&error))
 }
 
 /// Prints a report's lines as the result.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::steps::Steps;
+use super::{steps::Steps, timeline::Timeline};
 use crate::{
     gate::Effort,
-    governor::{Acknowledgement, Attempt, Call, Event, Fault, Governor, Launch, Standing, StepEnd},
+    governor::{Acknowledgement, Call, Event, Fault, Governor, Launch, Standing, StepEnd},
     ledger::Record,
-    model::{Score, Spend, Verdict},
+    model::{Name, Spend, Verdict},
     plan::WorkKind,
 };
 
@@ -47,7 +47,7 @@ pub struct Report {
     pub(super) acknowledgement: Option<Acknowledgement>,
     pub(super) last_failed_step: Option<StepEnd>,
     pub(super) steps: Steps,
-    pub(super) iterations: Vec<Iteration>,
+    pub(super) timeline: Timeline,
     launch: Stopwatch,
     /// The command step that is running.
     command: Option<String>,
@@ -59,6 +59,8 @@ pub struct Report {
 pub(super) struct Row {
     pub standing: Standing,
     pub served: IndexSet<String>,
+    /// The first model that answered within the plan.
+    pub first_served: Option<Name>,
     pub efforts: IndexSet<String>,
     pub effort_verdict: Option<Verdict>,
     pub spend: Spend,
@@ -77,26 +79,12 @@ pub(super) struct Checks {
     pub ms: u64,
 }
 
-/// One attempt.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Iteration {
-    pub number: u64,
-    pub started_ms: u64,
-    pub ended_ms: u64,
-    pub calls: Vec<Call>,
-    pub check_exit: Option<i32>,
-    pub score: Option<Score>,
-    /// Absent if a halt cut it short.
-    pub attempt: Option<Attempt>,
-    pub drifted: bool,
-}
-
 /// Times the latest launch.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Stopwatch {
     /// Counts launches from 1.
     pub number: u64,
-    started_ms: u64,
+    pub started_ms: u64,
     pub ms: u64,
 }
 
@@ -126,7 +114,7 @@ impl Report {
             self.steps.push(record, governor.iteration());
         }
         if self.detail >= Detail::Calls {
-            self.trace(record);
+            self.timeline.push(record, governor, self.launch);
         }
         (self.records, self.last_ms) = (self.records + 1, record.ms);
     }
@@ -176,25 +164,6 @@ impl Report {
         }
     }
 
-    fn trace(&mut self, record: &Record) {
-        if let Event::IterationStarted { iteration, .. } = record.event {
-            let (number, started_ms) = (iteration, record.ms);
-            self.iterations.push(Iteration { number, started_ms, ..Iteration::default() });
-        }
-        let Some(open) = self.iterations.last_mut().filter(|last| last.attempt.is_none()) else {
-            return;
-        };
-        open.ended_ms = record.ms;
-        match &record.event {
-            Event::CallEnded(call) => open.calls.push((**call).clone()),
-            Event::Checked(check) => open.check_exit = Some(check.exit),
-            Event::Scored(score) => open.score = Some(*score),
-            Event::IterationEnded(attempt) => open.attempt = Some(*attempt),
-            Event::Fault(fault) => open.drifted |= fault.is_drift(),
-            _ => {}
-        }
-    }
-
     fn row(&mut self, name: &str) -> &mut Row {
         let index = self.rows.get_index_of(name).unwrap_or_else(|| {
             let name = if self.rows.len() < MOST_ROWS { name } else { OTHERS };
@@ -212,6 +181,9 @@ impl Row {
         self.standing.add(call);
         if let Some(served) = &call.served {
             note_name(&mut self.served, &served.raw);
+            if self.first_served.is_none() && call.verdict != Some(Verdict::Drift) {
+                self.first_served = Some(served.clone());
+            }
         }
         if let Effort::Level(effort) | Effort::Other(effort) = &call.effort {
             note_name(&mut self.efforts, effort);

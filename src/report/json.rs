@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{View, next_step};
+use super::{Run, Signature, Tone, View, timeline::Iteration};
 use crate::{
     governor::Fault,
     model::{Cause, Reason},
@@ -68,7 +68,7 @@ impl<'a> View<'a> {
             model_selection: charter.model_selection.as_ref(),
             accounting: charter.metering.map(|_| self.accounting()),
             duration_ms: governor.ms(),
-            hint: halt.map(|halt| next_step(halt.reason, halt.cause)),
+            hint: halt.map(|_| self.next_step()),
             roles: self.roles_json(),
             steps: (charter.work == WorkKind::Steps)
                 .then(|| self.report.steps.json(governor.start())),
@@ -120,6 +120,54 @@ impl<'a> View<'a> {
             })
         });
         roles.collect()
+    }
+}
+
+impl Run {
+    /// The `report` object of `report --json`. Its timeline needs [`Calls`](super::Detail::Calls).
+    pub fn json(&self) -> Value {
+        let (governor, view, signature) = (&self.governor, self.view(), self.signature());
+        let (start, halt) = (governor.start(), governor.halt());
+        let iteration = |iteration: &Iteration| {
+            without_nulls(json!({
+                "iteration": iteration.number,
+                "started_ms": iteration.started_ms,
+                "duration_ms": iteration.ended_ms - iteration.started_ms,
+                "check_exit": iteration.check_exit,
+                "score": iteration.score,
+                "green": iteration.attempt.map(|attempt| attempt.green),
+                "accepted": iteration.attempt.map(|attempt| attempt.accepted),
+                "drifted": iteration.drifted,
+            }))
+        };
+        let remarks = view.remarks().into_iter().filter(|remark| remark.tone() == Tone::Warn);
+        let doubt = (signature != Signature::Signed).then(|| self.vouching());
+        let warnings = doubt.into_iter().chain(remarks).map(|text| text.as_str().to_owned());
+        let mut report = without_nulls(json!({
+            "phase": if halt.is_some() { "halted" } else { "running" },
+            "exit_code": halt.map(|halt| halt.reason.exit_code()),
+            "started_at": start.at,
+            "halted_at": halt.map(|halt| halt.at),
+            "iterations": governor.iteration(),
+            "events": self.report.records,
+            "timeline": self.report.timeline.iterations.iter().map(iteration).collect::<Vec<_>>(),
+            "drifted": governor.ever_drifted(),
+            "warnings": warnings.collect::<Vec<_>>(),
+            "attestation_status": signature.to_string(),
+            "attested": signature == Signature::Signed,
+            "signer": self.receipt.as_ref().ok().map(|receipt| receipt.signer.id()),
+            "plan_hash": start.plan_hash,
+            "model_selection": start.charter.model_selection,
+            "limits": start.charter.limits,
+            "best_score": governor.best_score(),
+            "score_target": start.charter.guards.score.map(|rule| rule.target),
+            "runtime_version": start.version,
+            "recorded": start.recorded,
+        }));
+        if start.charter.metering.is_some() {
+            report["accounting"] = view.accounting();
+        }
+        report
     }
 }
 

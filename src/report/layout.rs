@@ -91,16 +91,18 @@ impl Table {
         headings: [&'static str; N],
         rows: impl IntoIterator<Item = [Text; N]>,
     ) -> Self {
-        let rows: Vec<_> = rows.into_iter().collect();
-        let used: [bool; N] =
-            std::array::from_fn(|at| rows.iter().any(|row| !row[at].text.is_empty()));
+        let columns = headings.map(|heading| (heading.trim_start_matches('>'), heading.starts_with('>')));
+        Self::of_columns(columns.into(), rows.into_iter().map(Vec::from).collect())
+    }
+
+    /// The same, from each column's heading and whether it is over numbers.
+    pub(super) fn of_columns(columns: Vec<(&'static str, bool)>, rows: Vec<Vec<Text>>) -> Self {
+        let used: Vec<_> =
+            (0..columns.len()).map(|at| rows.iter().any(|row| !row[at].text.is_empty())).collect();
         fn kept<T>(cells: impl IntoIterator<Item = T>, used: &[bool]) -> Vec<T> {
             cells.into_iter().zip(used).filter_map(|(cell, used)| used.then_some(cell)).collect()
         }
-        let columns = headings.map(|heading| Column {
-            heading: heading.trim_start_matches('>'),
-            numeric: heading.starts_with('>'),
-        });
+        let columns = columns.into_iter().map(|(heading, numeric)| Column { heading, numeric });
         let rows = rows.into_iter().map(|row| kept(row, &used)).collect();
         Self { columns: kept(columns, &used), rows }
     }

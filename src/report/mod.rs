@@ -1,16 +1,28 @@
 //! Shows runs. A [`Report`] is folded from a run's records, live or read back, so that `run` and
-//! `report` cannot disagree; a [`View`] of it becomes text, JSON, Markdown or a page.
+//! `report` cannot disagree; a [`View`] of it becomes text or JSON. A [`Run`] is one that was read
+//! back with its receipt: it can be audited, compared, and shown as Markdown or a page.
 
 mod advice;
+mod claims;
+mod compare;
 mod fold;
 mod json;
 mod layout;
+mod markdown;
+mod page;
+mod run;
+mod sheet;
 mod steps;
 mod summary;
+mod timeline;
 pub mod words;
 
 pub use advice::{meaning, next_step};
+pub use claims::{Audit, Claim, Demands, Finding, LIMITS, NamedTree, Policy, worst_code};
+pub use compare::{Dimension, Move, Overview, compare, list, moves};
 pub use fold::{Detail, Report};
 pub use json::RunJson;
 pub use layout::{Line, Table, Text, Tone};
+pub use run::{Run, Signature, read_each};
+pub use sheet::Sheet;
 pub use summary::View;

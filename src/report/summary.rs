@@ -149,6 +149,12 @@ impl<'a> View<'a> {
         problems
     }
 
+    /// The first fault that was drift, even if it has been acknowledged since.
+    pub(super) fn first_drift(&self) -> Option<&'a Fault> {
+        let earlier = self.report.earlier_faults.iter().map(|(_, fault)| fault);
+        earlier.chain(self.governor.faults()).find(|fault| fault.is_drift())
+    }
+
     fn why_red(&self) -> Option<Problem> {
         if let Some(end) = &self.report.last_failed_step {
             let code = Quiet.of(format!("[{}]", end.failure?));

@@ -1,0 +1,148 @@
+//! Finds the runs that `verify`, `report` and `runs` read.
+
+use camino::{Utf8Path, Utf8PathBuf};
+use modelgov::{
+    ledger, receipt,
+    runner::{RunDir, RunId, Store},
+};
+
+use super::{
+    Failure,
+    places::{StateDir, Workdir},
+};
+
+/// Where to look for a run that is not given as a directory.
+#[derive(clap::Args)]
+pub struct Whereabouts {
+    #[command(flatten)]
+    pub workdir: Workdir,
+    #[command(flatten)]
+    state_dir: StateDir,
+}
+
+/// A run's files.
+pub enum Located {
+    /// In a directory that was named, or was published by another user or machine.
+    At(Utf8PathBuf),
+    /// Among this user's own runs in the workdir.
+    Own { working: RunDir, published: Utf8PathBuf },
+}
+
+impl Located {
+    /// The copy that is handed over.
+    pub fn published(&self) -> &Utf8Path {
+        match self {
+            Self::At(published) | Self::Own { published, .. } => published,
+        }
+    }
+
+    /// The copy that is most up to date.
+    pub fn freshest(&self) -> &Utf8Path {
+        match self {
+            Self::At(published) => published,
+            Self::Own { working, .. } => &working.path,
+        }
+    }
+}
+
+impl Whereabouts {
+    /// The run that `name` is the directory or the id of.
+    pub fn named(&self, name: &Utf8Path) -> Result<Located, Failure> {
+        if name.is_dir() {
+            return Ok(Located::At(name.into()));
+        }
+        let is_run_file = matches!(name.file_name(), Some(receipt::FILE_NAME | ledger::FILE_NAME));
+        match (name.parent().filter(|_| is_run_file && name.exists()), name.as_str().parse()) {
+            (Some(parent), _) if parent == "" => Ok(Located::At(".".into())),
+            (Some(parent), _) => Ok(Located::At(parent.into())),
+            (None, Ok(id)) if !name.exists() => self.by_id(&id),
+            _ => Err(Failure::invalid(format!("{name} is not a run's directory"))
+                .hint("give the directory that holds receipt.json and ledger.jsonl")),
+        }
+    }
+
+    /// The run called `id`.
+    pub fn by_id(&self, id: &RunId) -> Result<Located, Failure> {
+        let published = self.published_root()?.join(id);
+        match self.store()?.map(|store| store.run(id)).filter(|run| run.path.exists()) {
+            Some(working) => Ok(Located::Own { working, published }),
+            None if published.exists() => Ok(Located::At(published)),
+            None => Err(Failure::invalid(format!("there is no run or directory called {id}"))
+                .hint("`modelgov runs` lists the runs of a workdir")),
+        }
+    }
+
+    /// This user's latest run in the workdir, or else the one that was published there last.
+    pub fn latest(&self) -> Result<Located, Failure> {
+        let own = self.store()?.map(|store| store.latest()).transpose().map_err(Failure::invalid)?;
+        if let Some(id) = own.flatten() {
+            return self.by_id(&id);
+        }
+        let signed_at = |run: &Utf8PathBuf| run.join(receipt::FILE_NAME).metadata()?.modified();
+        let last = self.all_published()?.into_iter().max_by_key(|run| signed_at(run).ok());
+        let none = format!("there is no run in {}", self.workdir.resolve()?);
+        last.map(Located::At).ok_or_else(|| {
+            Failure::invalid(none).hint("give a run's directory, or start one with `modelgov run`")
+        })
+    }
+
+    /// The freshest copy of every run in the workdir.
+    pub fn all(&self) -> Result<Vec<Utf8PathBuf>, Failure> {
+        let own = self.store()?.map(|store| store.runs()).transpose().map_err(Failure::invalid)?;
+        let own = own.unwrap_or_default();
+        let is_own = |name: &str| own.binary_search_by(|run| run.id.as_str().cmp(name)).is_ok();
+        let mut all = self.all_published()?;
+        all.retain(|run| !run.file_name().is_some_and(is_own));
+        all.extend(own.into_iter().map(|run| run.path));
+        Ok(all)
+    }
+
+    fn all_published(&self) -> Result<Vec<Utf8PathBuf>, Failure> {
+        let root = self.published_root()?;
+        let entries = match root.read_dir_utf8() {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries
+                .map_err(|error| Failure::invalid(format!("cannot read {root}: {error}")))?,
+        };
+        let runs = entries.flatten().filter(|entry| {
+            entry.file_name().parse::<RunId>().is_ok()
+                && entry.file_type().is_ok_and(|kind| kind.is_dir())
+        });
+        let mut runs: Vec<_> = runs.map(camino::Utf8DirEntry::into_path).collect();
+        runs.sort();
+        Ok(runs)
+    }
+
+    fn published_root(&self) -> Result<Utf8PathBuf, Failure> {
+        Ok(self.workdir.resolve()?.join(".modelgov/runs"))
+    }
+
+    /// `None` for a user with no state directory, who can still read what is published.
+    fn store(&self) -> Result<Option<Store>, Failure> {
+        let workdir = self.workdir.resolve()?;
+        Ok(self.state_dir.resolve().ok().map(|state| Store::new(&state, &workdir)))
+    }
+}
+
+/// The one run that a command reads.
+#[derive(clap::Args)]
+pub struct OneRun {
+    /// A run's directory or id [default: the latest run in the workdir]
+    #[arg(value_name = "RUN")]
+    run: Option<Utf8PathBuf>,
+    /// The same as giving RUN as an id
+    #[arg(long, value_name = "ID", conflicts_with = "run")]
+    run_id: Option<RunId>,
+    #[command(flatten)]
+    whereabouts: Whereabouts,
+}
+
+impl OneRun {
+    pub fn locate(&self) -> Result<Located, Failure> {
+        match (&self.run, &self.run_id) {
+            (Some(name), _) => self.whereabouts.named(name),
+            (None, Some(id)) => self.whereabouts.by_id(id),
+            (None, None) => self.whereabouts.latest(),
+        }
+    }
+}

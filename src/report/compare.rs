@@ -1,0 +1,249 @@
+//! Lists many runs, and compares the profiles, models or steps that they used.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Run, Sheet, Signature, Tone, sheet::Cell, words};
+use crate::{
+    model::{Amount, Name, Reason, Spend, Tool, Verdict},
+    plan::WorkKind,
+};
+
+/// What listing and comparing need of one run.
+#[derive(Clone, Debug)]
+pub struct Overview {
+    /// The run's id.
+    pub id: String,
+    /// When it started.
+    pub started: Timestamp,
+    /// Whether anyone vouches for it.
+    pub signature: Signature,
+    /// Why it halted, if it has.
+    pub halt: Option<Reason>,
+    drifted: bool,
+    verdict: Option<Verdict>,
+    iterations: u64,
+    spend: Spend,
+    ms: u64,
+    /// An adapter's roles all work in the same launches.
+    shares_time: bool,
+    parts: Vec<Part>,
+}
+
+/// What one role or step did in one run.
+#[derive(Clone, Debug)]
+struct Part {
+    step: String,
+    profile: Option<String>,
+    tool: Option<Tool>,
+    planned: Option<Name>,
+    served: Option<Name>,
+    effort: Option<String>,
+    calls: u64,
+    cost: Amount,
+    ms: u64,
+}
+
+/// What to compare runs by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Dimension {
+    /// The profile or alias that gave the model.
+    Profile,
+    /// The model that answered, with the planned effort.
+    Model,
+    /// The role or step.
+    Step,
+}
+
+impl From<&Run> for Overview {
+    fn from(run: &Run) -> Self {
+        let governor = &run.governor;
+        let called = run.view().entries().filter(|entry| entry.row.standing.calls > 0);
+        let parts = called.map(|entry| Part {
+            step: entry.name.into(),
+            profile: entry.role.and_then(|role| role.profile.clone().or(role.alias.clone())),
+            tool: entry.role.and_then(|role| role.tool),
+            planned: entry.role.and_then(|role| role.model.clone()),
+            served: entry.row.first_served.clone(),
+            effort: entry.role.and_then(|role| role.effort.clone()),
+            calls: entry.row.standing.calls,
+            cost: entry.row.spend.cost,
+            ms: entry.row.ms.unwrap_or(0),
+        });
+        let worst = governor.standings().filter_map(|(_, standing)| standing.verdict).max();
+        Self {
+            id: governor.start().run_id.clone(),
+            started: governor.start().at,
+            signature: run.signature(),
+            halt: governor.halt().map(|halt| halt.reason),
+            drifted: governor.ever_drifted(),
+            verdict: if governor.ever_drifted() { Some(Verdict::Drift) } else { worst },
+            iterations: governor.iteration(),
+            spend: governor.totals().spend,
+            ms: governor.ms(),
+            shares_time: governor.charter().work == WorkKind::Adapter,
+            parts: parts.collect(),
+        }
+    }
+}
+
+impl Overview {
+    /// Whether a comparison counts it: it has halted, and nothing shows that it was tampered with.
+    pub fn is_comparable(&self) -> bool {
+        self.halt.is_some() && self.signature != Signature::Invalid
+    }
+
+    fn accepted(&self) -> bool {
+        self.halt == Some(Reason::SuccessConditionMet) && !self.drifted
+    }
+}
+
+impl Part {
+    fn key(&self, dimension: Dimension) -> String {
+        match dimension {
+            Dimension::Step => self.step.clone(),
+            Dimension::Profile => self.profile.as_deref().unwrap_or("(none)").into(),
+            Dimension::Model => {
+                let model = self.served.as_ref().or(self.planned.as_ref());
+                let model = model.map_or("(unknown)", Name::base);
+                self.effort.as_ref().map_or(model.into(), |effort| format!("{model} ({effort})"))
+            }
+        }
+    }
+}
+
+/// One row for each run.
+pub fn list(runs: &[Overview]) -> Sheet {
+    let row = |run: &Overview| {
+        let outcome = match run.halt {
+            Some(Reason::SuccessConditionMet) => Cell::Text(Tone::Good, "success".into()),
+            Some(reason) => Cell::Text(Tone::Bad, reason.to_string()),
+            None => Cell::Text(Tone::Warn, "unfinished".into()),
+        };
+        vec![
+            Cell::Text(Tone::Plain, run.id.clone()),
+            Cell::Moment(run.started),
+            outcome,
+            run.verdict.map_or(Cell::Blank, |it| Cell::Text(it.into(), it.to_string())),
+            Cell::Text(run.signature.into(), run.signature.to_string()),
+            Cell::Count(run.iterations),
+            Cell::Tokens(run.spend.tokens),
+            Cell::Cost(Some(run.spend.cost)),
+            Cell::Milliseconds(Some(run.ms)),
+        ]
+    };
+    let columns =
+        ["run", "started", "outcome", "verdict", "receipt", "iterations", "tokens", "cost", "time"];
+    Sheet { columns: columns.into(), rows: runs.iter().map(row).collect() }
+}
+
+#[derive(Default)]
+struct Group {
+    runs: u64,
+    accepted: u64,
+    drifted: u64,
+    calls: u64,
+    cost: Amount,
+    ms: u64,
+}
+
+/// One row for each combination of `by` that a comparable run used.
+///
+/// A run is accepted if it succeeded and never drifted. What the other runs cost is borne by the
+/// accepted ones.
+pub fn compare(runs: &[Overview], by: &[Dimension]) -> Sheet {
+    let mut groups = BTreeMap::<Vec<String>, Group>::new();
+    for run in runs.iter().filter(|run| run.is_comparable()) {
+        let mut used = BTreeMap::<_, Vec<&Part>>::new();
+        for part in &run.parts {
+            let key: Vec<_> = by.iter().map(|&dimension| part.key(dimension)).collect();
+            used.entry(key).or_default().push(part);
+        }
+        for (key, parts) in used {
+            groups.entry(key).or_default().add(run, &parts);
+        }
+    }
+    let measures =
+        ["runs", "accepted", "rate", "drifted", "calls", "cost", "cost per accepted", "time per accepted"];
+    let rows = groups.into_iter().map(|(key, group)| {
+        key.into_iter().map(|name| Cell::Text(Tone::Plain, name)).chain(group.cells()).collect()
+    });
+    Sheet { columns: by.iter().map(Into::into).chain(measures).collect(), rows: rows.collect() }
+}
+
+impl Group {
+    fn add(&mut self, run: &Overview, parts: &[&Part]) {
+        self.runs += 1;
+        self.accepted += u64::from(run.accepted());
+        self.drifted += u64::from(run.drifted);
+        let together = if run.shares_time { u64::max } else { u64::saturating_add };
+        self.ms = self.ms.saturating_add(parts.iter().map(|part| part.ms).fold(0, together));
+        for part in parts {
+            self.calls += part.calls;
+            self.cost = self.cost + part.cost;
+        }
+    }
+
+    fn cells(&self) -> [Cell; 8] {
+        let accepted = Some(self.accepted).filter(|&accepted| accepted > 0);
+        let share = |accepted| match self.cost.exact() {
+            Some(cost) => Amount::exactly(cost.div_ceil(accepted)),
+            None => Amount::at_least(self.cost.known / accepted),
+        };
+        [
+            Cell::Count(self.runs),
+            Cell::Count(self.accepted),
+            Cell::Rate(self.accepted as f64 / self.runs as f64),
+            Cell::Count(self.drifted),
+            Cell::Count(self.calls),
+            Cell::Cost(Some(self.cost)),
+            Cell::Cost(accepted.map(share)),
+            Cell::Milliseconds(accepted.map(|accepted| self.ms / accepted)),
+        ]
+    }
+}
+
+/// The first run in which a family name, such as `sonnet`, meant another model than before.
+#[derive(Clone, Debug, Serialize)]
+pub struct Move {
+    family: String,
+    tool: Option<Tool>,
+    from: String,
+    to: String,
+    run_id: String,
+    at: Timestamp,
+}
+
+impl fmt::Display for Move {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { family, from, to, run_id, at, .. } = self;
+        let at = words::moment(*at);
+        write!(f, "`{family}` began to mean {to} with run {run_id} ({at}); before, it was {from}.")
+    }
+}
+
+/// Each time that a family name moved, in `runs`, which are oldest first.
+pub fn moves(runs: &[Overview]) -> Vec<Move> {
+    let (mut meanings, mut moves) = (HashMap::new(), Vec::new());
+    for run in runs.iter().filter(|run| run.signature != Signature::Invalid) {
+        for Part { planned, served, tool, .. } in &run.parts {
+            let family = planned.as_ref().filter(|planned| planned.is_bare_family());
+            let served = served.as_ref().filter(|served| !served.is_opaque());
+            let Some((family, to)) = family.map(Name::base).zip(served.map(Name::base)) else {
+                continue;
+            };
+            if let Some(from) = meanings.insert((family, *tool), to).filter(|from| *from != to) {
+                let [family, from, to] = [family, from, to].map(String::from);
+                let (run_id, at) = (run.id.clone(), run.started);
+                moves.push(Move { family, tool: *tool, from, to, run_id, at });
+            }
+        }
+    }
+    moves
+}

@@ -1,0 +1,231 @@
+//! A report as one self-contained page: no script, no network, and bounded however long the run.
+
+mod charts;
+mod lanes;
+
+use std::fmt::Display;
+
+use super::{
+    Audit, Demands, LIMITS, Run, Signature, Table, Text,
+    Tone::{self, Plain, Quiet},
+    timeline::{Mark, What},
+    words,
+};
+use crate::{
+    governor::Call,
+    model::{Amount, Micros, Verdict},
+};
+
+/// How many of the latest calls are listed, and how many earlier ones that did not match.
+const MOST_CALLS: usize = 200;
+
+impl Run {
+    /// The report as a page. It holds only what the published files do, and needs
+    /// [`Calls`](super::Detail::Calls).
+    pub fn html(&self) -> String {
+        let (view, start) = (self.view(), self.governor.start());
+        let remarks = view.remarks().into_iter();
+        let remarks: String =
+            remarks.map(|text| format!("<li class={}>{}</li>", text.tone(), prose(&text))).collect();
+        let models = format!("{}<ul class=remarks>{remarks}</ul>", table("roles", &view.table()));
+        let charts = [("Spend", charts::spend(self)), ("Score", charts::score(self))];
+        format!(
+            r#"<!doctype html>
+<html lang=en>
+<meta charset=utf-8>
+<meta name=viewport content="width=device-width, initial-scale=1">
+<meta http-equiv=Content-Security-Policy content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<link rel=icon href="data:,">
+<title>modelgov run {id}</title>
+<style>
+{style}</style>
+<header><b>modelgov</b><span>run <code>{id}</code></span><span>{started}</span></header>
+<main>
+{verdict}
+{figures}
+{models}
+{timeline}
+<div class=charts>{charts}</div>
+{receipt}
+{calls}
+</main>
+<footer>A page is not proof: <code>modelgov verify</code> checks the receipt itself. Written by modelgov {version}.</footer>
+</html>
+"#,
+            id = escape(&start.run_id),
+            style = include_str!("style.css"),
+            started = words::moment(start.at),
+            verdict = self.verdict(),
+            figures = self.figures(),
+            models = section("Models", Some(models)),
+            timeline = section("Timeline", lanes::timeline(self)),
+            charts = charts.map(|(title, chart)| section(title, chart)).concat(),
+            receipt = section("Receipt", Some(self.claims())),
+            calls = self.calls(),
+            version = crate::VERSION,
+        )
+    }
+
+    fn verdict(&self) -> String {
+        let (view, headline, signature) = (self.view(), self.headline(), self.signature());
+        let seal = Tone::from(signature);
+        let mut facts = String::new();
+        if signature != Signature::Invalid {
+            facts += &self.swap().unwrap_or_default();
+            facts.extend(view.problems().iter().map(|problem| {
+                let (detail, code) = (prose(&problem.detail), escape(problem.code.as_str()));
+                format!("<p class={}>{detail} <small>{code}</small></p>", problem.detail.tone())
+            }));
+            facts += &format!("<p class=next><b>Next</b> {}</p>", prose(&Plain.of(view.next_step())));
+        }
+        format!(
+            "<section class='hero {tone}'><span class=emblem>{emblem}</span><div>\
+             <h1>{headline}</h1><p class=seal><span class='pill {seal}'>{signature}</span> {vouching}</p>\
+             {facts}</div></section>",
+            tone = headline.tone(),
+            emblem = emblem(headline.tone()),
+            headline = prose(&headline),
+            vouching = prose(&self.vouching()),
+        )
+    }
+
+    /// The first drift, as planned against reported.
+    fn swap(&self) -> Option<String> {
+        let drift = self.view().first_drift()?.drift.as_ref()?;
+        let value = |value: &Option<String>| escape(value.as_deref().unwrap_or("none"));
+        Some(format!(
+            "<div class=swap><div><small>{role}: planned {field}</small><code>{planned}</code></div>\
+             <span aria-hidden=true>→</span>\
+             <div class=bad><small>reported, on {evidence} evidence</small><code>{reported}</code></div></div>",
+            role = escape(&drift.role),
+            field = escape(&drift.field),
+            planned = value(&drift.planned),
+            evidence = drift.evidence,
+            reported = value(&drift.reported),
+        ))
+    }
+
+    fn figures(&self) -> String {
+        let governor = &self.governor;
+        let (totals, limits) = (governor.totals(), governor.charter().limits);
+        let (cost, tokens) = (totals.spend.cost, totals.spend.tokens);
+        let metered = governor.charter().metering.is_some();
+        let calls = if metered { Amount::exactly(totals.calls) } else { Amount::UNKNOWN };
+        let (iteration, ms) = (governor.iteration(), governor.ms());
+        let dollars: fn(u64) -> String = |micros| Micros(micros).to_string();
+        let figures = [
+            ("Cost", words::cost(cost), cost.known, limits.microusd.map(|cap| cap.0), dollars),
+            ("Iterations", words::grouped(iteration), iteration, Some(limits.iterations), words::grouped),
+            ("Calls", words::count(calls), calls.known, limits.calls, words::grouped),
+            ("Tokens", words::count(tokens), tokens.known, limits.tokens, words::grouped),
+            ("Time", words::duration(ms), ms, limits.timeout_ms, words::duration),
+        ];
+        let figures = figures.map(|(name, value, used, cap, show)| {
+            let limit = cap.map_or("no limit".into(), |cap| {
+                let (over, filled) = (if used > cap { Tone::Bad } else { Plain }, percent(used, cap));
+                format!("of {}<i class={over}><i style='width:{filled:.1}%'></i></i>", show(cap))
+            });
+            let value = value.replace("at least ", "<small>at least</small> ");
+            format!("<div><dt>{name}</dt><dd>{value}</dd><dd class=limit>{limit}</dd></div>")
+        });
+        format!("<dl class=figures>{}</dl>", figures.concat())
+    }
+
+    fn claims(&self) -> String {
+        let audit = Audit::of(self, &Demands::default());
+        let limits: String = LIMITS.iter().map(|limit| format!("<li>{limit}</li>")).collect();
+        format!(
+            "{}<div class=limits>A receipt cannot prove:<ul>{limits}</ul></div>",
+            table("claims", &audit.table(|_| true))
+        )
+    }
+
+    fn calls(&self) -> String {
+        let calls = self.report.timeline.marks.iter().filter_map(|mark| match &mark.what {
+            What::Call(call) => Some((mark, &**call)),
+            _ => None,
+        });
+        let calls: Vec<_> = calls.collect();
+        let (earlier, latest) = calls.split_at(calls.len().saturating_sub(MOST_CALLS));
+        let doubtful = earlier.iter().filter(|(_, call)| call.verdict > Some(Verdict::Match));
+        let listed: Vec<_> = doubtful.take(MOST_CALLS).chain(latest).collect();
+        let which = match (listed.len(), words::plural(calls.len() as u64, "call")) {
+            (0, _) => return String::new(),
+            (count, all) if count == calls.len() => all,
+            (count, all) => format!("{count} of {all}: the latest, and the first that did not match"),
+        };
+        let headings =
+            [">iteration", "role", "served", "evidence", "verdict", ">tokens", ">cost", ">time"];
+        let rows = Table::new(headings, listed.iter().map(|(mark, call)| call_row(mark, call)));
+        format!(
+            "<details><summary><h2>Calls</h2> <span>{which}</span></summary><div class=card>{}</div></details>",
+            table("calls", &rows)
+        )
+    }
+}
+
+fn call_row(mark: &Mark, call: &Call) -> [Text; 8] {
+    [
+        Plain.of(words::grouped(mark.iteration)),
+        Plain.of(&call.role),
+        call.served.as_ref().map_or(Quiet.of("unknown"), |served| Plain.of(served)),
+        call.evidence.map(|evidence| Plain.of(evidence)).unwrap_or_default(),
+        call.verdict.map(|verdict| Tone::from(verdict).of(verdict)).unwrap_or_default(),
+        Plain.of(words::count(call.spend.tokens)),
+        Plain.of(words::cost(call.spend.cost)),
+        Plain.of(words::duration(mark.to_ms - mark.from_ms)),
+    ]
+}
+
+fn section(title: &str, body: Option<String>) -> String {
+    body.map(|body| format!("<section><h2>{title}</h2><div class=card>{body}</div></section>"))
+        .unwrap_or_default()
+}
+
+fn table(class: &str, table: &Table) -> String {
+    let kind = |at: usize| match &table.columns[at] {
+        column if column.numeric => "number",
+        column => column.heading,
+    };
+    let headings = table.columns.iter().enumerate();
+    let headings = headings.map(|(at, column)| format!("<th class={}>{}", kind(at), column.heading));
+    let cell = |(at, text): (usize, &Text)| match escape(text.as_str()) {
+        shown if shown.is_empty() => "<td>".into(),
+        shown => format!("<td class={}><span class={}>{shown}</span>", kind(at), text.tone()),
+    };
+    let row = |row: &Vec<Text>| format!("<tr>{}\n", row.iter().enumerate().map(cell).collect::<String>());
+    format!(
+        "<div class=scroll><table class={class}><thead><tr>{}<tbody>{}</table></div>",
+        headings.collect::<String>(),
+        table.rows.iter().map(row).collect::<String>(),
+    )
+}
+
+fn emblem(tone: Tone) -> String {
+    let path = match tone {
+        Tone::Good => "M6 12.5l4 4 8-9",
+        Tone::Bad => "M7.5 7.5l9 9m0-9l-9 9",
+        _ => "M12 6.5v7m0 4v.01",
+    };
+    format!("<svg viewBox='0 0 24 24' aria-hidden=true><path d='{path}'/></svg>")
+}
+
+/// `text`, safe between tags and in a quoted attribute.
+fn escape(text: impl Display) -> String {
+    html_escape::encode_quoted_attribute(Plain.of(text).as_str()).into()
+}
+
+/// A sentence, in which what stands between backticks is code.
+fn prose(text: &Text) -> String {
+    let escaped = escape(text.as_str());
+    if escaped.matches('`').count() % 2 == 1 {
+        return escaped;
+    }
+    let shown = |(at, part)| if at % 2 == 1 { format!("<code>{part}</code>") } else { String::from(part) };
+    escaped.split('`').enumerate().map(shown).collect()
+}
+
+/// From 0 to 100.
+fn percent(part: u64, whole: u64) -> f64 {
+    (100.0 * part as f64 / whole.max(1) as f64).min(100.0)
+}

@@ -1,0 +1,158 @@
+//! Reads a run back from its directory, and finds out whether its receipt vouches for it.
+
+use std::{
+    io::{self, ErrorKind},
+    num::NonZero,
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
+};
+
+use camino::Utf8Path;
+
+use super::{Detail, Line, Report, Text, Tone, View};
+use crate::{
+    governor::Governor,
+    ledger::{self, ReadError},
+    model::Digest,
+    receipt::{EnvelopeError, Flaw, Mismatch, PublicKey, Receipt, ReceiptError, authenticate, open_regular},
+};
+
+/// A run whose records follow from each other. Its signature says who, if anyone, vouches for them.
+#[derive(Debug)]
+pub struct Run {
+    /// Its receipt, or why that does not vouch for it.
+    pub receipt: Result<Receipt, Flaw>,
+    pub(super) report: Report,
+    pub(super) governor: Governor,
+}
+
+/// What became of checking a run's receipt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Signature {
+    /// A trusted key vouches for exactly these records.
+    Signed,
+    /// There is no receipt, or the run has gone on since its last one.
+    Unsigned,
+    /// No trusted key signed the receipt, so it was not read.
+    Untrusted,
+    /// The receipt or the ledger is not as it was signed.
+    Invalid,
+}
+
+impl From<Signature> for Tone {
+    fn from(signature: Signature) -> Self {
+        match signature {
+            Signature::Signed => Self::Good,
+            Signature::Unsigned | Signature::Untrusted => Self::Warn,
+            Signature::Invalid => Self::Bad,
+        }
+    }
+}
+
+impl Run {
+    /// Reads a run that a `trusted` key has signed.
+    pub fn authentic(
+        directory: &Utf8Path,
+        trusted: &[PublicKey],
+        detail: Detail,
+    ) -> Result<Self, Flaw> {
+        let mut report = Report::new(detail);
+        let run = authenticate(directory, trusted, |record, state| report.push(record, state))?;
+        Ok(Self { receipt: Ok(run.receipt), report, governor: run.governor })
+    }
+
+    /// Reads a run, signed or not. Fails only if the ledger makes no sense by itself.
+    pub fn read(
+        directory: &Utf8Path,
+        trusted: &[PublicKey],
+        detail: Detail,
+    ) -> Result<Self, ReadError> {
+        Self::authentic(directory, trusted, detail).or_else(|flaw| {
+            let mut report = Report::new(detail);
+            let file = open_regular(&directory.join(ledger::FILE_NAME))?;
+            let folded = ledger::fold(file, |record, state| report.push(record, state))?;
+            if report.records == 0 {
+                return Err(io::Error::other("it holds no record").into());
+            }
+            Ok(Self { receipt: Err(flaw), report, governor: folded.governor })
+        })
+    }
+
+    /// Its report.
+    pub fn view(&self) -> View<'_> {
+        self.report.view(&self.governor)
+    }
+
+    /// What its records add up to.
+    pub fn governor(&self) -> &Governor {
+        &self.governor
+    }
+
+    /// Whether anyone vouches for it.
+    pub fn signature(&self) -> Signature {
+        match &self.receipt {
+            Ok(_) => Signature::Signed,
+            Err(Flaw::Receipt(ReceiptError::Io(error))) if error.kind() == ErrorKind::NotFound => {
+                Signature::Unsigned
+            }
+            Err(Flaw::Mismatch(Mismatch::Lengthened(_))) if self.governor.halt().is_none() => {
+                Signature::Unsigned
+            }
+            Err(Flaw::Receipt(ReceiptError::Envelope(EnvelopeError::Untrusted(_)))) => {
+                Signature::Untrusted
+            }
+            Err(_) => Signature::Invalid,
+        }
+    }
+
+    /// [`signature`](Self::signature), as a sentence.
+    pub fn vouching(&self) -> Text {
+        let signature = self.signature();
+        Tone::from(signature).of(match (&self.receipt, signature) {
+            (Ok(receipt), _) => format!("Signed by {}.", receipt.signer.id()),
+            (Err(_), Signature::Unsigned) => "Not signed: no receipt covers these records.".into(),
+            (Err(flaw), Signature::Untrusted) => {
+                format!("Not verified. {flaw}. Give --trust the signer's public key.")
+            }
+            (Err(flaw), _) => format!("Not authentic, so believe none of this. {flaw}."),
+        })
+    }
+
+    /// The verdict on it, as one sentence. Records that were tampered with get none of their own.
+    pub(super) fn headline(&self) -> Text {
+        match self.signature() {
+            Signature::Invalid => Tone::Bad.of("The records of this run are not authentic."),
+            _ => self.view().headline(),
+        }
+    }
+
+    /// The report for a terminal. `notes` gives the text that the ledger holds only as a digest.
+    pub fn text(&self, notes: impl Fn(Digest) -> Option<String>) -> Vec<Line> {
+        let start = self.governor.start();
+        let started = format!("  started {}", super::words::moment(start.at));
+        let title = vec![Tone::Strong.of(format!("Run {}", start.run_id)), Tone::Quiet.of(started)];
+        [vec![title, vec![self.vouching()], Line::new()], self.view().text(notes)].concat()
+    }
+}
+
+/// What `read` gives for each item, in order, using all cores.
+pub fn read_each<I: Sync, T: Send>(items: &[I], read: impl Fn(&I) -> T + Sync) -> Vec<T> {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let taken = std::iter::from_fn(|| {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            Some((index, read(items.get(index)?)))
+        });
+        taken.collect::<Vec<_>>()
+    };
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(items.len());
+    let mut done = thread::scope(|scope| {
+        let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
+        let mut done = work();
+        done.extend(others.into_iter().flat_map(|other| other.join().expect("a reader panicked")));
+        done
+    });
+    done.sort_unstable_by_key(|(index, _)| *index);
+    done.into_iter().map(|(_, result)| result).collect()
+}
