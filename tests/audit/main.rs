@@ -1,0 +1,17 @@
+//! What an auditor does with a run: `verify`, `report`, `runs` and `key`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod claims;
+mod keys;
+mod outside;
+mod page;
+mod project;
+mod reports;
+mod requirements;
+mod runs;
+mod samples;
+mod scribe;
+mod stored;
+mod tampering;

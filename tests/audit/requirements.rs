@@ -1,0 +1,104 @@
+//! Real runs, held to a workflow, a base, a commit and a checkout.
+
+use crate::{
+    project::{self, RUN},
+    support::{Finish, Sandbox},
+};
+
+#[test]
+fn an_auditor_with_another_home_ties_a_commit_to_its_policy_and_base() {
+    let sandbox = project::clean_run();
+    project::export_key(&sandbox);
+    sandbox.commit();
+    let line = "verify --trust ../signer.pem --workflow modelgov.yaml --base HEAD~ --commit HEAD \
+        --tree . --require-evidence adapter";
+    let output = sandbox.command(line).env("HOME", sandbox.root.join("auditor")).finish().expect(0);
+    assert!(!output.stdout.contains("not checked"), "{}", output.stdout);
+    assert_eq!(sandbox.git("status --porcelain"), "");
+}
+
+#[test]
+fn the_two_published_files_are_enough_on_another_machine() {
+    let (signer, auditor) = (project::steps_run(), Sandbox::new());
+    auditor.write("signer.pub", signer.modelgov("key show --ssh").expect(0).stdout);
+    for name in ["receipt.json", "ledger.jsonl"] {
+        auditor.write(name, signer.read(format!("{RUN}/{name}")));
+    }
+    let output = auditor.command("verify . --trust signer.pub").env_clear().finish();
+    output.expect(0).says(["(run r1)", "served claude-sonnet-5-5", "$0.50, within"]);
+}
+
+#[test]
+fn code_that_changed_after_signing_fails() {
+    let sandbox = project::clean_run();
+    sandbox.modelgov("verify --tree .").expect(0);
+    sandbox.modelgov("verify --commit HEAD").expect(13).says(["commit HEAD is tree"]);
+    sandbox.write("backdoor.sh", "");
+    sandbox.modelgov("verify --tree .").expect(13).says(["what is in . is tree"]);
+}
+
+#[test]
+fn a_change_that_rode_along_from_before_the_run_fails_the_base() {
+    let sandbox = project::adapter();
+    sandbox.write("stowaway.txt", "not the agent's");
+    sandbox.modelgov("run").expect(0);
+    sandbox.commit();
+    sandbox.modelgov("verify --commit HEAD").expect(0);
+    sandbox.modelgov("verify --commit HEAD --base HEAD~").expect(13).says(["started from"]);
+}
+
+#[test]
+fn a_workflow_that_differs_is_named_by_role_limit_and_step() {
+    let sandbox = project::clean_run();
+    let edited = sandbox.read("modelgov.yaml").replace("small", "large").replace("usd: 2", "usd: 1");
+    sandbox.write("stricter.yaml", edited);
+    let output = sandbox.modelgov("verify --workflow stricter.yaml");
+    output.expect(13).says(["role builder", "large", "limits.usd"]);
+
+    let sandbox = project::steps_run();
+    sandbox.modelgov("verify --workflow modelgov.yaml").expect(0);
+    sandbox.write("modelgov.yaml", sandbox.read("modelgov.yaml").replace("Add a", "Drop a"));
+    sandbox.modelgov("verify --workflow modelgov.yaml").expect(13).says(["step build"]);
+}
+
+#[test]
+fn a_limit_that_a_flag_tightened_still_keeps_to_the_workflow() {
+    let sandbox = project::adapter();
+    sandbox.modelgov("run --budget-usd 1 --max-iterations 3").expect(0);
+    sandbox.modelgov("verify --workflow modelgov.yaml").expect(0);
+}
+
+#[test]
+fn a_run_whose_files_no_tree_covers_proves_no_commit() {
+    let outside = Sandbox::new();
+    outside.modelgov("run --exec true --check true").expect(0);
+    outside.modelgov("verify --tree .").expect(30).says(["not in a git repository"]);
+    outside.commit();
+    outside.modelgov("verify --commit HEAD").expect(13).says(["binds no files"]);
+    outside.modelgov("verify --require-evidence adapter").expect(13);
+
+    let ignored = Sandbox::new();
+    ignored.write(".gitignore", "scratch/\n");
+    ignored.write("scratch/file", "");
+    ignored.commit();
+    ignored.modelgov("run --workdir scratch --exec true --check true").expect(0);
+    ignored.modelgov("verify --workdir scratch --commit HEAD").expect(13).says(["git ignored"]);
+}
+
+#[test]
+fn a_requirement_that_cannot_be_read_is_an_error_and_not_a_pass() {
+    let sandbox = project::clean_run();
+    for flag in ["--commit nowhere", "--base=--all", "--commit ''", "--tree nowhere", "--workflow no.yaml"] {
+        sandbox.modelgov(&format!("verify {flag}")).expect(30);
+    }
+}
+
+#[test]
+fn after_git_clean_the_report_survives_and_attest_brings_the_receipt_back() {
+    let sandbox = project::clean_run();
+    sandbox.git("clean -qfdx");
+    sandbox.modelgov("report").expect(0).says(["Signed by"]);
+    sandbox.modelgov("verify").expect(30).says(["modelgov attest --run-id r1"]);
+    sandbox.modelgov("attest --run-id r1").expect(0);
+    sandbox.modelgov("verify").expect(0);
+}
