@@ -10,7 +10,6 @@ use modelgov::{
         words::plural, worst_code,
     },
     runner::RunId,
-    workspace::Repository,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -143,46 +142,22 @@ impl Args {
             let plan = Plan::load(&Request { workdir: workdir()?, workflow, ..Request::default() })?;
             Ok::<_, Failure>(Policy { name: file.to_string(), charter: plan.charter })
         };
-        let commit = |flag, rev: &String| {
-            let id = in_git(&workdir()?, &format!("{flag} {rev}"), |git| git.tree_of(rev))?;
-            Ok::<_, Failure>(NamedTree { name: format!("commit {rev}"), id })
+        let tree = |flag: &str, directory: &Utf8Path, revision| {
+            NamedTree::find(directory, revision, &SECRET_VARIABLES.map(String::from))
+                .map_err(|error| Failure::invalid(format!("{flag}: {error}")))
         };
-        let checkout = |directory: &Utf8PathBuf| {
-            let flag = format!("--tree {directory}");
-            let path = directory.canonicalize_utf8();
-            let path = path.map_err(|error| Failure::invalid(format!("{flag}: {error}")))?;
-            let id = in_git(&path, &flag, Repository::tree)?;
-            Ok(NamedTree { name: format!("what is in {directory}"), id })
-        };
-        let results = (self.commit.iter().map(|rev| commit("--commit", rev)))
-            .chain(self.tree.iter().map(checkout));
+        let commit = |flag, revision| tree(flag, &workdir()?, Some(revision));
+        let results = (self.commit.iter().map(|revision| commit("--commit", revision)))
+            .chain(self.tree.iter().map(|directory| tree("--tree", directory, None)));
         Ok(Demands {
             policy: self.workflow.as_ref().map(policy).transpose()?,
-            base: self.base.as_ref().map(|rev| commit("--base", rev)).transpose()?,
+            base: self.base.as_ref().map(|revision| commit("--base", revision)).transpose()?,
             results: results.collect::<Result<_, _>>()?,
             evidence: self.require_evidence,
             allow_unverified: self.allow_unverified,
             allow_recovered: self.allow_recovered,
         })
     }
-}
-
-/// What `ask` finds out in the repository that holds `directory`, on behalf of `flag`.
-fn in_git(
-    directory: &Utf8Path,
-    flag: &str,
-    ask: impl FnOnce(&Repository) -> Result<String, modelgov::workspace::Error>,
-) -> Result<String, Failure> {
-    let refuse = |why: &dyn std::fmt::Display| Failure::invalid(format!("{flag}: {why}"));
-    let guard = tempfile::tempdir().map_err(|error| refuse(&error))?;
-    let scratch = <&Utf8Path>::try_from(guard.path()).map_err(|error| refuse(&error))?;
-    let repository = Repository::find(directory, scratch, &SECRET_VARIABLES.map(String::from))
-        .map_err(|error| refuse(&error))?
-        .ok_or_else(|| {
-            refuse(&format!("{directory} is not in a git repository"))
-                .hint("check the code out with git, and verify there")
-        })?;
-    ask(&repository).map_err(|error| refuse(&error))
 }
 
 fn emit(runs: &[Verified], code: u8, local: bool, console: &Console) {

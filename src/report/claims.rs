@@ -5,7 +5,7 @@ use std::fmt::Display;
 use serde::Serialize;
 
 use super::{
-    Line, Run, Table, Tone, meaning,
+    Line, NamedTree, Run, Table, Tone, meaning,
     summary::{lines, list},
     words,
 };
@@ -27,7 +27,7 @@ const UNMET: Reason = Reason::MetricIntegrityViolation;
 const DRIFTED: Reason = Reason::ModelDriftDetected;
 
 /// What an auditor asks of a run, beyond a trusted signature and success on the planned models.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Demands {
     /// The policy that it must have run under.
     pub policy: Option<Policy>,
@@ -50,15 +50,6 @@ pub struct Policy {
     pub name: String,
     /// Its rules.
     pub charter: Charter,
-}
-
-/// A git tree.
-#[derive(Clone, Debug)]
-pub struct NamedTree {
-    /// What to call it, such as `commit HEAD`.
-    pub name: String,
-    /// Its id.
-    pub id: String,
 }
 
 /// What came of one claim.
@@ -277,12 +268,13 @@ impl Audit {
         if all.is_empty() {
             self.unchecked(claim, format!("the run {moment} tree {tree:.12}; give {flags}"));
         }
-        for NamedTree { name, id } in all {
+        for given @ NamedTree { name, id, .. } in all {
             if id == tree {
                 self.proved(claim, format!("the run {moment} exactly {name} (tree {id:.12})"));
             } else {
                 let detail = format!("{name} is tree {id:.12}, but the run {moment} {tree:.12}");
-                self.failed(claim, UNMET, detail);
+                let files = given.files_unlike(tree).map(|files| format!("; they differ in {files}"));
+                self.failed(claim, UNMET, detail + &files.unwrap_or_default());
             }
         }
     }

@@ -15,10 +15,11 @@ mod sheet;
 mod steps;
 mod summary;
 mod timeline;
+mod trees;
 pub mod words;
 
 pub use advice::{meaning, next_step};
-pub use claims::{Audit, Claim, Demands, Finding, LIMITS, NamedTree, Policy, worst_code};
+pub use claims::{Audit, Claim, Demands, Finding, LIMITS, Policy, worst_code};
 pub use compare::{Dimension, Move, Overview, compare, list, moves};
 pub use fold::{Detail, Report};
 pub use json::RunJson;
@@ -26,3 +27,4 @@ pub use layout::{Line, Table, Text, Tone};
 pub use run::{Run, Signature, read_each};
 pub use sheet::Sheet;
 pub use summary::View;
+pub use trees::{NamedTree, TreeError};

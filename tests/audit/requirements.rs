@@ -34,7 +34,7 @@ fn code_that_changed_after_signing_fails() {
     sandbox.modelgov("verify --tree .").expect(0);
     sandbox.modelgov("verify --commit HEAD").expect(13).says(["commit HEAD is tree"]);
     sandbox.write("backdoor.sh", "");
-    sandbox.modelgov("verify --tree .").expect(13).says(["what is in . is tree"]);
+    sandbox.modelgov("verify --tree .").expect(13).says(["they differ in backdoor.sh"]);
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_change_that_rode_along_from_before_the_run_fails_the_base() {
     sandbox.modelgov("run").expect(0);
     sandbox.commit();
     sandbox.modelgov("verify --commit HEAD").expect(0);
-    sandbox.modelgov("verify --commit HEAD --base HEAD~").expect(13).says(["started from"]);
+    sandbox.modelgov("verify --commit HEAD --base HEAD~").expect(13).says(["started from", "stowaway.txt"]);
 }
 
 #[test]

@@ -1,0 +1,68 @@
+//! The git trees that an auditor holds a receipt to.
+
+use std::io;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use tempfile::TempDir;
+
+use super::summary::list;
+use crate::workspace::{self, Repository};
+
+/// How many differing files are named.
+const MOST_FILES: usize = 10;
+
+/// A tree of a repository that is only read.
+#[derive(Debug)]
+pub struct NamedTree {
+    pub(super) name: String,
+    pub(super) id: String,
+    repository: Repository,
+    _scratch: TempDir,
+}
+
+/// Why there is no such tree.
+#[derive(Debug, thiserror::Error)]
+pub enum TreeError {
+    /// Only git can say which tree some files make.
+    #[error("{0} is not in a git repository; check the code out with git, and verify there")]
+    OutsideGit(Utf8PathBuf),
+    /// Git failed, or does not know the revision.
+    #[error(transparent)]
+    Git(#[from] workspace::Error),
+    /// There is nowhere to keep git's working files.
+    #[error("cannot make a temporary directory: {0}")]
+    Scratch(#[from] io::Error),
+}
+
+impl NamedTree {
+    /// The tree of `revision` in the repository around `directory`, or with none, of its files as
+    /// they are now. Git does not see the `withheld` variables.
+    pub fn find(
+        directory: &Utf8Path,
+        revision: Option<&str>,
+        withheld: &[String],
+    ) -> Result<Self, TreeError> {
+        let scratch = tempfile::tempdir()?;
+        let path = <&Utf8Path>::try_from(scratch.path()).map_err(io::Error::other)?;
+        let repository = Repository::find(directory, path, withheld)?.map(Repository::read_only);
+        let repository = repository.ok_or_else(|| TreeError::OutsideGit(directory.into()))?;
+        let (name, id) = match revision {
+            Some(revision) => (format!("commit {revision}"), repository.tree_of(revision)?),
+            None => (format!("the checkout at {directory}"), repository.tree()?),
+        };
+        Ok(Self { name, id, repository, _scratch: scratch })
+    }
+
+    /// The files in which it differs from the tree `signed`, if the repository has that tree.
+    pub(super) fn files_unlike(&self, signed: &str) -> Option<String> {
+        // It comes from a stranger's ledger, and goes on git's command line.
+        let is_id = matches!(signed.len(), 40 | 64) && signed.bytes().all(|b| b.is_ascii_hexdigit());
+        let files = is_id.then(|| self.repository.changed(signed, &self.id))?.ok()?;
+        let named = list(files.iter().take(MOST_FILES));
+        match files.len() {
+            0 => None,
+            1..=MOST_FILES => Some(named),
+            all => Some(format!("{named} and {} more", all - MOST_FILES)),
+        }
+    }
+}
