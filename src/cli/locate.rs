@@ -74,7 +74,8 @@ impl Whereabouts {
 
     /// This user's latest run in the workdir, or else the one that was published there last.
     pub fn latest(&self) -> Result<Located, Failure> {
-        let own = self.store()?.map(|store| store.latest()).transpose().map_err(Failure::invalid)?;
+        let own =
+            self.store()?.map(|store| store.latest()).transpose().map_err(Failure::invalid)?;
         if let Some(id) = own.flatten() {
             return self.by_id(&id);
         }
@@ -101,8 +102,9 @@ impl Whereabouts {
         let root = self.published_root()?;
         let entries = match root.read_dir_utf8() {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries
-                .map_err(|error| Failure::invalid(format!("cannot read {root}: {error}")))?,
+            entries => {
+                entries.map_err(|error| Failure::invalid(format!("cannot read {root}: {error}")))?
+            }
         };
         let runs = entries.flatten().filter(|entry| {
             entry.file_name().parse::<RunId>().is_ok()

@@ -62,7 +62,9 @@ pub fn run(args: Args, console: &Console) -> Outcome {
         let message = Tone::Bad.of(format!("{}: {error}", directory.join(ledger::FILE_NAME)));
         match error {
             ReadError::Io(_) => Failure::invalid(message.as_str()),
-            ReadError::Damaged { .. } => Failure::new(Reason::MetricIntegrityViolation, message.as_str()),
+            ReadError::Damaged { .. } => {
+                Failure::new(Reason::MetricIntegrityViolation, message.as_str())
+            }
         }
     })?;
     if let Some(path) = html {

@@ -92,9 +92,8 @@ fn read(args: &Args) -> Result<(Vec<Overview>, Vec<String>), Failure> {
     let trusted = args.trust.keys()?;
     let read = read_each(&directories, |directory| {
         let run = Run::read(directory, &trusted, Detail::Totals);
-        run.map(|run| Overview::from(&run)).map_err(|error| {
-            format!("{} is left out: {error}", directory.join(ledger::FILE_NAME))
-        })
+        run.map(|run| Overview::from(&run))
+            .map_err(|error| format!("{} is left out: {error}", directory.join(ledger::FILE_NAME)))
     });
     let (mut runs, mut unreadable) = (Vec::new(), Vec::new());
     for run in read {

@@ -27,8 +27,10 @@ use super::{
 /// receipt is not authentic, 19 if the run ever drifted, 13 if a requirement is not met, and
 /// otherwise with the run's own code.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  modelgov verify .modelgov/runs/ci-42 --trust ci.pub.pem \\\n    \
-    --workflow modelgov.yaml --base main --commit HEAD")]
+#[command(
+    after_help = "Example:\n  modelgov verify .modelgov/runs/ci-42 --trust ci.pub.pem \\\n    \
+    --workflow modelgov.yaml --base main --commit HEAD"
+)]
 pub struct Args {
     /// The directory or id of each run [default: the latest run in the workdir]
     #[arg(value_name = "RUN")]
@@ -70,7 +72,8 @@ const ALLOW: &str = "Exceptions";
 
 /// `requested` is left out, since it can never show a match.
 fn level() -> impl TypedValueParser<Value = Evidence> {
-    PossibleValuesParser::new(["adapter", "tool", "wire"]).try_map(|level| level.parse::<Evidence>())
+    PossibleValuesParser::new(["adapter", "tool", "wire"])
+        .try_map(|level| level.parse::<Evidence>())
 }
 
 #[derive(Serialize)]
@@ -129,7 +132,9 @@ impl Args {
             {
                 let id = &working.id;
                 return Err(Failure::invalid(format!("run {id} is not published in {published}"))
-                    .hint(format!("once it has halted, `modelgov attest --run-id {id}` does that")));
+                    .hint(format!(
+                        "once it has halted, `modelgov attest --run-id {id}` does that"
+                    )));
             }
         }
         Ok(located)
@@ -139,7 +144,8 @@ impl Args {
         let workdir = || self.whereabouts.workdir.resolve();
         let policy = |file: &Utf8PathBuf| {
             let workflow = Some(file.clone());
-            let plan = Plan::load(&Request { workdir: workdir()?, workflow, ..Request::default() })?;
+            let plan =
+                Plan::load(&Request { workdir: workdir()?, workflow, ..Request::default() })?;
             Ok::<_, Failure>(Policy { name: file.to_string(), charter: plan.charter })
         };
         let tree = |flag: &str, directory: &Utf8Path, revision| {

@@ -129,7 +129,8 @@ impl Audit {
         audit.proved("signature", format!("by {signer}"));
         audit.signer = Some(signer);
         let records = words::plural(receipt.seal.records, "record");
-        audit.proved("ledger", format!("{records} as signed; verdicts and totals follow from them"));
+        audit
+            .proved("ledger", format!("{records} as signed; verdicts and totals follow from them"));
 
         // The first failure decides the exit code, so these come in the order that counts.
         audit.drift(run);
@@ -273,7 +274,8 @@ impl Audit {
                 self.proved(claim, format!("the run {moment} exactly {name} (tree {id:.12})"));
             } else {
                 let detail = format!("{name} is tree {id:.12}, but the run {moment} {tree:.12}");
-                let files = given.files_unlike(tree).map(|files| format!("; they differ in {files}"));
+                let files =
+                    given.files_unlike(tree).map(|files| format!("; they differ in {files}"));
                 self.failed(claim, UNMET, detail + &files.unwrap_or_default());
             }
         }

@@ -169,8 +169,16 @@ pub fn compare(runs: &[Overview], by: &[Dimension]) -> Sheet {
             groups.entry(key).or_default().add(run, &parts);
         }
     }
-    let measures =
-        ["runs", "accepted", "rate", "drifted", "calls", "cost", "cost per accepted", "time per accepted"];
+    let measures = [
+        "runs",
+        "accepted",
+        "rate",
+        "drifted",
+        "calls",
+        "cost",
+        "cost per accepted",
+        "time per accepted",
+    ];
     let rows = groups.into_iter().map(|(key, group)| {
         key.into_iter().map(|name| Cell::Text(Tone::Plain, name)).chain(group.cells()).collect()
     });

@@ -91,7 +91,8 @@ impl Table {
         headings: [&'static str; N],
         rows: impl IntoIterator<Item = [Text; N]>,
     ) -> Self {
-        let columns = headings.map(|heading| (heading.trim_start_matches('>'), heading.starts_with('>')));
+        let columns =
+            headings.map(|heading| (heading.trim_start_matches('>'), heading.starts_with('>')));
         Self::of_columns(columns.into(), rows.into_iter().map(Vec::from).collect())
     }
 

@@ -45,7 +45,8 @@ fn badge(tone: Tone) -> &'static str {
 fn table(table: &Table) -> String {
     let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
     let headings = table.columns.iter().map(|column| column.heading.into());
-    let rules = table.columns.iter().map(|column| if column.numeric { "--:" } else { ":--" }.into());
+    let rules =
+        table.columns.iter().map(|column| if column.numeric { "--:" } else { ":--" }.into());
     let body = table.rows.iter().map(|cells| row(cells.iter().map(cell).collect()));
     [row(headings.collect()), row(rules.collect())].into_iter().chain(body).collect()
 }
@@ -80,9 +81,9 @@ fn literal(text: &str) -> String {
         if is_live(word) {
             return code(word);
         }
-        let escaped = word.chars().flat_map(|c| {
-            "\\`*_[]<>&~$!".contains(c).then_some('\\').into_iter().chain([c])
-        });
+        let escaped = word
+            .chars()
+            .flat_map(|c| "\\`*_[]<>&~$!".contains(c).then_some('\\').into_iter().chain([c]));
         escaped.collect()
     };
     text.split(' ').map(word).collect::<Vec<_>>().join(" ")
@@ -108,7 +109,10 @@ mod tests {
 
     #[test]
     fn markup_is_escaped_and_mentions_and_links_become_code() {
-        assert_eq!(literal("<b>*a* @org #1 https://x.test"), r"\<b\>\*a\* `@org` `#1` `https://x.test`");
+        assert_eq!(
+            literal("<b>*a* @org #1 https://x.test"),
+            r"\<b\>\*a\* `@org` `#1` `https://x.test`"
+        );
         assert_eq!(literal("@a`b"), "`` @a`b ``");
     }
 

@@ -14,7 +14,9 @@ use crate::{
     governor::Governor,
     ledger::{self, ReadError},
     model::Digest,
-    receipt::{EnvelopeError, Flaw, Mismatch, PublicKey, Receipt, ReceiptError, authenticate, open_regular},
+    receipt::{
+        EnvelopeError, Flaw, Mismatch, PublicKey, Receipt, ReceiptError, authenticate, open_regular,
+    },
 };
 
 /// A run whose records follow from each other. Its signature says who, if anyone, vouches for them.

@@ -45,9 +45,15 @@ pub(super) struct Mark {
 pub(super) enum What {
     Call(Box<Call>),
     /// A command step, the check, or an adapter that reports no calls.
-    Command { name: String, exit: i32 },
+    Command {
+        name: String,
+        exit: i32,
+    },
     /// The moment at which a role's drift was seen.
-    Drift { role: String, detail: String },
+    Drift {
+        role: String,
+        detail: String,
+    },
 }
 
 impl Mark {
@@ -87,7 +93,10 @@ impl Timeline {
             }
             Event::CallEnded(call) => mark(launched, What::Call(call.clone())),
             Event::Checked(check) => {
-                mark((self.last_ms, now), What::Command { name: "(check)".into(), exit: check.exit });
+                mark(
+                    (self.last_ms, now),
+                    What::Command { name: "(check)".into(), exit: check.exit },
+                );
             }
             Event::Fault(fault) => {
                 if let Some(drift) = &fault.drift {
@@ -111,7 +120,9 @@ impl Timeline {
         if let Event::IterationStarted { iteration: number, .. } = record.event {
             self.iterations.push(Iteration { number, started_ms: record.ms, ..Default::default() });
         }
-        let Some(open) = self.iterations.last_mut().filter(|last| last.attempt.is_none()) else { return };
+        let Some(open) = self.iterations.last_mut().filter(|last| last.attempt.is_none()) else {
+            return;
+        };
         open.ended_ms = record.ms;
         match &record.event {
             Event::Checked(check) => open.check_exit = Some(check.exit),

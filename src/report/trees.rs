@@ -56,7 +56,8 @@ impl NamedTree {
     /// The files in which it differs from the tree `signed`, if the repository has that tree.
     pub(super) fn files_unlike(&self, signed: &str) -> Option<String> {
         // It comes from a stranger's ledger, and goes on git's command line.
-        let is_id = matches!(signed.len(), 40 | 64) && signed.bytes().all(|b| b.is_ascii_hexdigit());
+        let is_id =
+            matches!(signed.len(), 40 | 64) && signed.bytes().all(|b| b.is_ascii_hexdigit());
         let files = is_id.then(|| self.repository.changed(signed, &self.id))?.ok()?;
         let named = list(files.iter().take(MOST_FILES));
         match files.len() {

@@ -24,7 +24,8 @@ fn the_flag_comes_before_the_variable_and_the_variable_before_the_file() {
     let sandbox = Sandbox::new();
     sandbox.modelgov("key new").expect(0);
     let flagged = sandbox.modelgov("key new --key other.pem --json").expect(0).json();
-    let show = |line| sandbox.command(line).env("MODELGOV_SIGNING_KEY", TEST_KEY).finish().expect(0);
+    let show =
+        |line| sandbox.command(line).env("MODELGOV_SIGNING_KEY", TEST_KEY).finish().expect(0);
     assert_eq!(show("key show --json").json()["keyid"], TEST_KEY_ID);
     assert_eq!(show("key show --json --key other.pem").json()["keyid"], flagged["keyid"]);
 }

@@ -11,7 +11,11 @@ use crate::{
 
 /// Runs a script in the workdir, with the tools that CI installs on its PATH.
 fn shell(sandbox: &Sandbox, script: &str) -> Output {
-    sandbox.program("sh").env("PATH", std::env::var_os("PATH").unwrap()).args(["-c", script]).finish()
+    sandbox
+        .program("sh")
+        .env("PATH", std::env::var_os("PATH").unwrap())
+        .args(["-c", script])
+        .finish()
 }
 
 /// The shell block of docs/verifying.md that runs `program`.
@@ -52,7 +56,10 @@ fn keys_pass_between_modelgov_openssl_and_openssh() {
     let public = sandbox.modelgov("key new --key ours.pem").expect(0).stdout;
     assert_eq!(shell(&sandbox, "openssl pkey -in ours.pem -pubout").expect(0).stdout, public);
 
-    let made = shell(&sandbox, "openssl genpkey -algorithm ed25519 | tee theirs.pem | openssl pkey -pubout");
+    let made = shell(
+        &sandbox,
+        "openssl genpkey -algorithm ed25519 | tee theirs.pem | openssl pkey -pubout",
+    );
     assert_eq!(sandbox.modelgov("key show --key theirs.pem").stdout, made.expect(0).stdout);
 
     let listed = shell(&sandbox, "ssh-keygen -q -t ed25519 -N '' -f id && ssh-keygen -l -f id.pub");
@@ -71,12 +78,18 @@ fn githubs_markdown_parser_finds_no_markup_in_a_name() {
     samples::hostile().publish_at(&sandbox.work.join("run"));
     sandbox.write("report.md", sandbox.modelgov("report run --format markdown").expect(0).stdout);
     let render = "cmark-gfm --unsafe -e table -e autolink -e strikethrough report.md";
-    let html = shell(&sandbox, render).expect(0).says(["&lt;script&gt;alert(1)&lt;/script&gt; | *x*"]).stdout;
+    let html = shell(&sandbox, render)
+        .expect(0)
+        .says(["&lt;script&gt;alert(1)&lt;/script&gt; | *x*"])
+        .stdout;
     let ours = "h3 p code strong table thead tbody tr th td ul li";
     for tag in html.split('<').skip(1) {
         let name = tag.trim_start_matches('/').split([' ', '>']).next().unwrap();
         assert!(ours.split(' ').any(|known| known == name), "<{name}> in {html}");
-        assert!(name == "code" && !tag.starts_with('/') || !tag.contains('@'), "a mention in {html}");
+        assert!(
+            name == "code" && !tag.starts_with('/') || !tag.contains('@'),
+            "a mention in {html}"
+        );
     }
 }
 

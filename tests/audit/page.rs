@@ -22,7 +22,8 @@ fn page(run: &Scribe) -> (Sandbox, String) {
 #[test]
 fn the_verdict_comes_first_and_then_the_timeline_spend_and_score() {
     let (_, page) = page(&samples::clean());
-    let parts = ["<h1>The run succeeded, on the planned", "$6.05", "Timeline", "cap $10.00", "target 90"];
+    let parts =
+        ["<h1>The run succeeded, on the planned", "$6.05", "Timeline", "cap $10.00", "target 90"];
     let places = parts.map(|part| page.find(part).unwrap_or_else(|| panic!("no `{part}`")));
     assert!(places.is_sorted(), "{places:?}");
     assert!(!["<script", "src=", "url(", "@import"].iter().any(|fetch| page.contains(fetch)));
@@ -69,10 +70,17 @@ fn in_a_browser_each_page_is_styled_fits_its_window_and_keeps_names_as_text() {
     ] {
         let (sandbox, page) = page(&run);
         sandbox.write("inspector.html", INSPECTOR);
-        let dom = chromium(&sandbox, &["--allow-file-access-from-files", "--dump-dom", "inspector.html"]);
-        let found = html_escape::decode_html_entities(&dom[dom.find('[').unwrap()..=dom.rfind(']').unwrap()]);
+        let dom =
+            chromium(&sandbox, &["--allow-file-access-from-files", "--dump-dom", "inspector.html"]);
+        let found = html_escape::decode_html_entities(
+            &dom[dom.find('[').unwrap()..=dom.rfind(']').unwrap()],
+        );
         for layout in serde_json::from_str::<[Value; 2]>(&found).unwrap() {
-            assert_eq!([&layout["overflow"], &layout["foreign"], &layout["emblem"]], [0, 0, 42], "{name}");
+            assert_eq!(
+                [&layout["overflow"], &layout["foreign"], &layout["emblem"]],
+                [0, 0, 42],
+                "{name}"
+            );
             assert!(layout["thinnest"].as_u64() >= Some(1), "{name}: {layout}");
             assert_eq!(layout["id"], format!("{:.15}", run.governor.start().run_id));
         }

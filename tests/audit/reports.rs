@@ -30,7 +30,8 @@ fn the_json_has_the_runs_own_result_and_a_timeline() {
     let report = &shown["report"];
     assert_eq!([&shown["status"], &report["attestation_status"]], ["ok", "signed"]);
     assert_eq!(report["accounting"]["total_microusd"], 500_000);
-    let exits: Vec<_> = report["timeline"].as_array().unwrap().iter().map(|it| &it["check_exit"]).collect();
+    let exits: Vec<_> =
+        report["timeline"].as_array().unwrap().iter().map(|it| &it["check_exit"]).collect();
     assert_eq!(exits, [1, 0]);
 }
 
@@ -38,9 +39,13 @@ fn the_json_has_the_runs_own_result_and_a_timeline() {
 fn an_unknown_cost_is_never_shown_as_zero() {
     let sandbox = signer();
     Scribe::short("r", "opus", None).publish(&sandbox);
-    let text = sandbox.modelgov("report --html r.html").expect(0).says(["unknown", "unverified"]).stdout;
+    let text =
+        sandbox.modelgov("report --html r.html").expect(0).says(["unknown", "unverified"]).stdout;
     assert!(!text.contains("$0") && !sandbox.read("r.html").contains("$0"), "{text}");
-    assert_eq!(sandbox.modelgov("report --json").json()["accounting"]["total_microusd"], json!(null));
+    assert_eq!(
+        sandbox.modelgov("report --json").json()["accounting"]["total_microusd"],
+        json!(null)
+    );
 }
 
 #[test]
@@ -48,7 +53,8 @@ fn only_a_verified_receipt_is_called_signed() {
     let status = |sandbox: &Sandbox, expected: &str| {
         let report = &sandbox.modelgov("report --json --html r.html").expect(0).json()["report"];
         assert_eq!(report["attestation_status"], expected);
-        let shown = ["report", "report --format markdown"].map(|line| sandbox.modelgov(line).stdout);
+        let shown =
+            ["report", "report --format markdown"].map(|line| sandbox.modelgov(line).stdout);
         for text in shown.iter().chain([&sandbox.read("r.html")]) {
             assert_eq!(text.contains("Signed by"), expected == "signed", "{text}");
         }
@@ -73,7 +79,11 @@ fn a_run_that_has_not_halted_is_shown_as_far_as_it_got() {
     let sandbox = signer();
     let mut run = Scribe::start("r", 1, scribe::charter(&[("build", "opus")]));
     run.iterate().prompt("build", Some("claude-opus-5"), 25_000, 10).publish(&sandbox);
-    sandbox.modelgov("report --html r.html").expect(0).says(["has not halted", "Not signed", "$0.25"]);
+    sandbox.modelgov("report --html r.html").expect(0).says([
+        "has not halted",
+        "Not signed",
+        "$0.25",
+    ]);
     sandbox.modelgov("verify").expect(13).says(["receipt.json"]);
 }
 
@@ -88,7 +98,9 @@ fn a_ledger_whose_chain_is_broken_is_not_shown() {
 #[test]
 fn a_checks_output_is_shown_on_the_terminal_and_in_nothing_that_is_shared() {
     let sandbox = Sandbox::new();
-    sandbox.modelgov("run --once --exec 'true token-1' --check 'echo token-$((1+1)); false'").expect(12);
+    sandbox
+        .modelgov("run --once --exec 'true token-1' --check 'echo token-$((1+1)); false'")
+        .expect(12);
     sandbox.modelgov("report --html r.html").expect(0).says(["token-2"]);
     let markdown = sandbox.modelgov("report --format markdown").expect(0).stdout;
     assert!(!markdown.contains("token-") && !sandbox.read("r.html").contains("token-"));
@@ -106,7 +118,9 @@ fn a_page_never_replaces_a_file_of_another_kind() {
 fn no_name_reaches_a_terminal_raw_or_starts_a_line() {
     let sandbox = signer();
     samples::hostile().publish_at(&sandbox.work.join("run"));
-    for command in ["verify", "report", "report --format markdown", "runs", "runs --by step,profile,model"] {
+    for command in
+        ["verify", "report", "report --format markdown", "runs", "runs --by step,profile,model"]
+    {
         let output = sandbox.modelgov(&format!("{command} run")).says(["alert(1)"]);
         let all = output.stdout + &output.stderr;
         assert!(!all.contains(['\x1b', '\u{202e}']) && !all.contains("\nverified"), "{all}");

@@ -44,13 +44,17 @@ fn a_change_that_rode_along_from_before_the_run_fails_the_base() {
     sandbox.modelgov("run").expect(0);
     sandbox.commit();
     sandbox.modelgov("verify --commit HEAD").expect(0);
-    sandbox.modelgov("verify --commit HEAD --base HEAD~").expect(13).says(["started from", "stowaway.txt"]);
+    sandbox
+        .modelgov("verify --commit HEAD --base HEAD~")
+        .expect(13)
+        .says(["started from", "stowaway.txt"]);
 }
 
 #[test]
 fn a_workflow_that_differs_is_named_by_role_limit_and_step() {
     let sandbox = project::clean_run();
-    let edited = sandbox.read("modelgov.yaml").replace("small", "large").replace("usd: 2", "usd: 1");
+    let edited =
+        sandbox.read("modelgov.yaml").replace("small", "large").replace("usd: 2", "usd: 1");
     sandbox.write("stricter.yaml", edited);
     let output = sandbox.modelgov("verify --workflow stricter.yaml");
     output.expect(13).says(["role builder", "large", "limits.usd"]);
@@ -88,7 +92,9 @@ fn a_run_whose_files_no_tree_covers_proves_no_commit() {
 #[test]
 fn a_requirement_that_cannot_be_read_is_an_error_and_not_a_pass() {
     let sandbox = project::clean_run();
-    for flag in ["--commit nowhere", "--base=--all", "--commit ''", "--tree nowhere", "--workflow no.yaml"] {
+    for flag in
+        ["--commit nowhere", "--base=--all", "--commit ''", "--tree nowhere", "--workflow no.yaml"]
+    {
         sandbox.modelgov(&format!("verify {flag}")).expect(30);
     }
 }

@@ -12,7 +12,13 @@ const OLD: &str = "claude-sonnet-4-6";
 const NEW: &str = "claude-sonnet-5-5";
 
 /// Each run takes one iteration, 10 seconds and $0.25.
-fn publish(sandbox: &Sandbox, day: u8, (alias, model): (&str, &str), served: Option<&str>, exit: i32) {
+fn publish(
+    sandbox: &Sandbox,
+    day: u8,
+    (alias, model): (&str, &str),
+    served: Option<&str>,
+    exit: i32,
+) {
     let mut charter = scribe::charter(&[("build", model)]);
     (charter.limits.iterations, charter.roles[0].alias) = (1, Some(alias.into()));
     // The ids sort against the dates.
@@ -36,7 +42,8 @@ fn history() -> Sandbox {
 fn runs_are_listed_oldest_first_and_compared_on_what_an_accepted_one_costs() {
     let sandbox = history();
     let lines = ["runs", "runs --by profile", "runs --by model", "runs --by profile --format csv"];
-    let shown = lines.map(|line| format!("$ modelgov {line}\n{}", sandbox.modelgov(line).expect(0).stdout));
+    let shown =
+        lines.map(|line| format!("$ modelgov {line}\n{}", sandbox.modelgov(line).expect(0).stdout));
     assert_eq!(shown.join("\n"), include_str!("expected/runs.txt"));
 }
 
@@ -94,6 +101,9 @@ fn a_name_is_one_cell_of_a_spreadsheet_and_never_a_formula() {
         let csv = sandbox.modelgov(&format!("runs run --format csv {by}")).expect(0).stdout;
         let rows: Vec<_> = csv::Reader::from_reader(csv.as_bytes()).into_records().collect();
         let [Ok(row)] = &rows[..] else { panic!("{csv}") };
-        assert!(row[0].starts_with("'=1+1 '\"><script>") && row[0].ends_with(r"\nverified"), "{csv}");
+        assert!(
+            row[0].starts_with("'=1+1 '\"><script>") && row[0].ends_with(r"\nverified"),
+            "{csv}"
+        );
     }
 }

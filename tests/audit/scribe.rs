@@ -110,7 +110,11 @@ impl Scribe {
             } else {
                 self.exchange(step, &model, tokens);
             }
-            let usage = ModelUsage { model: Some(model), tokens, estimate: Some(Micros(tokens.input * 10)) };
+            let usage = ModelUsage {
+                model: Some(model),
+                tokens,
+                estimate: Some(Micros(tokens.input * 10)),
+            };
             self.tell(Event::Tallied(Tally { models: vec![usage], complete: true }));
         }
         self.end(step, 0)
@@ -134,7 +138,9 @@ impl Scribe {
 
     fn see(&mut self, model: &Name, evidence: Evidence, request: Option<u64>) {
         let (model, thread) = (model.clone(), Thread::Main);
-        self.tell(Event::Observed(Sighting { model, evidence, thread, request, rerouted: false }.into()));
+        self.tell(Event::Observed(
+            Sighting { model, evidence, thread, request, rerouted: false }.into(),
+        ));
     }
 
     pub fn command(&mut self, step: &str, exit: i32, ms: u64) -> &mut Self {
@@ -150,7 +156,12 @@ impl Scribe {
             changed: true,
             note: None,
         });
-        self.tell(Event::LaunchEnded { exit, cause: None, tool_version: None, step: step.map(Box::new) })
+        self.tell(Event::LaunchEnded {
+            exit,
+            cause: None,
+            tool_version: None,
+            step: step.map(Box::new),
+        })
     }
 
     /// Like [`judge`](Self::judge), it does nothing once the run must halt.
@@ -174,7 +185,8 @@ impl Scribe {
         if !self.governor.succeeded() && !self.governor.is_halting() {
             self.tell(Event::Fault(self.governor.obstacle_to_iteration().unwrap().into()));
         }
-        let at: Timestamp = self.governor.start().at + SignedDuration::from_millis(self.ms.cast_signed());
+        let at: Timestamp =
+            self.governor.start().at + SignedDuration::from_millis(self.ms.cast_signed());
         let tree = tree("9c1185a5c5e9fc54612808977ee8f548b2258d31");
         self.tell(Event::Halted(self.governor.conclusion(at, Some(tree)).unwrap().into()))
     }
@@ -189,7 +201,8 @@ impl Scribe {
     /// Writes `records` as they are now, and, once it has halted, signs what `governor` says of them.
     pub fn publish_at(&self, directory: &Utf8Path) {
         fs::create_dir_all(directory).unwrap();
-        let mut ledger = Ledger::create(File::create(directory.join("ledger.jsonl")).unwrap()).unwrap();
+        let mut ledger =
+            Ledger::create(File::create(directory.join("ledger.jsonl")).unwrap()).unwrap();
         self.records.iter().for_each(|(ms, event)| ledger.append(*ms, event));
         ledger.flush().unwrap();
         if self.governor.halt().is_some() {

@@ -33,7 +33,9 @@ fn assert_verifies(directory: &Utf8Path) {
 #[test]
 fn the_stored_runs_of_every_format_verify() {
     for format in 1..=FORMAT {
-        assert_verifies(&Utf8Path::new(PROJECT).join(format!("tests/audit/stored/format-{format}")));
+        assert_verifies(
+            &Utf8Path::new(PROJECT).join(format!("tests/audit/stored/format-{format}")),
+        );
     }
 }
 

@@ -45,7 +45,8 @@ fn with_lines(edit: impl FnOnce(&mut Vec<String>)) -> Output {
 }
 
 fn envelope(run: &Utf8Path) -> (Value, Vec<u8>) {
-    let envelope: Value = serde_json::from_slice(&fs::read(run.join("receipt.json")).unwrap()).unwrap();
+    let envelope: Value =
+        serde_json::from_slice(&fs::read(run.join("receipt.json")).unwrap()).unwrap();
     let payload = STANDARD.decode(envelope["payload"].as_str().unwrap()).unwrap();
     (envelope, payload)
 }
@@ -82,7 +83,12 @@ fn any_changed_byte_of_the_ledger_or_the_payload_fails() {
         fs::write(run.join("ledger.jsonl"), ledger).unwrap();
         fs::write(run.join("receipt.json"), envelope.to_string()).unwrap();
     };
-    let config = Config { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let config = Config {
+        cases: 600,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    };
     let changes = (any::<bool>(), any::<Index>(), 1..=255_u8, 0..3);
     let property = |(in_ledger, at, mask, how): (bool, Index, u8, i32)| {
         let (mut ledger, mut payload) = (ledger.clone(), payload.clone());
@@ -139,7 +145,8 @@ fn a_signed_statement_that_the_ledger_does_not_bear_out_fails() {
         let resign = |run: &Utf8Path| {
             let mut statement: Value = serde_json::from_slice(&envelope(run).1).unwrap();
             *statement.pointer_mut(pointer).unwrap() = value;
-            fs::write(run.join("receipt.json"), key().envelope(statement.to_string().as_bytes())).unwrap();
+            fs::write(run.join("receipt.json"), key().envelope(statement.to_string().as_bytes()))
+                .unwrap();
         };
         verify_after(&clean(), resign).says([named]);
     }

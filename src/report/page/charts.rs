@@ -15,7 +15,8 @@ type Point = (f64, f64);
 
 pub(super) fn spend(run: &Run) -> Option<String> {
     let (governor, series) = (&run.governor, &run.report.timeline.spend);
-    let (total, limits, whole) = (governor.totals().spend, governor.charter().limits, governor.ms());
+    let (total, limits, whole) =
+        (governor.totals().spend, governor.charter().limits, governor.ms());
     // Where money is unknown, tokens still show how the spend grew.
     let (of, cap, show): (fn(&Spend) -> Amount, _, fn(u64) -> String) = if total.cost.known > 0 {
         (|spend| spend.cost, limits.microusd.map(|cap| cap.0), |micros| Micros(micros).to_string())
@@ -39,10 +40,7 @@ pub(super) fn spend(run: &Run) -> Option<String> {
     Some(chart(
         &format!("The run spent {spent}"),
         &format!("<path class=area d='{curve}V100H0Z'/><path class=curve d='{curve}'/>"),
-        &format!(
-            "{}<b class=end style='bottom:{label:.1}%'>{spent}</b>",
-            cap.unwrap_or_default()
-        ),
+        &format!("{}<b class=end style='bottom:{label:.1}%'>{spent}</b>", cap.unwrap_or_default()),
         &axis("0", "running time", &words::duration(whole)),
     ))
 }
@@ -54,7 +52,8 @@ pub(super) fn score(run: &Run) -> Option<String> {
     let (first, last) = (scored.first()?.0.number, scored.last()?.0.number);
     let values = || scored.iter().map(|(_, value)| *value);
     let (low, high) = (values().fold(target, f64::min), values().fold(target, f64::max));
-    let height = |value: f64| if high > low { 10.0 + 90.0 * (value - low) / (high - low) } else { 50.0 };
+    let height =
+        |value: f64| if high > low { 10.0 + 90.0 * (value - low) / (high - low) } else { 50.0 };
     let across = |number: u64| percent(number.saturating_sub(first), last.saturating_sub(first));
     let points: Vec<_> =
         scored.iter().map(|(it, value)| (across(it.number), height(*value))).collect();
@@ -67,11 +66,15 @@ pub(super) fn score(run: &Run) -> Option<String> {
         )
     });
     let dots: String = if scored.len() <= MOST_DOTS { dots.collect() } else { String::new() };
-    let best = run.governor.best_score().map_or("no accepted score".into(), |best| format!("best {best}"));
+    let best =
+        run.governor.best_score().map_or("no accepted score".into(), |best| format!("best {best}"));
     Some(chart(
         &format!("The score by iteration: {best}, target {target}"),
         &format!("<path class=curve d='{}'/>", path(&points)),
-        &format!("{}{dots}<b class=best>{best}</b>", rule(height(target), &format!("target {target}"))),
+        &format!(
+            "{}{dots}<b class=best>{best}</b>",
+            rule(height(target), &format!("target {target}"))
+        ),
         &axis(&words::grouped(first), "iteration", &words::grouped(last)),
     ))
 }
@@ -95,8 +98,12 @@ fn rule(height: f64, label: &str) -> String {
 fn path(points: &[Point]) -> String {
     let by_height = |a: &&Point, b: &&Point| a.1.total_cmp(&b.1);
     let kept = points.chunks(points.len().div_ceil(MOST_POINTS).max(1)).flat_map(|stretch| {
-        let mut ends: Vec<_> =
-            stretch.iter().min_by(by_height).into_iter().chain(stretch.iter().max_by(by_height)).collect();
+        let mut ends: Vec<_> = stretch
+            .iter()
+            .min_by(by_height)
+            .into_iter()
+            .chain(stretch.iter().max_by(by_height))
+            .collect();
         ends.sort_by(|a, b| a.0.total_cmp(&b.0));
         ends.dedup();
         ends

@@ -50,7 +50,8 @@ pub(super) fn timeline(run: &Run) -> Option<String> {
         let bars = if crowded { slots(marks, whole) } else { bars(marks, whole) };
         format!("<div class=name>{}</div><div class=lane>{bars}</div>\n", escape(name))
     });
-    let used = LEGEND.iter().rev().filter(|(tone, _)| timeline.marks.iter().any(|m| m.tone() == *tone));
+    let used =
+        LEGEND.iter().rev().filter(|(tone, _)| timeline.marks.iter().any(|m| m.tone() == *tone));
     let legend = used.map(|(tone, name)| format!("<span><i class='bar {tone}'></i>{name}</span>"));
     Some(format!(
         "<div class=lanes><div class='name quiet'>iteration</div><div class=bands>{bands}</div>\n\
@@ -70,7 +71,8 @@ fn bands(iterations: &[Iteration], whole: u64, lanes: usize) -> String {
     let step = step.next().expect("the steps grow without end");
     let mut free_from = 0.0;
     let band = |iteration: &Iteration| {
-        let (left, label) = (percent(iteration.started_ms, whole), words::grouped(iteration.number));
+        let (left, label) =
+            (percent(iteration.started_ms, whole), words::grouped(iteration.number));
         let room = 1.0 + label.len() as f64;
         (left >= free_from && left + room <= 100.0).then(|| {
             free_from = left + room;
@@ -116,7 +118,9 @@ fn bar(mark: &Mark, left: f64, width: f64, title: &str) -> String {
     };
     let label = label.filter(|label| label.len() as f64 + 1.0 < width).unwrap_or_default();
     let (tone, title) = (mark.tone(), escape(title));
-    format!("<i class='bar {tone}' style='--at:{left:.2}%;width:{width:.2}%' title='{title}'>{label}</i>")
+    format!(
+        "<i class='bar {tone}' style='--at:{left:.2}%;width:{width:.2}%' title='{title}'>{label}</i>"
+    )
 }
 
 fn describe(mark: &Mark) -> String {

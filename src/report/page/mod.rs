@@ -25,8 +25,9 @@ impl Run {
     pub fn html(&self) -> String {
         let (view, start) = (self.view(), self.governor.start());
         let remarks = view.remarks().into_iter();
-        let remarks: String =
-            remarks.map(|text| format!("<li class={}>{}</li>", text.tone(), prose(&text))).collect();
+        let remarks: String = remarks
+            .map(|text| format!("<li class={}>{}</li>", text.tone(), prose(&text)))
+            .collect();
         let models = format!("{}<ul class=remarks>{remarks}</ul>", table("roles", &view.table()));
         let charts = [("Spend", charts::spend(self)), ("Score", charts::score(self))];
         format!(
@@ -76,7 +77,8 @@ impl Run {
                 let (detail, code) = (prose(&problem.detail), escape(problem.code.as_str()));
                 format!("<p class={}>{detail} <small>{code}</small></p>", problem.detail.tone())
             }));
-            facts += &format!("<p class=next><b>Next</b> {}</p>", prose(&Plain.of(view.next_step())));
+            facts +=
+                &format!("<p class=next><b>Next</b> {}</p>", prose(&Plain.of(view.next_step())));
         }
         format!(
             "<section class='hero {tone}'><span class=emblem>{emblem}</span><div>\
@@ -115,14 +117,21 @@ impl Run {
         let dollars: fn(u64) -> String = |micros| Micros(micros).to_string();
         let figures = [
             ("Cost", words::cost(cost), cost.known, limits.microusd.map(|cap| cap.0), dollars),
-            ("Iterations", words::grouped(iteration), iteration, Some(limits.iterations), words::grouped),
+            (
+                "Iterations",
+                words::grouped(iteration),
+                iteration,
+                Some(limits.iterations),
+                words::grouped,
+            ),
             ("Calls", words::count(calls), calls.known, limits.calls, words::grouped),
             ("Tokens", words::count(tokens), tokens.known, limits.tokens, words::grouped),
             ("Time", words::duration(ms), ms, limits.timeout_ms, words::duration),
         ];
         let figures = figures.map(|(name, value, used, cap, show)| {
             let limit = cap.map_or("no limit".into(), |cap| {
-                let (over, filled) = (if used > cap { Tone::Bad } else { Plain }, percent(used, cap));
+                let (over, filled) =
+                    (if used > cap { Tone::Bad } else { Plain }, percent(used, cap));
                 format!("of {}<i class={over}><i style='width:{filled:.1}%'></i></i>", show(cap))
             });
             let value = value.replace("at least ", "<small>at least</small> ");
@@ -152,7 +161,9 @@ impl Run {
         let which = match (listed.len(), words::plural(calls.len() as u64, "call")) {
             (0, _) => return String::new(),
             (count, all) if count == calls.len() => all,
-            (count, all) => format!("{count} of {all}: the latest, and the first that did not match"),
+            (count, all) => {
+                format!("{count} of {all}: the latest, and the first that did not match")
+            }
         };
         let headings =
             [">iteration", "role", "served", "evidence", "verdict", ">tokens", ">cost", ">time"];
@@ -188,12 +199,14 @@ fn table(class: &str, table: &Table) -> String {
         column => column.heading,
     };
     let headings = table.columns.iter().enumerate();
-    let headings = headings.map(|(at, column)| format!("<th class={}>{}", kind(at), column.heading));
+    let headings =
+        headings.map(|(at, column)| format!("<th class={}>{}", kind(at), column.heading));
     let cell = |(at, text): (usize, &Text)| match escape(text.as_str()) {
         shown if shown.is_empty() => "<td>".into(),
         shown => format!("<td class={}><span class={}>{shown}</span>", kind(at), text.tone()),
     };
-    let row = |row: &Vec<Text>| format!("<tr>{}\n", row.iter().enumerate().map(cell).collect::<String>());
+    let row =
+        |row: &Vec<Text>| format!("<tr>{}\n", row.iter().enumerate().map(cell).collect::<String>());
     format!(
         "<div class=scroll><table class={class}><thead><tr>{}<tbody>{}</table></div>",
         headings.collect::<String>(),
@@ -221,7 +234,8 @@ fn prose(text: &Text) -> String {
     if escaped.matches('`').count() % 2 == 1 {
         return escaped;
     }
-    let shown = |(at, part)| if at % 2 == 1 { format!("<code>{part}</code>") } else { String::from(part) };
+    let shown =
+        |(at, part)| if at % 2 == 1 { format!("<code>{part}</code>") } else { String::from(part) };
     escaped.split('`').enumerate().map(shown).collect()
 }
 
