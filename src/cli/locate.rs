@@ -8,7 +8,7 @@ use modelgov::{
 
 use super::{
     Failure,
-    places::{StateDir, Workdir},
+    places::{self, StateDir, Workdir},
 };
 
 /// Where to look for a run that is not given as a directory.
@@ -62,7 +62,7 @@ impl Whereabouts {
     }
 
     /// The run called `id`.
-    pub fn by_id(&self, id: &RunId) -> Result<Located, Failure> {
+    fn by_id(&self, id: &RunId) -> Result<Located, Failure> {
         let published = self.published_root()?.join(id);
         match self.store()?.map(|store| store.run(id)).filter(|run| run.path.exists()) {
             Some(working) => Ok(Located::Own { working, published }),
@@ -72,8 +72,13 @@ impl Whereabouts {
         }
     }
 
+    /// The run that `--run-id` names, or without it the latest.
+    pub fn flagged(&self, id: Option<&str>) -> Result<Located, Failure> {
+        id.map_or_else(|| self.latest(), |id| self.by_id(&places::run_id(id)?))
+    }
+
     /// This user's latest run in the workdir, or else the one that was published there last.
-    pub fn latest(&self) -> Result<Located, Failure> {
+    fn latest(&self) -> Result<Located, Failure> {
         let own =
             self.store()?.map(|store| store.latest()).transpose().map_err(Failure::invalid)?;
         if let Some(id) = own.flatten() {
@@ -116,35 +121,12 @@ impl Whereabouts {
     }
 
     fn published_root(&self) -> Result<Utf8PathBuf, Failure> {
-        Ok(self.workdir.resolve()?.join(".modelgov/runs"))
+        Ok(Store::published_in(&self.workdir.resolve()?))
     }
 
     /// `None` for a user with no state directory, who can still read what is published.
     fn store(&self) -> Result<Option<Store>, Failure> {
         let workdir = self.workdir.resolve()?;
         Ok(self.state_dir.resolve().ok().map(|state| Store::new(&state, &workdir)))
-    }
-}
-
-/// The one run that a command reads.
-#[derive(clap::Args)]
-pub struct OneRun {
-    /// A run's directory or id [default: the latest run in the workdir]
-    #[arg(value_name = "RUN")]
-    run: Option<Utf8PathBuf>,
-    /// The same as giving RUN as an id
-    #[arg(long, value_name = "ID", conflicts_with = "run")]
-    run_id: Option<RunId>,
-    #[command(flatten)]
-    whereabouts: Whereabouts,
-}
-
-impl OneRun {
-    pub fn locate(&self) -> Result<Located, Failure> {
-        match (&self.run, &self.run_id) {
-            (Some(name), _) => self.whereabouts.named(name),
-            (None, Some(id)) => self.whereabouts.by_id(id),
-            (None, None) => self.whereabouts.latest(),
-        }
     }
 }

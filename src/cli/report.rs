@@ -13,7 +13,7 @@ use super::{
     Console, Failure, Outcome,
     console::{BAD, BOLD, DIM, GOOD, PLAIN, WARN},
     key::Trust,
-    locate::{Located, OneRun},
+    locate::{Located, Whereabouts},
 };
 
 /// Show what a run planned, what it got and spent, and why it stopped
@@ -22,8 +22,12 @@ use super::{
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  modelgov report --html report.html")]
 pub struct Args {
-    #[command(flatten)]
-    run: OneRun,
+    /// The run's directory or id [default: the latest run in the workdir]
+    #[arg(value_name = "RUN")]
+    run: Option<Utf8PathBuf>,
+    /// The same as giving RUN as an id
+    #[arg(long, value_name = "ID", conflicts_with = "run")]
+    run_id: Option<String>,
     /// How to print it
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -32,6 +36,8 @@ pub struct Args {
     html: Option<Utf8PathBuf>,
     #[command(flatten)]
     trust: Trust,
+    #[command(flatten)]
+    whereabouts: Whereabouts,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -55,7 +61,10 @@ pub fn run(args: Args, console: &Console) -> Outcome {
     if console.json && args.format != Format::Text {
         return Err(Failure::usage("--json and --format ask for different output"));
     }
-    let located = args.run.locate()?;
+    let located = match &args.run {
+        Some(name) => args.whereabouts.named(name)?,
+        None => args.whereabouts.flagged(args.run_id.as_deref())?,
+    };
     let (directory, html) = (located.freshest(), args.html.as_deref());
     let detail = if console.json || html.is_some() { Detail::Calls } else { Detail::Totals };
     let run = Run::read(directory, &args.trust.keys()?, detail).map_err(|error| {

@@ -6,10 +6,9 @@ use modelgov::{
     model::Evidence,
     plan::{Plan, Request},
     report::{
-        Audit, Demands, Detail, Finding, LIMITS, Line, NamedTree, Policy, Run, Tone, read_each,
-        words::plural, worst_code,
+        Audit, Demands, Detail, Finding, LIMITS, Line, NamedTree, Policy, Run, Text, Tone,
+        read_each, words::plural, worst_code,
     },
-    runner::RunId,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -37,7 +36,7 @@ pub struct Args {
     runs: Vec<Utf8PathBuf>,
     /// The same as giving RUN as an id
     #[arg(long, value_name = "ID", conflicts_with = "runs")]
-    run_id: Option<RunId>,
+    run_id: Option<String>,
     #[command(flatten)]
     trust: Trust,
     #[command(flatten)]
@@ -119,10 +118,9 @@ pub fn run(args: Args, console: &Console) -> Outcome {
 
 impl Args {
     fn locate(&self) -> Result<Vec<Located>, Failure> {
-        let located = match (&self.runs[..], &self.run_id) {
-            ([], None) => vec![self.whereabouts.latest()?],
-            ([], Some(id)) => vec![self.whereabouts.by_id(id)?],
-            (names, _) => {
+        let located = match &self.runs[..] {
+            [] => vec![self.whereabouts.flagged(self.run_id.as_deref())?],
+            names => {
                 names.iter().map(|name| self.whereabouts.named(name)).collect::<Result<_, _>>()?
             }
         };
@@ -181,7 +179,7 @@ fn emit(runs: &[Verified], code: u8, local: bool, console: &Console) {
     console.emit(if code == 0 { "verified" } else { "failed" }, body, &errors.collect::<Vec<_>>());
 }
 
-fn verdict(code: u8) -> modelgov::report::Text {
+fn verdict(code: u8) -> Text {
     if code == 0 { Tone::Good.of("verified") } else { Tone::Bad.of("FAILED  ") }
 }
 

@@ -104,15 +104,32 @@ impl Overview {
     }
 }
 
-impl Part {
-    fn key(&self, dimension: Dimension) -> String {
+/// For each model's reduced name, the shortest way in which any run spelt it.
+struct Spellings<'a>(HashMap<&'a str, &'a str>);
+
+impl<'a> Spellings<'a> {
+    fn of(runs: &'a [Overview]) -> Self {
+        let parts = runs.iter().flat_map(|run| &run.parts);
+        let mut shortest = HashMap::<_, &str>::new();
+        for name in parts.flat_map(|part| part.planned.iter().chain(&part.served)) {
+            let kept = shortest.entry(name.base()).or_insert(&name.raw);
+            *kept = std::cmp::min_by_key(*kept, &name.raw, |raw| raw.len());
+        }
+        Self(shortest)
+    }
+
+    fn name(&self, name: &Name) -> &'a str {
+        self.0[name.base()]
+    }
+
+    fn key(&self, part: &Part, dimension: Dimension) -> String {
         match dimension {
-            Dimension::Step => self.step.clone(),
-            Dimension::Profile => self.profile.as_deref().unwrap_or("(none)").into(),
+            Dimension::Step => part.step.clone(),
+            Dimension::Profile => part.profile.as_deref().unwrap_or("(none)").into(),
             Dimension::Model => {
-                let model = self.served.as_ref().or(self.planned.as_ref());
-                let model = model.map_or("(unknown)", Name::base);
-                self.effort.as_ref().map_or(model.into(), |effort| format!("{model} ({effort})"))
+                let model = part.served.as_ref().or(part.planned.as_ref());
+                let model = model.map_or("(unknown)", |model| self.name(model));
+                part.effort.as_ref().map_or(model.into(), |effort| format!("{model} ({effort})"))
             }
         }
     }
@@ -158,11 +175,11 @@ struct Group {
 /// A run is accepted if it succeeded and never drifted. What the other runs cost is borne by the
 /// accepted ones.
 pub fn compare(runs: &[Overview], by: &[Dimension]) -> Sheet {
-    let mut groups = BTreeMap::<Vec<String>, Group>::new();
+    let (mut groups, spellings) = (BTreeMap::<Vec<String>, Group>::new(), Spellings::of(runs));
     for run in runs.iter().filter(|run| run.is_comparable()) {
         let mut used = BTreeMap::<_, Vec<&Part>>::new();
         for part in &run.parts {
-            let key: Vec<_> = by.iter().map(|&dimension| part.key(dimension)).collect();
+            let key: Vec<_> = by.iter().map(|&dimension| spellings.key(part, dimension)).collect();
             used.entry(key).or_default().push(part);
         }
         for (key, parts) in used {
@@ -238,12 +255,14 @@ impl fmt::Display for Move {
 
 /// Each time that a family name moved, in `runs`, which are oldest first.
 pub fn moves(runs: &[Overview]) -> Vec<Move> {
-    let (mut meanings, mut moves) = (HashMap::new(), Vec::new());
+    let (mut meanings, mut moves, spellings) = (HashMap::new(), Vec::new(), Spellings::of(runs));
     for run in runs.iter().filter(|run| run.signature != Signature::Invalid) {
         for Part { planned, served, tool, .. } in &run.parts {
             let family = planned.as_ref().filter(|planned| planned.is_bare_family());
             let served = served.as_ref().filter(|served| !served.is_opaque());
-            let Some((family, to)) = family.map(Name::base).zip(served.map(Name::base)) else {
+            let Some((family, to)) =
+                family.map(Name::base).zip(served.map(|it| spellings.name(it)))
+            else {
                 continue;
             };
             if let Some(from) = meanings.insert((family, *tool), to).filter(|from| *from != to) {

@@ -7,7 +7,9 @@ use indexmap::{IndexMap, IndexSet};
 use super::{steps::Steps, timeline::Timeline};
 use crate::{
     gate::Effort,
-    governor::{Acknowledgement, Call, Event, Fault, Governor, Launch, Standing, StepEnd},
+    governor::{
+        Acknowledgement, Call, Event, Fault, Governor, Launch, Standing, StepEnd, StepOutcome,
+    },
     ledger::Record,
     model::{Name, Spend, Verdict},
     plan::WorkKind,
@@ -69,7 +71,8 @@ pub(super) struct Row {
     pub helpers: BTreeMap<String, Spend>,
     /// The time of the launches that it worked in. Absent if there was none.
     pub ms: Option<u64>,
-    pub last_end: Option<StepEnd>,
+    /// How its last pass ended; `Some(None)` if that pass has begun and not ended.
+    pub last_end: Option<Option<StepOutcome>>,
     timed_launch: u64,
 }
 
@@ -132,16 +135,21 @@ impl Report {
             }
             Event::Acknowledged(word) => self.acknowledgement = Some((**word).clone()),
             Event::IterationStarted { .. } => self.last_failed_step = None,
-            Event::LaunchStarted(Launch::Command { step }) => self.command = Some(step.clone()),
+            Event::LaunchStarted(Launch::Command { step }) => {
+                self.row(step).last_end = Some(None);
+                self.command = Some(step.clone());
+            }
             Event::LaunchEnded { .. } => {
                 if let Some(step) = self.command.take() {
                     *self.row(&step).ms.get_or_insert(0) += launch.ms;
                 }
             }
-            Event::LaunchStarted(Launch::Prompt(prompt)) => _ = self.row(&prompt.step),
+            Event::LaunchStarted(Launch::Prompt(prompt)) => {
+                self.row(&prompt.step).last_end = Some(None)
+            }
             Event::CallEnded(call) => self.row(&call.role).add(call, launch),
             Event::StepEnded(end) => {
-                self.row(&end.step).last_end = Some((**end).clone());
+                self.row(&end.step).last_end = Some(Some(end.outcome));
                 if end.failure.is_some() && self.last_failed_step.is_none() {
                     self.last_failed_step = Some((**end).clone());
                 }
@@ -179,7 +187,7 @@ impl Report {
 impl Row {
     fn add(&mut self, call: &Call, launch: Stopwatch) {
         self.standing.add(call);
-        if let Some(served) = &call.served {
+        if let Some(served) = call.served.as_ref().filter(|served| !served.raw.is_empty()) {
             note_name(&mut self.served, &served.raw);
             if self.first_served.is_none() && call.verdict != Some(Verdict::Drift) {
                 self.first_served = Some(served.clone());

@@ -328,10 +328,11 @@ impl Entry<'_> {
             (None, Some(_)) => Quiet.of("no answer"),
             (None, None) => Text::default(),
         };
-        cells[RESULT] = match row.last_end.as_ref().map(|end| end.outcome) {
-            Some(StepOutcome::Success) => Good.of("passed"),
-            Some(StepOutcome::Failed) => Bad.of("failed"),
-            Some(StepOutcome::Skipped) => Quiet.of("skipped"),
+        cells[RESULT] = match row.last_end {
+            Some(Some(StepOutcome::Success)) => Good.of("passed"),
+            Some(Some(StepOutcome::Failed)) => Bad.of("failed"),
+            Some(Some(StepOutcome::Skipped)) => Quiet.of("skipped"),
+            Some(None) => Warn.of("unfinished"),
             None => Text::default(),
         };
         cells[TIME] = row.ms.map(|ms| Plain.of(words::duration(ms))).unwrap_or_default();

@@ -80,7 +80,12 @@ impl Store {
 
     /// Where all of its runs are published.
     pub fn published_root(&self) -> Utf8PathBuf {
-        self.workdir.join(".modelgov/runs")
+        Self::published_in(&self.workdir)
+    }
+
+    /// Where the runs of `workdir` are published, whatever the state directory.
+    pub fn published_in(workdir: &Utf8Path) -> Utf8PathBuf {
+        workdir.join(".modelgov/runs")
     }
 
     /// Every run, in the order of their ids.

@@ -7,7 +7,7 @@ use modelgov::{
 use serde_json::json;
 
 use crate::{
-    samples,
+    expected, samples,
     scribe::{self, Scribe, TEST_KEY_ID, signer},
     support::Sandbox,
 };
@@ -28,7 +28,7 @@ fn a_clean_run_gives_one_line_for_each_claim_and_says_what_it_cannot_prove() {
     samples::clean().publish(&sandbox);
     let output = sandbox.modelgov("verify .modelgov/runs/clean").expect(0);
     assert_eq!(output.stderr, "No --trust was given, so only this machine's own key is trusted.\n");
-    assert_eq!(output.stdout, include_str!("expected/verify.txt"));
+    expected::check("verify.txt", &output.stdout);
 }
 
 #[test]

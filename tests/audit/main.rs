@@ -4,6 +4,7 @@
 mod support;
 
 mod claims;
+mod expected;
 mod keys;
 mod outside;
 mod page;

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::{
-    project, samples,
+    expected, project, samples,
     scribe::{self, Scribe, TEST_KEY_ID, signer},
     support::Sandbox,
 };
@@ -14,9 +14,9 @@ use crate::{
 fn a_drifted_run_shows_planned_against_served_and_what_to_do() {
     let sandbox = signer();
     samples::drifted().publish(&sandbox);
-    assert_eq!(sandbox.modelgov("report").expect(0).stdout, include_str!("expected/report.txt"));
+    expected::check("report.txt", &sandbox.modelgov("report").expect(0).stdout);
     let markdown = sandbox.modelgov("report --format markdown").expect(0).stdout;
-    assert_eq!(markdown, include_str!("expected/report.md"));
+    expected::check("report.md", &markdown);
 }
 
 #[test]

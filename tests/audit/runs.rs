@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    project, samples,
+    expected, project, samples,
     scribe::{self, Scribe, signer},
     support::Sandbox,
 };
@@ -44,7 +44,7 @@ fn runs_are_listed_oldest_first_and_compared_on_what_an_accepted_one_costs() {
     let lines = ["runs", "runs --by profile", "runs --by model", "runs --by profile --format csv"];
     let shown =
         lines.map(|line| format!("$ modelgov {line}\n{}", sandbox.modelgov(line).expect(0).stdout));
-    assert_eq!(shown.join("\n"), include_str!("expected/runs.txt"));
+    expected::check("runs.txt", &shown.join("\n"));
 }
 
 #[test]

@@ -109,6 +109,10 @@ impl Scribe {
                 self.see(&model, Evidence::Tool, None);
             } else {
                 self.exchange(step, &model, tokens);
+                // The witness keeps a wrong model's reply from the tool.
+                if self.governor.is_halting() {
+                    return self.end(step, -1);
+                }
             }
             let usage = ModelUsage {
                 model: Some(model),
