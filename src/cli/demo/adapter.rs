@@ -41,7 +41,7 @@ enum Phase {
     Check,
 }
 
-pub fn run(args: Args, console: &Console) -> io::Result<()> {
+pub fn run(args: Args, console: &Console) -> io::Result<u8> {
     let request: Value = serde_json::from_slice(&fs::read(&args.request)?)?;
     let iteration = request["iteration"].as_u64().unwrap_or_default();
     let reply = |describe: &dyn Fn(&str, &mut Value)| {
@@ -71,10 +71,9 @@ pub fn run(args: Args, console: &Console) -> io::Result<()> {
                 call["model"]["model_id"] = CHEAPER.into();
             }
         }),
-        Phase::Check if fs::read_to_string(DRAFT)? == "draft 2" => {}
-        Phase::Check => return Err(io::Error::other("the first draft is not good enough")),
+        Phase::Check => return Ok(u8::from(fs::read_to_string(DRAFT)? != "draft 2")),
     }
-    Ok(())
+    Ok(0)
 }
 
 fn work(args: &Args, iteration: u64) -> io::Result<()> {

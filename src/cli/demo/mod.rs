@@ -36,10 +36,9 @@ enum Hidden {
 pub fn run(args: Args, console: &Console) -> Outcome {
     let played = match args.hook {
         Some(Hidden::Hook(hook)) => adapter::run(hook, console),
-        None => play(console),
+        None => play(console).map(|()| 0),
     };
     played
-        .map(|()| 0)
         .map_err(|error| Failure::new(Reason::InternalError, format!("the demo failed: {error}")))
 }
 
