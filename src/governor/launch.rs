@@ -202,8 +202,12 @@ impl OpenLaunch {
         for (index, _) in self.roles(charter).filter(|(_, role)| blamed(role)) {
             let seen = &mut self.account(self.holder(charter, index)).seen;
             // The refused model served nothing, so only the fault names it.
-            let served = seen.fitting.clone().filter(|(evidence, _)| *evidence > Evidence::Requested);
-            seen.drift.get_or_insert((Evidence::Wire, served.map_or_else(Name::unnamed, |(_, name)| name)));
+            let served =
+                seen.fitting.clone().filter(|(evidence, _)| *evidence > Evidence::Requested);
+            seen.drift.get_or_insert((
+                Evidence::Wire,
+                served.map_or_else(Name::unnamed, |(_, name)| name),
+            ));
             if drift.field == "effort" {
                 (seen.effort, seen.effort_drifted) = (Some(intent.effort.clone()), true);
             }

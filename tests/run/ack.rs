@@ -23,7 +23,8 @@ fn drifted() -> Sandbox {
 #[test]
 fn nothing_washes_a_drift_out_but_ack_lets_work_go_on() {
     let sandbox = drifted();
-    for line in ["run", "run --resume", "run --run-id other --check true", "run --state-dir ../new"] {
+    for line in ["run", "run --resume", "run --run-id other --check true", "run --state-dir ../new"]
+    {
         sandbox.modelgov(line).expect(19).says(["run r", "modelgov ack"]);
     }
     fs::remove_dir_all(sandbox.work.join(".modelgov")).unwrap();
@@ -59,7 +60,10 @@ fn a_run_that_crashed_after_its_drift_is_halted_and_then_acknowledged() {
 fn a_workdir_from_another_machine_is_acknowledged_with_the_key_that_signed_it() {
     let sandbox = drifted();
     sandbox.modelgov("key new --key ../other.pem").expect(0);
-    sandbox.modelgov("ack --state-dir ../new --key ../other.pem --reason seen").expect(13).says(["--key"]);
+    sandbox
+        .modelgov("ack --state-dir ../new --key ../other.pem --reason seen")
+        .expect(13)
+        .says(["--key"]);
     sandbox.modelgov("ack --state-dir ../new --reason seen").expect(0);
     sandbox.modelgov("run --state-dir ../new").expect(0);
 }

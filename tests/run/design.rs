@@ -26,7 +26,8 @@ fn every_halt_is_explained() {
 fn each_module_imports_only_what_the_architecture_allows() {
     let page = read("docs/architecture.md");
     let table = page.split("## ").find(|section| section.starts_with("Modules")).unwrap();
-    let rows: Vec<_> = table.lines().filter_map(|row| row.strip_prefix("| `")?.split_once('`')).collect();
+    let rows: Vec<_> =
+        table.lines().filter_map(|row| row.strip_prefix("| `")?.split_once('`')).collect();
     assert_eq!(rows.len(), read("src/lib.rs").matches("pub mod ").count());
     for (at, (module, row)) in rows.iter().enumerate() {
         let imports = row.rsplit('|').nth(1).unwrap();
@@ -41,7 +42,9 @@ fn each_module_imports_only_what_the_architecture_allows() {
 
 fn source_of(module: &str) -> String {
     let directory = ignore::Walk::new(format!("{PROJECT}/src/{module}")).flatten();
-    let paths = directory.map(ignore::DirEntry::into_path).chain([format!("{PROJECT}/src/{module}.rs").into()]);
+    let paths = directory
+        .map(ignore::DirEntry::into_path)
+        .chain([format!("{PROJECT}/src/{module}.rs").into()]);
     let source: String = paths.filter_map(|path| fs::read_to_string(path).ok()).collect();
     assert!(!source.is_empty(), "{module} has no source");
     source
@@ -56,18 +59,23 @@ fn uses(source: &str, module: &str) -> bool {
             depth += i32::from(c == '{') - i32::from(c == '}');
             (at, c, depth)
         });
-        let commas = nesting.take_while(|&(.., depth)| depth > 0).filter(|&(_, c, depth)| c == ',' && depth == 1);
+        let commas = nesting
+            .take_while(|&(.., depth)| depth > 0)
+            .filter(|&(_, c, depth)| c == ',' && depth == 1);
         let mut items = commas.map(|(at, ..)| at + 1).chain([0]);
         items.any(|at| starts_with_name(group[at..].trim_start(), module))
     })
 }
 
 fn starts_with_name(text: &str, name: &str) -> bool {
-    text.strip_prefix(name).is_some_and(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
+    text.strip_prefix(name)
+        .is_some_and(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
 }
 
 #[test]
 fn an_import_is_found_alone_or_in_a_group() {
-    assert!(uses("use crate::plan::Plan;", "plan") && uses("use crate::{a::{B, C},\n plan};", "plan"));
+    assert!(
+        uses("use crate::plan::Plan;", "plan") && uses("use crate::{a::{B, C},\n plan};", "plan")
+    );
     assert!(!uses("use crate::{a::{b, plan}, planet};", "plan"));
 }

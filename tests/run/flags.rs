@@ -15,7 +15,8 @@ fn the_loop_goes_on_until_the_check_passes() {
 
 #[test]
 fn the_last_red_check_is_shown_when_iterations_run_out() {
-    let run = Sandbox::new().modelgov("run --max-iterations 2 --check 'echo 1 of $((6*7)) fails; false'");
+    let run =
+        Sandbox::new().modelgov("run --max-iterations 2 --check 'echo 1 of $((6*7)) fails; false'");
     run.expect(12).says(["iteration 2 of 2", "1 of 42 fails"]);
 }
 
@@ -32,7 +33,9 @@ fn success_is_10_only_when_asked() {
 #[test]
 fn a_mistyped_check_is_refused_before_the_work_or_halts_it_at_once() {
     let sandbox = Sandbox::new();
-    for (check, says) in [("pytset -x", "`pytset`"), ("./chek.sh", "`./chek.sh`"), ("test (", "yntax")] {
+    for (check, says) in
+        [("pytset -x", "`pytset`"), ("./chek.sh", "`./chek.sh`"), ("test (", "yntax")]
+    {
         let run = sandbox.command("run --exec 'echo x >>paid' --check").arg(check).finish();
         run.expect(30).says(["the check cannot run", says]);
         assert!(!sandbox.exists("paid"));
@@ -55,7 +58,8 @@ fn model_flags_are_recorded_and_never_dropped() {
     let flags = "--model-id m-1 --seed -4 --context-file brief.md --context-file gone.md";
     sandbox.modelgov(&format!("run --run-id r --once --check false {flags}")).expect(12);
     let ledger = sandbox.read(".modelgov/runs/r/ledger.jsonl");
-    for fact in [r#""model_id":"m-1""#, r#""seed":-4"#, "98ea6e4f216f2fb4", r#""sha256":"missing""#] {
+    for fact in [r#""model_id":"m-1""#, r#""seed":-4"#, "98ea6e4f216f2fb4", r#""sha256":"missing""#]
+    {
         assert!(ledger.contains(fact), "{fact} is not in {ledger}");
     }
     sandbox.modelgov("run --resume --model-id m-2").expect(30).says(["model_id"]);

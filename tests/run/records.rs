@@ -11,7 +11,8 @@ use crate::{
 #[test]
 fn a_token_in_a_command_or_its_output_is_not_published() {
     let sandbox = Sandbox::new();
-    let run = sandbox.modelgov("run --run-id r --exec 'echo sk-hush >&2; false' --check 'echo sk-hush'");
+    let run =
+        sandbox.modelgov("run --run-id r --exec 'echo sk-hush >&2; false' --check 'echo sk-hush'");
     run.expect(40).says(["sk-hush"]);
     for file in ["ledger.jsonl", "receipt.json"] {
         assert!(!sandbox.read(format!(".modelgov/runs/r/{file}")).contains("hush"));
@@ -36,7 +37,9 @@ fn git_clean_loses_no_record_of_any_run() {
     sandbox.commit();
     sandbox.modelgov("run --run-id first --check true").expect(0);
     assert_eq!(sandbox.git("status --porcelain"), "");
-    sandbox.modelgov("run --run-id second --exec 'git clean -fdxq' --check '! test -e .modelgov'").expect(0);
+    sandbox
+        .modelgov("run --run-id second --exec 'git clean -fdxq' --check '! test -e .modelgov'")
+        .expect(0);
     sandbox.modelgov("verify .modelgov/runs/first .modelgov/runs/second").expect(0);
 }
 
@@ -51,7 +54,13 @@ fn a_state_directory_inside_the_workdir_stays_out_of_the_trees() {
 #[test]
 fn no_receipt_vouches_for_a_ledger_that_was_edited_during_the_run() {
     let overwritten = "printf 7 | dd of=\"$LEDGER\" bs=1 seek=20 conv=notrunc";
-    let edits = [overwritten, ": >\"$LEDGER\"", "echo '{}' >>\"$LEDGER\"", "rm \"$LEDGER\"", "mv \"$LEDGER\" moved"];
+    let edits = [
+        overwritten,
+        ": >\"$LEDGER\"",
+        "echo '{}' >>\"$LEDGER\"",
+        "rm \"$LEDGER\"",
+        "mv \"$LEDGER\" moved",
+    ];
     for edit in edits {
         let sandbox = Sandbox::new();
         let mut run = sandbox.command("run --run-id r --check true --exec");

@@ -7,7 +7,9 @@ use crate::{support::Sandbox, working};
 #[test]
 fn it_goes_by_the_verdict_and_only_mentions_other_output() {
     let sandbox = Sandbox::new();
-    sandbox.modelgov("run --exec 'echo x >>work' --check 'echo took $$ ms; test -e work'").expect(0);
+    sandbox
+        .modelgov("run --exec 'echo x >>work' --check 'echo took $$ ms; test -e work'")
+        .expect(0);
     sandbox.modelgov("replay").expect(0).says(["output differs"]);
     assert_eq!(sandbox.read("work"), "x\n");
     fs::remove_file(sandbox.work.join("work")).unwrap();

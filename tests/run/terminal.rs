@@ -62,6 +62,7 @@ fn the_demo_needs_only_the_binary_and_leaves_nothing() {
         assert_eq!(directory.read_dir().unwrap().count(), 0);
     }
     let played = sandbox.modelgov("demo --json").expect(0).json();
-    let exits: Vec<_> = played["commands"].as_array().unwrap().iter().map(|one| &one["exit"]).collect();
+    let exits: Vec<_> =
+        played["commands"].as_array().unwrap().iter().map(|one| &one["exit"]).collect();
     assert_eq!(exits, [0, 0, 19, 19, 0, 13]);
 }

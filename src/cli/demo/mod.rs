@@ -38,8 +38,7 @@ pub fn run(args: Args, console: &Console) -> Outcome {
         Some(Hidden::Hook(hook)) => adapter::run(hook, console),
         None => play(console).map(|()| 0),
     };
-    played
-        .map_err(|error| Failure::new(Reason::InternalError, format!("the demo failed: {error}")))
+    played.map_err(|error| Failure::new(Reason::InternalError, format!("the demo failed: {error}")))
 }
 
 fn play(console: &Console) -> io::Result<()> {
