@@ -13,9 +13,10 @@ use std::process::Child;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{Pid, Signal, WaitId, kill_process_group, waitid};
 
 use super::pipes::{Input, Output};
+use super::sys::PEEK;
 use super::{Exit, Flow, Stop, Stream};
 use crate::model::Cause;
 
@@ -236,8 +237,7 @@ impl Group {
     }
 
     fn has_exited(&self) -> bool {
-        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        !matches!(waitid(WaitId::Pid(Pid::from_child(&self.leader)), peek), Ok(None))
+        !matches!(waitid(WaitId::Pid(Pid::from_child(&self.leader)), PEEK), Ok(None))
     }
 
     fn signal(&self, signal: Signal) {

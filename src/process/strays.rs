@@ -3,7 +3,9 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
+use rustix::process::{Pid, Signal, WaitId, WaitOptions, kill_process, wait, waitid};
+
+use super::sys::{PEEK, session_of};
 
 /// How long to go on with a process that does not die, such as one stuck on a lost disk.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -40,29 +42,17 @@ impl Strays {
     }
 }
 
-/// Our children, living or not yet reaped.
+/// Our children, living or not yet reaped: the processes that we may wait for.
 fn children() -> Vec<Pid> {
-    use rustix::process::{WaitId, WaitIdOptions, getpid, waitid};
-
-    let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    if waitid(WaitId::All, peek).is_err() {
-        return Vec::new();
-    }
-    let us = Some(getpid());
-    everyone().into_iter().filter(|&pid| parent_of(pid) == us).collect()
-}
-
-fn parent_of(pid: Pid) -> Option<Pid> {
-    // The line is `pid (name) state parent ...`, and the name may hold any byte.
-    let stat = std::fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
-    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    Pid::from_raw(str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok()?)
+    let includes_child = |id| waitid(id, PEEK).is_ok();
+    let candidates = if includes_child(WaitId::All) { everyone() } else { Vec::new() };
+    candidates.into_iter().filter(|&pid| includes_child(WaitId::Pid(pid))).collect()
 }
 
 /// The other processes in `session`.
 fn members(session: Pid) -> Vec<Pid> {
     let us = rustix::process::getpid();
-    let belongs = |&pid: &Pid| pid != us && super::sys::session_of(pid) == Some(session);
+    let belongs = |&pid: &Pid| pid != us && session_of(pid) == Some(session);
     everyone().into_iter().filter(belongs).collect()
 }
 

@@ -20,6 +20,8 @@ pub struct Supervisor {
     workdir: PathBuf,
     grace: Duration,
     environment: BTreeMap<OsString, OsString>,
+    /// How `environment` differs from our own. Mostly it does not, and a spawn then copies nothing.
+    changes: Vec<(OsString, Option<OsString>)>,
     interrupts: Interrupts,
 }
 
@@ -33,11 +35,12 @@ impl Supervisor {
         interrupts: Interrupts,
     ) -> Self {
         let mut environment: BTreeMap<_, _> = std::env::vars_os().collect();
-        for name in withheld {
-            environment.remove(OsStr::new(name));
+        let present = withheld.iter().filter_map(|name| environment.remove_entry(OsStr::new(name)));
+        let mut changes: Vec<_> = present.map(|(name, _)| (name, None)).collect();
+        if environment.insert("PWD".into(), workdir.into()).as_deref() != Some(workdir.as_ref()) {
+            changes.push(("PWD".into(), Some(workdir.into())));
         }
-        environment.insert("PWD".into(), workdir.into());
-        Self { workdir: workdir.into(), grace, environment, interrupts }
+        Self { workdir: workdir.into(), grace, environment, changes, interrupts }
     }
 
     /// What children inherit: our environment less what is withheld, with `PWD` set.
@@ -103,8 +106,7 @@ impl Supervisor {
 
         let mut command = Command::new(path);
         command.arg0(program).args(arguments).current_dir(&self.workdir).process_group(0);
-        command.env_clear().envs(&self.environment);
-        for (name, value) in &job.env {
+        for (name, value) in self.changes.iter().chain(&job.env) {
             match value {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),

@@ -5,7 +5,11 @@
 use std::ffi::c_int;
 use std::io;
 
-use rustix::process::Pid;
+use rustix::process::{Pid, WaitIdOptions};
+
+/// Makes `waitid` ask about an exit without waiting for it or reaping it.
+pub(super) const PEEK: WaitIdOptions =
+    WaitIdOptions::EXITED.union(WaitIdOptions::NOHANG).union(WaitIdOptions::NOWAIT);
 
 /// Returns the child's id in the parent, and `None` in the child. The process must have one thread.
 pub(super) fn fork() -> io::Result<Option<Pid>> {
