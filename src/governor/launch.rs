@@ -196,18 +196,20 @@ impl OpenLaunch {
         self.in_flight.insert(id, request);
     }
 
-    /// Lays a refused request to every role that it could have been meant for.
+    /// Lays a refused request to the roles that it could have been meant for: those that have had
+    /// no answer yet, or else all.
     pub fn refuse(&mut self, charter: &Charter, intent: &Intent, drift: &Drift) {
-        let blamed = |role: &Role| drift.field == "model" || role.name == drift.role;
-        for (index, _) in self.roles(charter).filter(|(_, role)| blamed(role)) {
-            let seen = &mut self.account(self.holder(charter, index)).seen;
+        let meant = |role: &Role| drift.field == "model" || role.name == drift.role;
+        let holders = self.roles(charter).filter(|(_, role)| meant(role));
+        let (answered, unanswered): (Vec<_>, Vec<_>) = holders
+            .map(|(index, _)| self.holder(charter, index))
+            .partition(|holder| self.accounts.get(holder).is_some_and(|its| its.seen.answered()));
+        for holder in if unanswered.is_empty() { answered } else { unanswered } {
+            let seen = &mut self.account(holder).seen;
             // The refused model served nothing, so only the fault names it.
-            let served =
-                seen.fitting.clone().filter(|(evidence, _)| *evidence > Evidence::Requested);
-            seen.drift.get_or_insert((
-                Evidence::Wire,
-                served.map_or_else(Name::unnamed, |(_, name)| name),
-            ));
+            let served = seen.fitting.clone().filter(|_| seen.answered());
+            let served = served.map_or_else(Name::unnamed, |(_, name)| name);
+            seen.drift.get_or_insert((Evidence::Wire, served));
             if drift.field == "effort" {
                 (seen.effort, seen.effort_drifted) = (Some(intent.effort.clone()), true);
             }
