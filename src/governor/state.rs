@@ -3,7 +3,7 @@
 use super::{Check, Fault, Governor, Halt, Iteration, Pending, Prepared, Span, Standing, Start};
 use crate::{
     gate::RequestId,
-    model::{Digest, ReservedCall, Spend},
+    model::{Cause, Digest, ReservedCall, Spend},
     plan::{Charter, Role},
 };
 
@@ -31,6 +31,11 @@ impl Governor {
     /// The faults since the run was started or last resumed.
     pub fn faults(&self) -> &[Fault] {
         &self.faults
+    }
+
+    /// Whether one of them has this cause.
+    pub fn has_fault(&self, cause: Cause) -> bool {
+        self.faults.iter().any(|fault| fault.cause == Some(cause))
     }
 
     /// The fault that decides the exit code.

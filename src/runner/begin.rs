@@ -36,7 +36,6 @@ impl<'a> Run<'a> {
             (true, false) => return Err(Error::Exists(id.clone())),
             (false, _) => start(order, directory, observer)?,
         };
-        store.mark(Marker::Latest, id.as_str())?;
         // If this is gone at the halt, so are the other runs that were published in it.
         store.in_workdir("runs")?;
         let (snapshots, replaced, tails) = Default::default();
@@ -151,8 +150,8 @@ fn resume<'a>(
         None => None,
     };
     let done = sealed && governor.succeeded() && !governor.is_halting();
-    let untidy = governor.halt().is_none()
-        || governor.faults().iter().any(|fault| fault.cause == Some(Cause::RestorationFailed));
+    let untidy = governor.halt().is_none() || governor.has_fault(Cause::RestorationFailed);
+    store.mark(Marker::Latest, id.as_str())?;
     let (mut journal, resumption) = Journal::reopen(store, directory, recalled, observer)?;
     if !done {
         journal.record(Event::Resumed(resumption.into()))?;

@@ -78,10 +78,10 @@ impl Run<'_> {
     }
 
     pub(super) fn guard_protected(&mut self) -> Go {
-        let Some(protected) = &mut self.protected else { return Ok(()) };
-        let changes = protected.changes();
         let (reason, cause) = (Reason::MetricIntegrityViolation, Cause::ProtectedPolicyDrift);
-        match changes {
+        let known = self.governor().has_fault(cause);
+        let Some(protected) = self.protected.as_mut().filter(|_| !known) else { return Ok(()) };
+        match protected.changes() {
             Ok(changes) if changes.is_empty() => Ok(()),
             Ok(changes) => {
                 let detail = format!("protected files changed: {}", some_of(&changes));
@@ -168,7 +168,7 @@ impl Run<'_> {
     /// At a halt: undoes an attempt that was never judged, and checks the snapshot that is kept.
     pub(super) fn tidy_up(&mut self) -> Go {
         let governor = self.governor();
-        if governor.faults().iter().any(|fault| fault.cause == Some(Cause::RestorationFailed)) {
+        if governor.has_fault(Cause::RestorationFailed) {
             return Ok(());
         }
         if self.snapshots.is_none() && governor.prepared().is_some() {
@@ -204,7 +204,7 @@ impl Run<'_> {
 
     fn check_snapshot(&mut self, id: Digest) -> Go {
         let cause = Cause::BestSnapshotInvalid;
-        if self.governor().faults().iter().any(|fault| fault.cause == Some(cause)) {
+        if self.governor().has_fault(cause) {
             return self.go_on();
         }
         let checked = self.snapshots.as_ref().map_or(Ok(()), |snapshots| snapshots.check(id));

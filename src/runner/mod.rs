@@ -150,7 +150,7 @@ impl Run<'_> {
     }
 
     fn work_until_halt(&mut self) -> Result<(), Error> {
-        for phase in [Self::iterate, Self::tidy_up] {
+        for phase in [Self::iterate, Self::guard_protected, Self::tidy_up] {
             if let Err(Break::Failed(error)) = phase(self) {
                 // The ledger may still work. If it does not, nothing is signed.
                 let detail = "a record could not be kept in the state directory";

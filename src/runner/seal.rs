@@ -66,8 +66,7 @@ impl Journal<'_> {
         let intact = !self.ledger.was_disturbed()
             && self.is_in_place()
             && self.ledger.holds_its_bytes().at(&path)?;
-        let known =
-            self.governor.faults().iter().any(|fault| fault.cause == Some(Cause::LedgerChanged));
+        let known = self.governor.has_fault(Cause::LedgerChanged);
         if !intact && !known {
             self.fault(ledger_changed())?;
         }

@@ -115,3 +115,12 @@ fn attest_publishes_again_only_what_was_signed() {
     sandbox.modelgov("attest").expect(13).says(["line"]);
     sandbox.modelgov("attest --verify").expect(0);
 }
+
+#[test]
+fn a_protected_file_that_changed_is_named_whatever_else_halts_the_run() {
+    let sandbox = Sandbox::new();
+    sandbox.write("Makefile", "");
+    let step = "{id: a, command: 'echo >>Makefile; kill -INT $PPID; sleep 9'}";
+    sandbox.write("modelgov.yaml", format!("steps: [{step}]\nprotected: [Makefile]"));
+    sandbox.modelgov("run").expect(40).says(["cancelled", "Makefile was edited"]);
+}
