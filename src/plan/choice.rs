@@ -119,6 +119,9 @@ impl Resolver<'_, '_> {
                 Some(Choice::through_alias(Source::Agent, &name, &entry, file))
             }
             Err(Unresolved::NotAnAlias) => {
+                if *may_be_alias && !replaced {
+                    self.check_spelling(&name, place).ok()?;
+                }
                 let reason = match name.as_str() {
                     "inherit" => format!("{file} says `inherit`, which keeps defaults.model out"),
                     _ => format!("{file} names it"),

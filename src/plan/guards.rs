@@ -50,6 +50,9 @@ impl Planner<'_> {
             self.require_command(&score.command, "give the hook that scores an attempt");
         }
         self.plan.hooks.score = self.argv("score.command", &score.command).map(Command::Hook);
+        if !score.target.is_given() {
+            self.reader.warn(score.target.place.problem("is not set, so it is 0"));
+        }
         // A number that is left out is 0. One that is wrong is reported, and breaks no rule here.
         let number = |field: &Field<f64>| if field.is_given() { field.copied() } else { Some(0.0) };
         let [min, max, target, tolerance] =

@@ -109,7 +109,9 @@ pub fn find(
         let path = reader.depend_on(path);
         let mut fields = Taker { fields, place: &document.place, reader };
         let agent = fields.agent(name, path, program.tool, native)?;
-        let digest = Digest::of(document.text.trim_end_matches('\n'));
+        // Of what it says, so that a comment or the layout of the file changes no plan.
+        let Agent { description, instructions, model, effort, settings, .. } = &agent;
+        let digest = Digest::of_json(&(native, description, instructions, model, effort, settings));
         return Some(Some(Definition { agent, place: document.place, digest, may_be_alias }));
     }
     Some(None)
@@ -151,7 +153,6 @@ fn toml_table(document: &Document, reader: &mut Reader) -> Option<Fields> {
         let before = error.span().and_then(|span| document.text.get(..span.start));
         let line = before.unwrap_or_default().matches('\n').count() + 1;
         document
-            .place
             .malformed(Malformed::new(line, format_args!("not valid TOML: {}", error.message())))
     });
     reader.accept(parsed)

@@ -66,16 +66,35 @@ impl Place {
         let (file, line) = (Some(self.file().into()), self.0.line);
         Diagnostic { file, line, ..Diagnostic::flag(self.path(), message) }
     }
-
-    pub(super) fn malformed(&self, fault: Malformed) -> Diagnostic {
-        Diagnostic { line: Some(fault.line), ..self.problem(fault.message) }
-    }
 }
 
 /// A file that was read.
 pub struct Document {
     pub place: Place,
     pub text: String,
+}
+
+impl Document {
+    /// A fault of syntax. Parsers misname what pasting leaves behind, so that is looked for first.
+    pub(super) fn malformed(&self, fault: Malformed) -> Diagnostic {
+        let pasted = |(line, number): (&str, usize)| {
+            let before_value =
+                line.split_once([':', '=']).map_or(line.len(), |(key, _)| key.len() + 2);
+            let odd_space =
+                |(at, c): (usize, char)| at <= before_value && c.is_whitespace() && !c.is_ascii();
+            if line.starts_with("```") {
+                Some(Malformed::new(number, "this is a Markdown fence; remove it"))
+            } else if line.char_indices().any(odd_space) {
+                Some(Malformed::new(number, "this line has a no-break space; type a plain one"))
+            } else {
+                None
+            }
+        };
+        let up_to_fault = self.text.lines().zip(1..=fault.line);
+        let fault =
+            up_to_fault.skip(fault.line.saturating_sub(2)).find_map(pasted).unwrap_or(fault);
+        Diagnostic { line: Some(fault.line), ..self.place.problem(fault.message) }
+    }
 }
 
 /// What looking for a file gave.
@@ -168,11 +187,14 @@ impl Reader {
                 ..fault
             }),
         };
-        self.accept(parsed.map_err(|fault| document.place.malformed(fault)))
+        self.accept(parsed.map_err(|fault| document.malformed(fault)))
     }
 
     /// Reads a whole file as a `T`.
     pub fn parse<T: Shape>(&mut self, document: &Document) -> Option<T> {
+        if document.text.trim().is_empty() {
+            return self.refuse(document.place.problem("the file is empty"));
+        }
         T::read(&self.tree(document)?, &document.place, self)
     }
 

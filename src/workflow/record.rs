@@ -39,6 +39,7 @@ enum Slot<'a> {
 /// A mapping's entries, to be taken in the order of the record's keys.
 pub struct Slots<'a> {
     place: &'a Place,
+    refuses_blanks: bool,
     slots: std::iter::Zip<std::slice::Iter<'static, Key>, std::vec::IntoIter<Slot<'a>>>,
 }
 
@@ -71,7 +72,8 @@ impl<'a> Slots<'a> {
                 }
             }
         }
-        Some(Self { place, slots: keys.iter().zip(slots) })
+        let refuses_blanks = matches!(others, Others::Refused(_));
+        Some(Self { place, refuses_blanks, slots: keys.iter().zip(slots) })
     }
 
     pub fn take<T: Shape>(&mut self, reader: &mut Reader) -> Field<T> {
@@ -79,6 +81,12 @@ impl<'a> Slots<'a> {
         let line = match slot {
             Slot::Given(entry) if !entry.value.is_null() => {
                 return Field::read(&entry.value, entry.place(self.place), reader);
+            }
+            // Left blank by mistake, `usd:` would lift the cap.
+            Slot::Given(entry) if entry.value.unquoted() == Some("") && self.refuses_blanks => {
+                let place = entry.place(self.place);
+                reader.report(place.problem("has no value").remedy("give one, or remove the key"));
+                return Field { place, value: None, given: true };
             }
             Slot::Given(entry) => Some(entry.line),
             Slot::Empty | Slot::Misspelt => None,

@@ -54,7 +54,9 @@ pub fn text_schema() -> Value {
 
 fn number<'a>(what: &str, node: &'a Node, place: &Place) -> Result<&'a str, Diagnostic> {
     node.unquoted().ok_or_else(|| match &node.kind {
-        Kind::Scalar(..) => expected(what, node, place).remedy("write it without quotes"),
+        Kind::Scalar(text, _) if text.parse::<f64>().is_ok() || text.parse::<bool>().is_ok() => {
+            expected(what, node, place).remedy("write it without quotes")
+        }
         _ => expected(what, node, place),
     })
 }
@@ -186,6 +188,8 @@ fn model_name<'a>(node: &'a Node, place: &Place) -> Result<&'a str, Diagnostic> 
         "expected a model's name or an alias"
     } else if name.contains(|c: char| c.is_whitespace() || is_hidden(c)) {
         "a model's name has no spaces or control characters"
+    } else if !name.is_ascii() && !name.contains('/') {
+        "a model's name is ASCII, unless it is a path"
     } else if name.starts_with('-') {
         "a tool would read a name that starts with `-` as a flag"
     } else if name.chars().count() > LONGEST_MODEL {

@@ -129,7 +129,16 @@ impl Size {
 pub fn parse_json(text: &str, size: &mut Size) -> Result<Node, Malformed> {
     // Only a full parse names faults such as a trailing comma.
     if let Err(error) = serde_json::from_str::<serde_json::Value>(text) {
-        return Err(json_fault(&error));
+        let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+        let advice = match rest.chars().next() {
+            Some('/' | '#') => "; JSON has no comments, but YAML has",
+            Some('\'' | '“' | '‘') => "; JSON takes only straight double quotes",
+            Some(c) if c.is_alphabetic() => "; text needs double quotes, and a number digits",
+            _ => "",
+        };
+        let fault = json_fault(&error);
+        return Err(Malformed { message: fault.message + advice, ..fault });
     }
     Json { text, size, offset: 0, line: 1 }.node(text.trim(), 1)
 }

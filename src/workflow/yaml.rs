@@ -80,9 +80,11 @@ impl Builder<'_> {
                 if plain && value.contains(' ') {
                     self.check_not_cut(span)?;
                 }
+                let omitted = matches!(style, ScalarStyle::Plain { implicit: true, .. });
+                let value = if omitted { "" } else { &value };
                 self.size.grow(Size::ONE_VALUE, line)?;
                 let node =
-                    Node::scalar(line, &value, if plain { Style::Plain } else { Style::Quoted });
+                    Node::scalar(line, value, if plain { Style::Plain } else { Style::Quoted });
                 let size = Size { values: 1, bytes: value.len() };
                 self.finish(Built { node, size, depth: 0 }, anchor_id);
             }

@@ -128,3 +128,40 @@ fn a_form_that_would_lose_part_of_what_was_typed_names_its_cause() {
 fn a_trailing_comma_in_json_is_named() {
     Project::named("w.json", "{\n\"check\": [\"c\"],\n}").refused(&["w.json:3", "trailing comma"]);
 }
+
+#[test]
+fn a_key_that_is_left_blank_never_lifts_a_limit() {
+    for (text, field) in
+        [("limits:\n  usd:\n", "limits.usd"), ("require_evidence:\n", "require_evidence")]
+    {
+        Project::new(prompt_step("model: opus") + text)
+            .refused(&[&format!("{field}: has no value")]);
+    }
+    assert_eq!(
+        Project::new(prompt_step("") + "limits: { usd: null }").plan().charter.limits.microusd,
+        None
+    );
+}
+
+#[test]
+fn what_pasting_leaves_behind_is_named() {
+    for (name, text, cause) in [
+        ("w.yaml", "```yaml\ntool: claude\n```", "w.yaml:1: this is a Markdown fence"),
+        ("w.yaml", "# A\ntool:\u{a0}claude\nsteps:\n", "w.yaml:2: this line has a no-break space"),
+        ("w.yaml", " \n", "the file is empty"),
+        ("w.json", "{\n  // the check\n}", "JSON has no comments"),
+        ("w.json", "{ \"check\": [“c”] }", "straight double quotes"),
+        ("w.json", "{ \"score\": { \"max\": NaN } }", "a number digits"),
+    ] {
+        Project::named(name, text).refused(&[cause]);
+    }
+}
+
+#[test]
+fn an_agents_comments_change_no_plan_and_a_slip_in_its_alias_is_caught() {
+    let (path, text) = FILES[7];
+    let with = |text: &str| saved(|text| text.into()).with(path, text);
+    assert_eq!(hash(&with(&format!("---\n# Ours.\n{text}"))), hash(&with(text)));
+    with(&text.replace("strong", "STRONG")).refused(&[path, "`strong`?"]);
+    with(&text.replace("strong", "ｓｔｒｏｎｇ")).refused(&[path, "ASCII"]);
+}
