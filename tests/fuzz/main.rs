@@ -1,0 +1,16 @@
+//! Feeds each parser that the project wrote with mutations of valid input.
+//!
+//! `cargo test` runs a few hundred cases from a fixed seed. `FUZZ_SECONDS=120 cargo test --test fuzz
+//! -- --test-threads 1` gives each target that long on fresh seeds, and shrinks what it finds.
+
+#[allow(dead_code, reason = "only the samples are needed here")]
+#[path = "../steps/events.rs"]
+mod events;
+#[allow(dead_code, reason = "only the samples are needed here")]
+#[path = "../witness/samples.rs"]
+mod samples;
+
+mod mutate;
+mod records;
+mod streams;
+mod workflows;

@@ -1,0 +1,95 @@
+//! What agent CLIs print, and what providers reply.
+
+use bytes::Bytes;
+use modelgov::{
+    agents::{Finding, StreamReader},
+    gate::Settlement,
+    model::Tool,
+    witness::{Api, ReplyReader, Unreadable},
+};
+use serde_json::{Value, json};
+
+use crate::{events, mutate::fuzz, samples};
+
+/// Small and odd, so that pieces end inside characters, line ends and numbers.
+const PIECE: usize = 7;
+
+#[test]
+fn an_agents_stream_says_the_same_however_it_arrives() {
+    let mut troubled = events::claude_error("You've hit your usage limit|1767225600");
+    troubled.extend([
+        json!({ "type": "system", "subtype": "model_fallback", "fallback_model": "haiku", "content": "x" }),
+        json!({ "type": "system", "subtype": "task_started", "task_id": "t", "task_type": "agent" }),
+        json!({ "type": "rate_limit_event", "rate_limit_info": { "status": "rejected", "resetsAt": 1767225600 } }),
+    ]);
+    let mut rerouted = events::codex("Done é");
+    rerouted.insert(1, json!({ "type": "item.completed", "item": { "type": "error", "message": "model rerouted: a -> b (why)" } }));
+    let lines = |events: Vec<Value>| {
+        events.iter().flat_map(|event| format!("{event}\n").into_bytes()).collect()
+    };
+    let seeds = [
+        (Tool::Claude, lines(events::claude("Done é", "claude-opus-5"))),
+        (Tool::Claude, lines(troubled)),
+        (Tool::Codex, lines(rerouted)),
+        (Tool::OpenCode, lines(events::opencode("Done é"))),
+        (
+            Tool::Gemini,
+            lines(events::gemini("Done é", "pro", &["gemini-2.5-pro", "gemini-2.5-flash"])),
+        ),
+    ];
+    fuzz(&seeds, |&tool, input| {
+        let hear = |size| {
+            let mut reader = StreamReader::new(tool);
+            let pieces = input.chunks(size).chain([&b"\n"[..]]);
+            let (tallies, sightings): (Vec<_>, Vec<_>) = pieces
+                .flat_map(|piece| reader.feed(piece))
+                .partition(|it| matches!(it, Finding::Tally(_)));
+            format!("{:?}", (sightings, tallies.last(), reader.is_done(), reader.finish(None, "")))
+        };
+        assert_eq!(hear(PIECE), hear(usize::MAX));
+    });
+}
+
+/// The models that a reply names and what it used, once all of it has been passed on unchanged.
+fn read_reply(
+    api: Api,
+    encoding: &str,
+    input: &[u8],
+    size: usize,
+) -> Result<(Vec<String>, Settlement), Unreadable> {
+    let mut reader = ReplyReader::new(api, encoding.as_bytes())?;
+    let (mut models, mut passed) = (Vec::new(), Vec::new());
+    for piece in input.chunks(size).map(Some).chain([None]) {
+        match piece {
+            Some(piece) => reader.feed(Bytes::copy_from_slice(piece))?,
+            None => reader.finish()?,
+        }
+        while let Some(model) = reader.new_model() {
+            models.push(model.to_owned());
+        }
+        passed.extend(std::iter::from_fn(|| reader.release()).flatten());
+        assert!(
+            passed.is_empty() || !models.is_empty() || piece.is_none(),
+            "nameless bytes are passed on"
+        );
+    }
+    assert_eq!(passed, input);
+    Ok((models, reader.settlement()))
+}
+
+#[test]
+fn a_providers_reply_says_the_same_however_it_arrives() {
+    let seeds: Vec<_> =
+        samples::all(samples::PLANNED).map(|it| (it.api, it.reply().into())).collect();
+    fuzz(&seeds, |&api, input| {
+        assert_eq!(read_reply(api, "", input, PIECE), read_reply(api, "", input, usize::MAX));
+    });
+}
+
+#[test]
+fn a_damaged_compressed_reply_is_refused_or_passed_on_unchanged() {
+    let sample = samples::Sample::honest();
+    let seeds =
+        samples::ENCODINGS.map(|encoding| (encoding, samples::encode(encoding, &sample.events)));
+    fuzz(&seeds, |encoding, input| _ = read_reply(sample.api, encoding, input, PIECE));
+}
