@@ -9,6 +9,7 @@ use crate::{
     plan::{Action, CallScope, Command, Plan, Store, Work},
     process::{Flow, Job, Supervisor},
     witness::{self, Witness},
+    workspace::Repository,
 };
 
 /// Something that would stop a run.
@@ -51,7 +52,7 @@ pub fn preflight(
     store_url: Option<String>,
 ) -> Result<Equipment, Vec<Obstacle>> {
     let mut obstacles = unrunnable_commands(plan, host.supervisor);
-    if plan.reads("diff") && !host.workdir.ancestors().any(|above| above.join(".git").exists()) {
+    if plan.reads("diff") && !Repository::encloses(host.workdir) {
         let message = "`{{ diff }}` needs a git repository; run `git init` in the workdir";
         obstacles.push(Obstacle::missing(Cause::WorkspaceUnreadable, message));
     }

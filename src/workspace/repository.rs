@@ -72,6 +72,11 @@ impl Repository {
         Ok(Some(Self { git, frozen, stand_in, prefix, keeps_objects, last: Arc::default() }))
     }
 
+    /// Whether [`Self::find`] would find one. This runs and writes nothing.
+    pub fn encloses(workdir: &Utf8Path) -> bool {
+        !matches!(enclosing_root(workdir), Ok(None))
+    }
+
     /// Puts new objects in the scratch directory, so that the repository is only read.
     #[must_use]
     pub fn read_only(self) -> Self {
@@ -268,10 +273,19 @@ fn enclosing_root(workdir: &Utf8Path) -> Result<Option<&Utf8Path>, Error> {
         if is_ceiling || directory.metadata().at(directory)?.dev() != device {
             break;
         }
-        let marker = directory.join(".git");
-        if if_present(marker.symlink_metadata()).at(marker)?.is_some() {
+        if marks_a_repository(&directory.join(".git"))? {
             return Ok(Some(directory));
         }
     }
     Ok(None)
+}
+
+/// Sandboxes such as Codex's put an empty `.git` in each writable directory, to mount over.
+fn marks_a_repository(marker: &Utf8Path) -> Result<bool, Error> {
+    Ok(match if_present(marker.symlink_metadata()).at(marker)? {
+        Some(found) if found.is_dir() => {
+            if_present(marker.read_dir()).at(marker)?.is_some_and(|mut it| it.next().is_some())
+        }
+        found => found.is_some_and(|found| found.len() > 0),
+    })
 }

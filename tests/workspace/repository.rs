@@ -146,7 +146,9 @@ fn a_reader_adds_no_objects() {
 fn no_repository_is_none_and_a_broken_one_is_an_error() {
     let sandbox = Sandbox::new();
     let find = || Repository::find(&sandbox.work, &sandbox.root.join("scratch"), &[]);
+    shell(&sandbox, "mkdir .git; touch ../.git");
     assert!(find().unwrap().is_none());
+    shell(&sandbox, "rm ../.git");
     assert!(!sandbox.exists("../scratch"));
     sandbox.commit();
     sandbox.write(".git/HEAD", "nonsense");
