@@ -301,7 +301,13 @@ impl Governor {
         self.trusted.extend(resumption.trusted);
         (self.halt, self.reserved) = (None, None);
         let unacknowledged = self.unacknowledged;
-        self.faults.retain(|fault| unacknowledged && fault.needs_acknowledgement());
+        // Nobody has seen a halt that a crash cut short, so a resume does not overrule it.
+        let unseen = resumption.trusted.is_some();
+        self.faults.retain(|fault| match fault.reason {
+            _ if fault.needs_acknowledgement() => unacknowledged,
+            Reason::ExecutionFailure | Reason::InternalError => false,
+            _ => unseen,
+        });
         // Steps go on where they were. An adapter's iteration is spent once its work has started.
         let steps = self.charter().work == WorkKind::Steps;
         if let Some(iteration) = self.open.take_if(|iteration| !steps || iteration.number == 0) {

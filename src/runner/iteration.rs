@@ -55,6 +55,7 @@ impl Run<'_> {
     /// Books a launch that a crash or a broken usage hook left open.
     fn settle_leftovers(&mut self) -> Go {
         if self.governor().pending().is_some_and(|launch| !launch.ended) {
+            self.compare_files_after_crash()?;
             self.journal.record(Event::launch_ended(-1, Some(Cause::Interrupted)))?;
         }
         self.settle_usage()?;

@@ -1,6 +1,6 @@
 //! Launches a command step or a prompt step, and tells a failed step from one that cannot run.
 
-use std::time::Duration;
+use std::{fs, time::Duration};
 
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -9,9 +9,11 @@ use super::{
     Break, Error, Go, Run,
     attend::Line,
     children::{ending, last_output, never_ran},
+    error::At,
     guards::some_of,
     result,
     steps::Finished,
+    store::{absent_if_missing, write_durably},
 };
 use crate::{
     adapter::Capture,
@@ -22,11 +24,14 @@ use crate::{
     plan::{Prompt, Step},
     process::{Exit, Flow, Job},
     workflow::Template,
-    workspace::Watch,
+    workspace::{self, Mark, Watch},
 };
 
 /// The most of a command's stdout that later steps can read whole.
 const LONGEST_TEXT: usize = 4 << 20;
+
+/// The file, in a run's directory, that holds the last read-only launch's [`Mark`].
+const MARK: &str = "read-only.json";
 
 impl Run<'_> {
     pub(super) fn run_command(
@@ -85,6 +90,9 @@ impl Run<'_> {
         let watch = Watch::start(self.repository.as_ref(), host.workdir);
         let watch =
             self.measured(watch, Cause::WorkspaceUnreadable, "the files cannot be listed")?;
+        if !prompt.invocation.role.writes {
+            self.save_mark(step, &watch)?;
+        }
         let line = self.open_line()?;
         let launch = PromptLaunch {
             step: step.path.clone(),
@@ -111,10 +119,11 @@ impl Run<'_> {
             )
         })?;
         self.report_trouble(step, &outcome)?;
-        let changed = match self.compare_files(step, watch, prompt.invocation.role.writes) {
-            Err(Break::Halting) => true,
-            changed => changed?,
-        };
+        let changed =
+            match self.compare_files(&step.path, watch.changed(), prompt.invocation.role.writes) {
+                Err(Break::Halting) => true,
+                changed => changed?,
+            };
         let finished = match structured {
             true => result::read(outcome.text, step.output.as_ref()),
             false => Finished::with(outcome.text, Value::Null, None),
@@ -185,16 +194,40 @@ impl Run<'_> {
         self.step_fault(step, *cause, what, words)
     }
 
+    /// Keeps what the read-only check of the next launch needs, should this process not live to make it.
+    fn save_mark(&self, step: &Step, watch: &Watch) -> Result<(), Error> {
+        let saved = (self.governor().launches() + 1, &step.path, watch.mark());
+        let saved = serde_json::to_vec(&saved).expect("a mark is plain data");
+        write_durably(&self.journal.directory.path.join(MARK), &*saved)
+    }
+
+    /// Makes the read-only check of the launch that a crash interrupted, if it is owed one.
+    pub(super) fn compare_files_after_crash(&mut self) -> Result<(), Error> {
+        let path = self.journal.directory.path.join(MARK);
+        let Some(saved) = absent_if_missing(fs::read(&path)).at(&path)? else { return Ok(()) };
+        let (launch, step, mark): (u64, String, Mark) =
+            serde_json::from_slice(&saved).map_err(|_| Error::NoteChanged(path))?;
+        let owed = launch == self.governor().launches();
+        match owed.then(|| self.compare_files(&step, mark.changed(), false)) {
+            Some(Err(Break::Failed(error))) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// Whether the step changed any file, which halts the run unless it `may_write`.
-    fn compare_files(&mut self, step: &Step, watch: Watch, may_write: bool) -> Go<bool> {
-        let changed = watch.changed();
+    fn compare_files(
+        &mut self,
+        step: &str,
+        changed: Result<Vec<String>, workspace::Error>,
+        may_write: bool,
+    ) -> Go<bool> {
         let mut changed =
             self.measured(changed, Cause::WorkspaceUnreadable, "the files cannot be listed")?;
         changed.retain(|path| !self.host.workdir.join(path).starts_with(self.order.store.root()));
         if may_write || changed.is_empty() {
             return Ok(!changed.is_empty());
         }
-        let detail = format!("step {} is read-only, and changed {}", step.path, some_of(&changed));
+        let detail = format!("step {step} is read-only, and changed {}", some_of(&changed));
         self.fail(Fault::new(Reason::MetricIntegrityViolation, Cause::ReadOnlyDirty, detail), "")
     }
 

@@ -34,7 +34,7 @@ pub use lock::Lock;
 pub use protected::{Change, ChangeKind, Protected};
 pub use repository::Repository;
 pub use snapshots::Snapshots;
-pub use watch::Watch;
+pub use watch::{Mark, Watch};
 
 /// The directory that modelgov keeps in a workdir. It never counts as work.
 pub const OWN_DIRECTORY: &str = ".modelgov";

@@ -62,6 +62,11 @@ impl Stamp {
         self.changed.saturating_add(tick) < moment.0
     }
 
+    /// When the file last changed, in nanoseconds since 1970.
+    pub fn changed(&self) -> i64 {
+        self.changed
+    }
+
     pub fn kind(&self) -> FileType {
         FileType::from_raw_mode(self.mode as _)
     }

@@ -183,8 +183,8 @@ impl Files {
         self.0.iter().flatten()
     }
 
-    pub fn retain(&mut self, keep: impl Fn(&Found) -> bool) {
-        self.0.iter_mut().for_each(|part| part.retain(&keep));
+    pub fn retain(&mut self, mut keep: impl FnMut(&Found) -> bool) {
+        self.0.iter_mut().for_each(|part| part.retain(&mut keep));
     }
 }
 

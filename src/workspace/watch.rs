@@ -4,12 +4,14 @@ use std::{
     collections::{BTreeSet, HashMap},
     ffi::{OsStr, OsString},
     fs::File,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io,
     os::fd::AsFd,
 };
 
 use camino::Utf8Path;
 use rustix::fs::FileType;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Error, Repository,
@@ -28,6 +30,8 @@ const LARGEST_HASHED: u64 = 16 << 20;
 pub struct Watch {
     area: Area,
     files: Files,
+    /// The files that this process's output goes to.
+    logs: Vec<OsString>,
     /// The contents of the files that are newer than the baseline's tree.
     fresh: HashMap<OsString, Hashed>,
     baseline: Option<Baseline>,
@@ -50,7 +54,7 @@ impl Watch {
         let baseline = repository.filter(|repository| !repository.ignores_workdir());
         let baseline = baseline.map(Baseline::of).transpose()?;
         let (mut area, before) = (Area::new(repository, workdir)?, Moment::now());
-        let files = survey(&mut area)?;
+        let (files, logs) = survey(&mut area)?;
 
         let mut reader = Reader::new();
         let in_tree = |stamp: &Stamp| baseline.as_ref().is_some_and(|base| base.holds(stamp));
@@ -63,12 +67,22 @@ impl Watch {
                 Some((path.clone(), Hashed::new(digest, *stamp, before)))
             })
             .collect();
-        Ok(Self { area, files, fresh, baseline })
+        Ok(Self { area, files, logs, fresh, baseline })
+    }
+
+    /// What is left of this watch after a crash, if the caller saves it.
+    pub fn mark(&self) -> Mark {
+        Mark {
+            area: self.area.clone(),
+            logs: self.logs.clone(),
+            newest: self.files.iter().map(|(_, stamp)| stamp.changed()).max().unwrap_or(0),
+            checksum: checksum(&self.files),
+        }
     }
 
     /// The paths edited, added or removed since, sorted and relative to the workdir.
     pub fn changed(mut self) -> Result<Vec<String>, Error> {
-        let now = survey(&mut self.area)?;
+        let (now, _) = survey(&mut self.area)?;
         let (mut changed, pairs) = pair(&self.files, &now, |(path, before, after)| {
             before != after || self.fresh.get(*path).is_some_and(|hashed| !hashed.holds_for(after))
         });
@@ -98,6 +112,27 @@ impl Watch {
     }
 }
 
+/// A summary of the files when a [`Watch`] began, small enough to save before each step.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Mark {
+    area: Area,
+    logs: Vec<OsString>,
+    newest: i64,
+    checksum: u64,
+}
+
+impl Mark {
+    /// The paths written to since, even with their own bytes. A file that is gone has no name here.
+    pub fn changed(mut self) -> Result<Vec<String>, Error> {
+        let (mut files, _) = survey(&mut self.area)?;
+        files.retain(|(path, _)| !self.logs.contains(path));
+        let written = files.iter().filter(|(_, stamp)| stamp.changed() > self.newest);
+        let names: BTreeSet<_> = written.map(|(path, _)| self.area.name(path)).collect();
+        let unnamed = names.is_empty() && checksum(&files) != self.checksum;
+        Ok(names.into_iter().chain(unnamed.then(|| "which files there are".into())).collect())
+    }
+}
+
 impl Baseline {
     fn of(repository: &Repository) -> Result<Self, Error> {
         let (tree, taken) = repository.last_tree()?;
@@ -110,18 +145,26 @@ impl Baseline {
     }
 }
 
-/// The area's files, less any that this process's own output is redirected to.
-fn survey(area: &mut Area) -> Result<Files, Error> {
+/// The area's files, and apart from them any that this process's own output is redirected to.
+fn survey(area: &mut Area) -> Result<(Files, Vec<OsString>), Error> {
     let own = [io::stdout().as_fd(), io::stderr().as_fd()].map(|stream| {
         let file = File::from(stream.try_clone_to_owned().ok()?);
         Some(Stamp::from(&file.metadata().ok()?).identity)
     });
-    let mut files = area.walk(&Everything)?;
-    files.retain(|(_, stamp)| {
-        let is_work = matches!(stamp.kind(), FileType::RegularFile | FileType::Symlink);
-        is_work && !own.contains(&Some(stamp.identity))
+    let (mut files, mut logs) = (area.walk(&Everything)?, Vec::new());
+    files.retain(|(path, stamp)| {
+        let is_log = own.contains(&Some(stamp.identity));
+        logs.extend(is_log.then(|| path.clone()));
+        !is_log && matches!(stamp.kind(), FileType::RegularFile | FileType::Symlink)
     });
-    Ok(files)
+    Ok((files, logs))
+}
+
+/// A sum over the paths, whatever their order.
+fn checksum(files: &Files) -> u64 {
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    let hashes = files.iter().map(|(path, stamp)| hasher.hash_one((path, stamp.size)));
+    hashes.fold(0, u64::wrapping_add)
 }
 
 type Pair<'a> = (&'a OsStr, &'a Stamp, &'a Stamp);

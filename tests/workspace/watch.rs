@@ -1,4 +1,4 @@
-use modelgov::workspace::{Repository, Watch};
+use modelgov::workspace::{Mark, Repository, Watch};
 
 use crate::{committed, edit_in_disguise, find, settle, shell, support::Sandbox};
 
@@ -95,4 +95,20 @@ fn an_edit_inside_a_nested_repository_is_seen() {
     sandbox.git("-C inner commit -qm inner");
     settle();
     assert_eq!(around(&sandbox, Some(&find(&sandbox, "")), "echo y > inner/x"), ["inner/x"]);
+}
+
+#[test]
+fn a_saved_mark_tells_of_changes_after_the_watch_is_lost() {
+    for (step, named) in [
+        ("touch x.log; cat a", &[][..]),
+        ("printf b > a; touch new", &["a", "new"]),
+        ("rm a", &["which files there are"]),
+    ] {
+        let sandbox = committed(&[("a", "a"), (".gitignore", "*.log")]);
+        settle();
+        let watch = Watch::start(Some(&find(&sandbox, "")), &sandbox.work).unwrap();
+        let saved = serde_json::to_string(&watch.mark()).unwrap();
+        shell(&sandbox, step);
+        assert_eq!(serde_json::from_str::<Mark>(&saved).unwrap().changed().unwrap(), named);
+    }
 }
