@@ -75,6 +75,9 @@ fn start<'a>(
         surveyed.inspect_err(|_| _ = fs::remove_dir_all(&directory.path))?;
     // So that `--resume` after a crash in the next moments means this run, and no earlier one.
     order.store.mark(Marker::Latest, order.id.as_str())?;
+    for pattern in protected.iter().flat_map(Protected::unmatched) {
+        observer.notice(&format!("the protected pattern `{pattern}` matches no file yet"));
+    }
     let journal = Journal::create(order.store, directory, start, ms, observer)?;
     Ok(Opened { journal, repository, protected, untidy: false })
 }

@@ -73,7 +73,12 @@ fn read_parent(store: &Store, id: &RunId, link: &Continuation) -> Result<Governo
 }
 
 fn unsettled(parent: &Governor) -> Option<String> {
-    let unrestored = |cause| matches!(cause, Cause::RestorationFailed | Cause::BestSnapshotInvalid);
+    let unrestored = |cause| {
+        matches!(
+            cause,
+            Cause::RestorationFailed | Cause::BestSnapshotInvalid | Cause::CandidateSnapshotFailed
+        )
+    };
     let why = if parent.halt().is_none() {
         "it has not halted"
     } else if parent.pending().is_some() {

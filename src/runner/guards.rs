@@ -168,7 +168,10 @@ impl Run<'_> {
     /// At a halt: undoes an attempt that was never judged, and checks the snapshot that is kept.
     pub(super) fn tidy_up(&mut self) -> Go {
         let governor = self.governor();
-        if governor.has_fault(Cause::RestorationFailed) {
+        // Files that no snapshot can hold would be lost by a restore.
+        if governor.has_fault(Cause::RestorationFailed)
+            || governor.has_fault(Cause::CandidateSnapshotFailed)
+        {
             return Ok(());
         }
         if self.snapshots.is_none() && governor.prepared().is_some() {
