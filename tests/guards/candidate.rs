@@ -1,0 +1,84 @@
+use modelgov::model::Digest;
+
+use crate::project::{CANDIDATE, on_both, score};
+
+#[test]
+fn the_check_is_told_the_id_of_the_files_that_it_judges() {
+    on_both("candidate: { root: out, include: [a.txt] }", |project| {
+        project.on("exec", "echo hi >out/a.txt; chmod 644 out/a.txt");
+        project.on("check", "echo $id >../told; exit 0");
+        let result = project.run("", "0").json();
+        let id = "1ed730d13f907fae137b000fdd2178ba3f18d94e20118df6b618e6df56618fc5";
+        assert_eq!(project.read("../told").trim(), id);
+        let manifest = format!("{}/manifest.json", result["best_candidate"].as_str().unwrap());
+        assert_eq!(Digest::of(project.read(manifest)).to_string(), id);
+    });
+}
+
+#[test]
+fn a_red_attempt_is_undone_and_the_halt_points_to_its_files() {
+    on_both(CANDIDATE, |project| {
+        project.write("draft/files/old", "old");
+        project.on("exec", "rm draft/files/old; echo new >draft/files/new; echo free >draft/notes");
+        let said = project.modelgov("run --once").expect(12).stdout;
+        assert!(project.exists("draft/files/old") && !project.exists("draft/files/new"));
+        assert_eq!(project.read("draft/notes"), "free\n");
+        let holds_it = |word: &str| project.exists(format!("{word}/files/files/new"));
+        assert!(said.split_whitespace().any(holds_it), "{said}");
+    });
+}
+
+#[test]
+fn work_that_fails_midway_is_undone_and_kept() {
+    on_both(CANDIDATE, |project| {
+        project.on("exec", "echo half >draft/state; exit 3");
+        let result = project.modelgov("run --json").expect(40).json();
+        assert_eq!(project.state(), "1 red");
+        assert_eq!(project.in_snapshot(&result, "replaced_files", "state"), "half");
+    });
+}
+
+#[test]
+fn a_check_that_alters_the_candidate_does_not_count() {
+    on_both(CANDIDATE, |project| {
+        project.attempts(&["2 red"]);
+        project.on("check", "echo 2 pass >draft/state");
+        project.run("", "13 candidate_changed_during_verification");
+        assert_eq!(project.state(), "1 red");
+    });
+}
+
+#[test]
+fn a_candidate_that_cannot_be_snapshotted_is_named_and_left_as_it_is() {
+    on_both(CANDIDATE, |project| {
+        project.on("exec", "echo 9 pass >draft/state; ln -s state draft/files");
+        project.run("", "13 candidate_snapshot_failed").says(["draft/files", "symlink"]);
+        assert_eq!(project.state(), "9 pass");
+
+        project.run("", "13 candidate_initialization_failed").says(["draft/files"]);
+        assert_eq!(project.paid().len(), 1);
+    });
+}
+
+#[test]
+fn a_damaged_best_snapshot_is_never_put_in_place() {
+    on_both(&(score("direction: maximize, tolerance: 0, patience: 3") + CANDIDATE), |project| {
+        project.attempts(&["8 pass"]);
+        let damage = "for kept in $HOME/.local/state/modelgov/*/runs/*/snapshots/*/files/state
+            do echo 10 pass >$kept; done";
+        project.on("exec.2", &format!("{damage}; echo 7 pass >draft/state"));
+        project.run("", "13 best_snapshot_invalid");
+        assert_eq!(project.state(), "7 pass");
+    });
+}
+
+#[test]
+fn snapshots_outlive_git_clean() {
+    on_both(CANDIDATE, |project| {
+        project.commit();
+        project.write("draft/files/untracked", "precious");
+        project.on("exec", "git clean -qfdx");
+        project.run("--once", "12 max_iterations_reached");
+        assert_eq!(project.read("draft/files/untracked"), "precious");
+    });
+}

@@ -1,0 +1,12 @@
+//! The quality guards, through the binary, on an adapter and on steps.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod project;
+
+mod candidate;
+mod collectors;
+mod continuation;
+mod protected;
+mod score;

@@ -1,0 +1,147 @@
+//! What a resume keeps after a crash at a chosen moment.
+
+use crate::{
+    cut, events,
+    project::{CANDIDATE, COST, CRASH, Project, Work, on_both, score},
+};
+
+/// [`CRASH`], the first time only.
+fn crash_once() -> String {
+    format!("if [ ! -e ../crashed ]; then touch ../crashed; {CRASH}; fi")
+}
+
+#[test]
+fn an_adapters_interrupted_work_is_booked_and_its_iteration_is_spent() {
+    let project = Project::new(Work::Adapter, "");
+    project.on("exec.1", CRASH);
+    project.on("exec.2", "echo 9 pass >draft/state");
+    project.run_until_crash("");
+    let result = project.run("--resume", "0").json();
+    assert_eq!(project.paid(), ["1", "2"]);
+    assert_eq!(result["accounting"]["total_microusd"], 2 * COST);
+}
+
+#[test]
+fn a_finished_step_is_kept_and_an_interrupted_one_is_a_new_call_of_unknown_cost() {
+    let project = Project::new(Work::Steps, "  - { id: review, model: opus, prompt: review }");
+    project.attempts(&["9 pass"]);
+    project.on("exec.2", CRASH);
+    project.run_until_crash("");
+    let result = project.run("--resume", "0").json();
+    assert_eq!(project.paid(), ["build", "review", "review"]);
+    let accounting = &result["accounting"];
+    assert_eq!([&result["iteration"], &accounting["total_calls"]], [1, 3]);
+    assert_eq!(accounting["money_known"], false);
+    assert!(accounting["settled_microusd"].as_u64().unwrap() >= 2 * COST);
+}
+
+#[test]
+fn crashing_again_and_again_does_not_get_round_a_dollar_cap() {
+    on_both("", |project| {
+        project.on("exec", CRASH);
+        project.run_until_crash("--budget-usd 1");
+        let mut codes = (0..8).map(|_| project.modelgov("run --resume").code);
+        assert!(codes.any(|code| code == 18));
+        assert!(project.paid().len() <= 4, "{:?}", project.paid());
+    });
+}
+
+#[test]
+fn a_receipt_says_which_records_were_read_back_on_trust() {
+    on_both("", |project| {
+        project.attempts(&["9 pass", "9 pass"]);
+        project.on("check", &crash_once());
+        project.run_until_crash("");
+        project.run("--resume", "0");
+        project.modelgov("verify").expect(13).says(["--allow-recovered"]);
+        project.modelgov("verify --allow-recovered").expect(0);
+    });
+}
+
+#[test]
+fn the_history_of_failures_outlives_a_crash() {
+    on_both("", |project| {
+        project.attempts(&["a", "b"]);
+        project.on("exec.3", CRASH);
+        project.on("exec.4", "echo a >draft/state");
+        project.run_until_crash("--failures-cmd 'cat draft/state'");
+        project.run("--resume", "17 oscillation_detected");
+    });
+}
+
+#[test]
+fn the_best_candidate_and_the_patience_used_outlive_a_crash() {
+    on_both(&(score("direction: maximize, tolerance: 0, patience: 2") + CANDIDATE), |project| {
+        project.attempts(&["8 pass", "7 pass", "", "6 pass"]);
+        project.on("exec.3", &format!("echo half >draft/state; {CRASH}"));
+        project.run_until_crash("");
+        project.run("--resume", "17 no_progress_detected");
+        assert_eq!((project.state(), project.paid().len()), ("8 pass".into(), 4));
+    });
+}
+
+#[test]
+fn a_protected_file_edited_just_before_a_crash_is_still_caught() {
+    on_both("protected: [Makefile]", |project| {
+        project.write("Makefile", "all");
+        project.on("exec", &format!("echo easy >Makefile; {CRASH}"));
+        project.run_until_crash("");
+        let result = project.run("--resume", "13 protected_policy_drift").json();
+        assert_eq!(result["accounting"]["total_calls"], 1);
+    });
+}
+
+#[test]
+fn a_read_only_step_cannot_hide_an_edit_behind_a_crash() {
+    let project = Project::new(Work::Steps, "  - { id: review, model: opus, prompt: review }");
+    project.commit();
+    project.on("exec.2", &format!("echo 9 pass >draft/state; {CRASH}"));
+    project.run_until_crash("");
+    project.run("--resume", "13 read_only_dirty").says(["draft/state"]);
+}
+
+#[test]
+fn a_crash_does_not_waive_a_halt_that_was_under_way() {
+    on_both("", |project| {
+        project.attempts(&["a", "b", "a", "9 pass"]);
+        project.run("--run-id crashed --failures-cmd 'cat draft/state'", "17 oscillation_detected");
+        let ledger = project.read(".modelgov/runs/crashed/ledger.jsonl");
+        let fault = events(&ledger).iter().position(|(name, _)| name == "fault").unwrap();
+        for records in [fault + 1, fault] {
+            cut(project, ledger.split_inclusive('\n').take(records).map(str::len).sum());
+            project.run("--resume", "17 oscillation_detected");
+        }
+        assert_eq!(project.paid().len(), 3);
+    });
+}
+
+#[test]
+fn a_crash_does_not_wash_out_a_drift() {
+    let project = Project::new(Work::Steps, "");
+    let swapped =
+        r#"{"type":"assistant","message":{"id":"x","model":"claude-haiku-4-5","content":[]}}"#;
+    project.on("exec.1", &format!("trap '{CRASH}' TERM; echo '{swapped}'; sleep 30 & wait"));
+    project.on("exec.2", "echo 9 pass >draft/state");
+    project.run_until_crash("--terminate-grace 20s");
+    project.modelgov("run").expect(19);
+    project.modelgov("run --resume").expect(19);
+    project.modelgov("ack --reason reverted").expect(0);
+    project.run("--resume", "0");
+    project.modelgov("verify --allow-recovered").expect(19);
+}
+
+#[test]
+fn a_run_stopped_by_its_deadline_still_settles_its_usage() {
+    let project = Project::new(Work::Adapter, "");
+    project.on("exec", "sleep 60");
+    project.on("usage", "[ -e ../mended ] || exit 1");
+    let pending = project.run("--timeout 2s", "40 deadline_exceeded").json();
+    assert_eq!(pending["accounting"]["money_known"], false);
+
+    project.write("../mended", "");
+    for flags in ["--resume", "--timeout 2s"] {
+        let result = project.run(flags, "40 deadline_exceeded").json();
+        assert_eq!(result["accounting"]["total_microusd"], COST);
+    }
+    assert_eq!(project.paid(), ["1", "1"]);
+}
