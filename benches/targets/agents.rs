@@ -32,7 +32,7 @@ pub fn claude(bench: &Bench) {
     let mut bare = rig.connect(rig.program("claude"));
     bare.args(["-p", "go", "--output-format", "stream-json", "--verbose", "--model", MODEL]);
     let row = Row { work, baseline: "the bare CLI", at_most: Some(1.05) };
-    bench.compare(row, 21, || time(&mut rig.command("run"), 0), || time(&mut bare, 0));
+    bench.compare(row, 15, || time(&mut rig.command("run"), 0), || time(&mut bare, 0));
 }
 
 /// A workdir whose `claude` prints about `bytes`, in tool results of `event` bytes each.
@@ -57,17 +57,18 @@ fn talkative(bytes: u64, event: u64) -> Sandbox {
 }
 
 pub fn streams(bench: &Bench) {
-    let stream = bench.size(1000, 10) as u64 * MEGABYTE;
-    let event = bench.size(50, 1) as u64 * MEGABYTE;
-    for (what, bytes, piece) in [("A stream", stream, Some(4000)), ("One event", event, None)] {
-        let [large, tenth] = [bytes, bytes / 10].map(|size| talkative(size, piece.unwrap_or(size)));
-        let work = &format!("{what} of {}", megabytes(bytes));
-        bench.compare(
-            Row { work, baseline: "ten of a tenth the size", at_most: Some(1.25) },
-            5,
-            || time(&mut large.command("run"), 0),
-            || time(&mut tenth.command("run"), 0) * 10,
-        );
-        bench.memory(work, peak(&large.command("run"), 0), piece.map(|_| 32 * MEGABYTE));
-    }
+    let run = |sandbox: &Sandbox| time(&mut sandbox.command("run"), 0);
+    let bytes = bench.size(1000, 10) as u64 * MEGABYTE;
+    let [long, tenth] = [bytes, bytes / 10].map(|bytes| talkative(bytes, 4000));
+    let work = &format!("A stream of {}", megabytes(bytes));
+    let row = Row { work, baseline: "ten times a tenth of it", at_most: Some(1.25) };
+    bench.compare(row, 3, || run(&long), || run(&tenth) * 10);
+    bench.memory(work, peak(&long.command("run"), 0), Some(32 * MEGABYTE));
+
+    let bytes = bench.size(50, 1) as u64 * MEGABYTE;
+    let [one, ten] = [bytes, bytes / 10].map(|event| talkative(bytes, event));
+    let work = &format!("One event of {}", megabytes(bytes));
+    let row = Row { work, baseline: "the same bytes in ten events", at_most: Some(1.25) };
+    bench.compare(row, 11, || run(&one), || run(&ten));
+    bench.memory(work, peak(&one.command("run"), 0), None);
 }

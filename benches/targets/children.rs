@@ -41,7 +41,7 @@ pub fn iterations(bench: &Bench) {
             baseline: "two piped spawns and one `fdatasync` for each",
             at_most: Some(1.1),
         },
-        15,
+        11,
         || time(&mut red_loop(&sandbox, count), out_of_iterations()),
         || timed(|| (0..count).for_each(|_| bare_iteration())),
     );
@@ -67,6 +67,7 @@ pub fn flat(bench: &Bench) {
         let peak = peak(red_loop(&sandbox, iterations).args(["--run-id", id]), out_of_iterations());
         (peak, stretches(&sandbox, id))
     };
+    bench.settle();
     let long = bench.size(100_000, 2 * STRETCH);
     let (long_peak, long_stretches) = run("long", long);
     let short: Vec<_> = (0..bench.size(21, 1)).map(|n| run(&format!("s{n}"), STRETCH)).collect();

@@ -35,6 +35,13 @@ impl Bench {
         if self.small { small } else { full }
     }
 
+    /// Waits until fixtures are on disk, so that a timed sync does not pay for them.
+    pub fn settle(&self) {
+        if !self.small {
+            rustix::fs::sync();
+        }
+    }
+
     /// Warms both sides up, then times them in pairs, each side going first in turn.
     pub fn compare(
         &self,
@@ -43,6 +50,7 @@ impl Bench {
         mut work: impl FnMut() -> Duration,
         mut baseline: impl FnMut() -> Duration,
     ) {
+        self.settle();
         let pair = |number: usize| {
             if number.is_multiple_of(2) {
                 (work(), baseline())

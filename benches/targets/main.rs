@@ -26,6 +26,7 @@ mod records;
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
+use std::time::Instant;
 
 use harness::Bench;
 
@@ -67,11 +68,13 @@ fn main() -> ExitCode {
     if !flags.contains(&"--no-heading") {
         harness::print_heading();
     }
-    for (_, group) in groups {
+    for (name, group) in groups {
+        let started = Instant::now();
         // One broken group should not cost the minutes that the others take.
         if catch_unwind(AssertUnwindSafe(|| group(&bench))).is_err() {
             bench.fail();
         }
+        eprintln!("({name} took {:.0?})", started.elapsed());
     }
     bench.exit_code()
 }

@@ -60,16 +60,20 @@ pub fn run(args: Args, console: &Console) -> Outcome {
             .hint(format!("install one of {}, or name one with --tool", NAMES.join(", ")))
     })?;
     let tests = project::tests(&host, &withheld, args.check.as_deref())?;
-    let draft = Draft {
+    let mut draft = Draft {
         tool,
         model: args.model.map_or_else(|| first_model(tool), Ok)?,
         check: tests.check,
         protected: tests.protected,
         upstream: agents::survey(tool, &host).upstream,
     };
-    save(workdir, path, &draft)?;
-
     let mut warnings = tests.warnings;
+    if let Err(refusal) = save(workdir, path, &draft) {
+        // The upstream is our own finding, and no flag could mend it.
+        draft.upstream = None;
+        save(workdir, path, &draft)?;
+        warnings.push(format!("left the witness out: {}", refusal.messages.join("; ")));
+    }
     if !installed.contains(&tool) {
         warnings.push(format!("`{tool}` is not on PATH; install it before you run"));
     }

@@ -103,9 +103,10 @@ fn a_given_check_runs_as_it_was_typed() {
 }
 
 #[test]
-fn a_check_that_is_a_script_is_protected() {
+fn a_check_that_is_a_script_is_protected_and_the_files_that_it_judges_are_not() {
     let sandbox = with_programs("claude");
     sandbox.write("ci/test.sh", "");
+    sandbox.write("no", "");
     let made = init(&sandbox, "--check 'sh ./ci/test.sh no 1.10'");
     assert_eq!(made["protected"], json!(["ci/test.sh"]));
     assert!(sandbox.read("modelgov.yaml").contains(r#"[sh, "./ci/test.sh", "no", "1.10"]"#));
@@ -130,6 +131,15 @@ fn the_witness_is_set_only_where_the_upstream_is_known_and_no_secret() {
         assert!(!format!("{output:?}{}", sandbox.read("modelgov.yaml")).contains("hunter2"));
         sandbox.command("doctor").env(variable, value).finish().expect(0);
     }
+}
+
+#[test]
+fn an_upstream_that_a_plan_refuses_is_left_out_with_the_reason() {
+    let sandbox = rust_project("claude cargo");
+    let output =
+        sandbox.command("init").env("ANTHROPIC_BASE_URL", "http://gateway.invalid").finish();
+    output.expect(0).says(["left the witness out", "unencrypted"]);
+    assert!(!sandbox.read("modelgov.yaml").contains("\nwitness:"));
 }
 
 #[test]

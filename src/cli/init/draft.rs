@@ -83,7 +83,8 @@ impl Draft {
         let check = check.as_ref().map(|argv| shlex::try_join(argv.iter().map(String::as_str)));
         let check = check.and_then(Result::ok).unwrap_or("none".into());
         let protected = if protected.is_empty() { "none".into() } else { protected.join(", ") };
-        let witness = upstream.as_ref().map_or("off: cannot tell the upstream", |(_, url)| url);
+        let witness =
+            upstream.as_ref().map_or("off: no upstream is known that it can serve", |(_, url)| url);
         format!(
             "  tool       {tool}{others}
   model      {model}

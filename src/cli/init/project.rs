@@ -82,9 +82,8 @@ pub fn tests(host: &Host, withheld: &[String], given: Option<&str>) -> Result<Te
 
     let mut globs: Vec<String> = Vec::new();
     // A check that is a script in the project is as easy to weaken as a test.
-    let words = check.iter().flatten().map(|word| word.trim_start_matches("./"));
-    let scripts = words.filter(|word| project.holds_script(word));
-    for glob in files.iter().flat_map(|files| files.split_whitespace()).chain(scripts) {
+    let script = check.as_deref().and_then(|argv| project.script_of(argv));
+    for glob in files.iter().flat_map(|files| files.split_whitespace()).chain(script) {
         if !globs.iter().any(|known| known == glob) {
             globs.push(glob.into());
         }
@@ -139,9 +138,12 @@ impl Project<'_> {
         names.split(' ').any(|name| self.text(name).lines().any(is_test_rule))
     }
 
-    fn holds_script(&self, word: &str) -> bool {
-        let is_inside = !word.starts_with('/') && !word.contains("..") && !word.contains(' ');
-        is_inside && self.has(word)
+    /// The project's own file that `argv` runs. Other files in it may be the work itself.
+    fn script_of<'a>(&self, argv: &'a [String]) -> Option<&'a str> {
+        let word = argv.iter().find(|word| !["sh", "bash"].contains(&word.as_str()))?;
+        let is_inside = !word.starts_with('/') && !word.contains("..");
+        let is_file = self.0.join(word).symlink_metadata().is_ok_and(|it| it.is_file());
+        (is_inside && is_file).then(|| word.trim_start_matches("./"))
     }
 
     /// If it has a `mark`: the first command if it also has the `wrapper`, else the second.
