@@ -22,6 +22,8 @@ mod children;
 mod commands;
 mod files;
 mod records;
+mod traffic;
+mod witness;
 
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -45,6 +47,7 @@ const GROUPS: &[Group] = &[
     ("snapshot", files::snapshot),
     ("read-only", files::read_only),
     ("claims", allowance::claims),
+    ("nginx", witness::nginx),
     ("flat", children::flat),
 ];
 
