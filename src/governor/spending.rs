@@ -400,7 +400,7 @@ fn overdrawn(used: Spend, maxima: Spend) -> Option<Fault> {
 fn unbounded(request: &Request, intent: &Intent, unit: Unit) -> Fault {
     let model = &intent.model;
     let why = if intent.max_input_tokens.is_none() {
-        "it refers to content that it does not carry".into()
+        "it has media, stored content, or a tool that the provider runs".into()
     } else if unit == Unit::Dollars && request.price.is_none() {
         format!("`prices` has no entry for `{model}`")
     } else {
