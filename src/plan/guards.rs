@@ -16,6 +16,7 @@ use crate::workflow::{
 };
 
 const DEFAULT_NO_PROGRESS_K: u64 = 3;
+const LONGEST_PATH: usize = 4096;
 /// Directories that a restore must never rewrite.
 const RESERVED: [&str; 5] = [".git", ".small", ".loopexec", ".modelgov", ".env"];
 const NEEDS_CHECK: &str = "without a check, the steps run once and this has no effect";
@@ -173,8 +174,6 @@ impl Planner<'_> {
         }
     }
 }
-
-const LONGEST_PATH: usize = 4096;
 
 fn check_literal_path(path: &str, place: &Place) -> Result<(), Diagnostic> {
     if path.len() > LONGEST_PATH || path.split('/').any(|name| matches!(name, "" | "." | "..")) {

@@ -12,8 +12,8 @@ use crate::workflow::{
 pub(super) struct Scope<'a> {
     pub inputs: &'a Field<Map<Id, ValueType>>,
     pub siblings: &'a [Ordered<'a>],
-    /// The names of the `outputs` of each sub-workflow so far.
-    pub exports: BTreeMap<&'a str, Vec<String>>,
+    /// The `outputs` of each sub-workflow so far, as a type.
+    pub exports: BTreeMap<&'a str, ValueType>,
     /// For an inline workflow, what the enclosing step sees.
     pub outer: Option<&'a View<'a>>,
 }
@@ -129,16 +129,12 @@ impl View<'_> {
             [Segment::Field(part), rest @ ..] => (part.as_str(), rest),
             _ => ("", rest),
         };
-        match (part, step.output.get(), view.scope.exports.get(id)) {
+        match (part, step.output.get().or(view.scope.exports.get(id))) {
             _ if !parts.contains(&part) => Err(reading
                 .problem("the step gives no such thing")
                 .among(part, parts.iter().copied())),
-            ("outputs", Some(declared), _) => reading.descend(declared, rest),
-            ("outputs", None, Some(names)) => {
-                let names = names.iter().map(|name| (name.clone(), ValueType::Json));
-                reading.descend(&ValueType::Map(names.collect()), rest)
-            }
-            ("outputs", None, None) => {
+            ("outputs", Some(declared)) => reading.descend(declared, rest),
+            ("outputs", None) => {
                 let is_prompt = !is_workflow && !step.command.is_given();
                 if is_prompt && !step.output.is_given() && step.gate.copied() != Some(true) {
                     let remedy =

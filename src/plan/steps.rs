@@ -137,7 +137,8 @@ impl Resolver<'_, '_> {
         for entry in siblings {
             let step = self.step(entry, &scope.seen_from(entry.needs.iter().copied()), inherited);
             if let Some(Step { action: Action::Workflow { sequence, .. }, .. }) = &step {
-                scope.exports.insert(entry.id, sequence.outputs.keys().cloned().collect());
+                let fields = sequence.outputs.keys().map(|name| (name.clone(), ValueType::Json));
+                scope.exports.insert(entry.id, ValueType::Map(fields.collect()));
             }
             sequence.steps.extend(step);
         }

@@ -16,16 +16,16 @@ pub struct Diagnostic {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<usize>,
     /// The field's path, such as `steps[2].model`, or the flag. Empty for a whole file.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub field: String,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub field: Box<str>,
     /// What is wrong.
-    pub message: String,
+    pub message: Box<str>,
     /// The valid name that was probably meant.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nearest: Option<String>,
     /// What to do.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub remedy: Option<String>,
+    pub remedy: Option<Box<str>>,
     /// The kind of refusal, where it has a name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
@@ -40,8 +40,8 @@ impl Diagnostic {
         Self {
             file: None,
             line: None,
-            field: flag.to_string(),
-            message: message.to_string(),
+            field: flag.to_string().into(),
+            message: message.to_string().into(),
             nearest: None,
             remedy: None,
             cause: None,
@@ -50,7 +50,7 @@ impl Diagnostic {
     }
 
     pub(crate) fn remedy(self, remedy: impl Display) -> Self {
-        Self { remedy: Some(remedy.to_string()), ..self }
+        Self { remedy: Some(remedy.to_string().into()), ..self }
     }
 
     pub(crate) fn cause(self, cause: Cause) -> Self {
