@@ -20,7 +20,7 @@ use super::{
 ///
 /// It says "signed" only of a run whose receipt it has verified. To gate on a run, use `verify`.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  modelgov report --html report.html")]
+#[command(after_help = "Example:\n  modelgov report --html .modelgov/report.html")]
 pub struct Args {
     /// The run's directory or id [default: the latest run in the workdir]
     #[arg(value_name = "RUN")]
@@ -79,6 +79,12 @@ pub fn run(args: Args, console: &Console) -> Outcome {
     if let Some(path) = html {
         write_page(path, &run.html())?;
         console.note(format!("Wrote {path}."));
+        let binds_files = run.governor().halt().is_some_and(|halt| halt.tree.is_some());
+        if binds_files && is_among_the_work(path, &args.whereabouts.workdir.resolve()?) {
+            console.warn(format!(
+                "a commit that holds {path} will fail `verify --commit`; git ignores a page in .modelgov/"
+            ));
+        }
     }
     if console.json {
         let body = Reported { run: run.view().json(), directory, html, report: run.json() };
@@ -93,6 +99,13 @@ pub fn run(args: Args, console: &Console) -> Outcome {
         print(console, &run.text(notes));
     }
     Ok(0)
+}
+
+fn is_among_the_work(page: &Utf8Path, workdir: &Utf8Path) -> bool {
+    let inside = |page: Utf8PathBuf| {
+        page.starts_with(workdir) && !page.starts_with(workdir.join(".modelgov"))
+    };
+    page.canonicalize_utf8().is_ok_and(inside)
 }
 
 fn write_page(path: &Utf8Path, page: &str) -> Result<(), Failure> {

@@ -287,12 +287,12 @@ impl Audit {
         let calls = Amount::exactly(totals.calls);
         let dollars: fn(u64) -> String = |micros| Micros(micros).to_string();
         let caps = [
-            ("cost", words::cost(cost), cost, limits.microusd.map(|cap| cap.0), dollars),
+            ("cost", words::exact_cost(cost), cost, limits.microusd.map(|cap| cap.0), dollars),
             ("tokens", words::count(tokens), tokens, limits.tokens, words::grouped),
             ("calls", words::count(calls), calls, limits.calls, words::grouped),
         ];
         if caps.iter().all(|(.., cap, _)| cap.is_none()) {
-            self.unchecked("budget", format!("cost: {}, with no cap", words::cost(cost)));
+            self.unchecked("budget", format!("cost: {}, with no cap", words::exact_cost(cost)));
         }
         for (unit, shown, used, cap, show) in caps {
             let Some(cap) = cap else { continue };

@@ -76,7 +76,7 @@ impl From<&Run> for Overview {
             cost: entry.row.spend.cost,
             ms: entry.row.ms.unwrap_or(0),
         });
-        let worst = governor.standings().filter_map(|(_, standing)| standing.verdict).max();
+        let worst = run.view().worst_verdict();
         Self {
             id: governor.start().run_id.clone(),
             started: governor.start().at,

@@ -199,7 +199,8 @@ impl Row {
         self.effort_verdict = self.effort_verdict.max(call.effort_verdict);
         self.spend = self.spend + call.spend;
         self.estimated |= call.estimated;
-        self.underreported |= call.underreported;
+        // A tool cannot report a reply that the witness kept from it.
+        self.underreported |= call.underreported && call.verdict != Some(Verdict::Drift);
         for (name, spend) in &call.helpers {
             let known = self.helpers.len() < MOST_NAMES || self.helpers.contains_key(name);
             let total = self.helpers.entry(if known { name } else { OTHERS }.into()).or_default();

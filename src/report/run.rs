@@ -112,7 +112,7 @@ impl Run {
     pub fn vouching(&self) -> Text {
         let signature = self.signature();
         Tone::from(signature).of(match (&self.receipt, signature) {
-            (Ok(receipt), _) => format!("Signed by {}.", receipt.signer.id()),
+            (Ok(receipt), _) => format!("Signed by `{}`.", receipt.signer.id()),
             (Err(_), Signature::Unsigned) => "Not signed: no receipt covers these records.".into(),
             (Err(flaw), Signature::Untrusted) => {
                 format!("Not verified. {flaw}. Give --trust the signer's public key.")
@@ -121,11 +121,15 @@ impl Run {
         })
     }
 
-    /// The verdict on it, as one sentence. Records that were tampered with get none of their own.
+    /// The verdict on it, as one sentence. It is good news only if someone vouches for it.
     pub(super) fn headline(&self) -> Text {
-        match self.signature() {
-            Signature::Invalid => Tone::Bad.of("The records of this run are not authentic."),
-            _ => self.view().headline(),
+        let headline = self.view().headline();
+        match (self.signature(), headline.tone()) {
+            (Signature::Invalid, _) => Tone::Bad.of("The records of this run are not authentic."),
+            (Signature::Unsigned | Signature::Untrusted, Tone::Good) => {
+                Tone::Warn.of(headline.as_str())
+            }
+            _ => headline,
         }
     }
 

@@ -71,12 +71,11 @@ impl<'a> View<'a> {
         let Some(halt) = governor.halt() else {
             return Warn.of("The run has not halted: it is still going, or it crashed.");
         };
-        let verdicts = || governor.standings().filter_map(|(_, standing)| standing.verdict);
         match halt.reason {
             Reason::SuccessConditionMet if governor.ever_drifted() => {
                 Bad.of("The run succeeded, but it drifted from the plan on the way.")
             }
-            Reason::SuccessConditionMet => match verdicts().max() {
+            Reason::SuccessConditionMet => match self.worst_verdict() {
                 Some(Verdict::Match) if self.unclaimed_calls() == 0 => {
                     Good.of("The run succeeded, on the planned models.")
                 }
@@ -87,6 +86,10 @@ impl<'a> View<'a> {
             },
             reason => Bad.of(format!("{}.", meaning(reason))),
         }
+    }
+
+    pub(super) fn worst_verdict(&self) -> Option<Verdict> {
+        self.governor.standings().filter_map(|(_, standing)| standing.verdict).max()
     }
 
     fn unclaimed_calls(&self) -> u64 {
@@ -108,6 +111,12 @@ impl<'a> View<'a> {
         match halt.reason {
             Reason::SuccessConditionMet if governor.ever_drifted() => {
                 "`modelgov verify` exits 19 for this run. For a clean receipt, revert the work and start a new run."
+            }
+            Reason::SuccessConditionMet if self.worst_verdict() == Some(Verdict::Unverified) => {
+                "Review the change. `modelgov verify` accepts this run only with --allow-unverified; a `witness` would show each model."
+            }
+            Reason::SuccessConditionMet if !governor.trusted().is_empty() => {
+                "Review the change. After the crash, `modelgov verify` accepts this run only with --allow-recovered."
             }
             Reason::SuccessConditionMet if halt.tree.is_none() => {
                 "`modelgov verify` checks the receipt. In a git repository it would also bind the files."

@@ -2,8 +2,19 @@
 
 use crate::model::{Amount, Micros};
 
-/// `$0.25`, `at least $0.25` or `unknown`.
+/// `$0.25`, `at least $0.25` or `unknown`. From a dollar up, it is rounded to cents.
 pub fn cost(amount: Amount) -> String {
+    const CENT: u64 = 10_000;
+    // A lower bound must stay one.
+    let half = if amount.exact().is_some() { CENT / 2 } else { 0 };
+    partly_known(amount, |micros| {
+        let grain = if micros < 100 * CENT { 1 } else { CENT };
+        Micros(micros.saturating_add(half % grain) / grain * grain).to_string()
+    })
+}
+
+/// The same, to the last micro-dollar.
+pub fn exact_cost(amount: Amount) -> String {
     partly_known(amount, |micros| Micros(micros).to_string())
 }
 
@@ -58,6 +69,13 @@ mod tests {
         assert_eq!(cost(Amount::exactly(0)), "$0.00");
         assert_eq!(cost(Amount::between(0, Some(5))), "unknown");
         assert_eq!(count(Amount::at_least(1_002_030)), "at least 1,002,030");
+    }
+
+    #[test]
+    fn dollars_round_to_cents_but_a_lower_bound_never_rounds_up() {
+        assert_eq!(cost(Amount::exactly(4_321)), "$0.004321");
+        assert_eq!(cost(Amount::exactly(1_236_000)), "$1.24");
+        assert_eq!(cost(Amount::at_least(1_236_000)), "at least $1.23");
     }
 
     #[test]

@@ -39,8 +39,11 @@ fn the_json_has_the_runs_own_result_and_a_timeline() {
 fn an_unknown_cost_is_never_shown_as_zero() {
     let sandbox = signer();
     Scribe::short("r", "opus", None).publish(&sandbox);
-    let text =
-        sandbox.modelgov("report --html r.html").expect(0).says(["unknown", "unverified"]).stdout;
+    let text = sandbox
+        .modelgov("report --html r.html")
+        .expect(0)
+        .says(["unknown", "--allow-unverified"])
+        .stdout;
     assert!(!text.contains("$0") && !sandbox.read("r.html").contains("$0"), "{text}");
     assert_eq!(
         sandbox.modelgov("report --json").json()["accounting"]["total_microusd"],

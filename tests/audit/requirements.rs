@@ -9,6 +9,8 @@ use crate::{
 fn an_auditor_with_another_home_ties_a_commit_to_its_policy_and_base() {
     let sandbox = project::clean_run();
     project::export_key(&sandbox);
+    let page = sandbox.modelgov("report --html .modelgov/report.html").expect(0);
+    assert_eq!(page.stderr, "Wrote .modelgov/report.html.\n");
     sandbox.commit();
     let line = "verify --trust ../signer.pem --workflow modelgov.yaml --base HEAD~ --commit HEAD \
         --tree . --require-evidence adapter";
@@ -35,6 +37,14 @@ fn code_that_changed_after_signing_fails() {
     sandbox.modelgov("verify --commit HEAD").expect(13).says(["commit HEAD is tree"]);
     sandbox.write("backdoor.sh", "");
     sandbox.modelgov("verify --tree .").expect(13).says(["they differ in backdoor.sh"]);
+}
+
+#[test]
+fn a_page_that_would_spoil_the_commit_gets_a_warning() {
+    let sandbox = project::clean_run();
+    sandbox.modelgov("report --html report.html").expect(0).says(["will fail `verify --commit`"]);
+    sandbox.commit();
+    sandbox.modelgov("verify --commit HEAD").expect(13).says(["they differ in report.html"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::percent;
 use crate::{
-    model::{Amount, Micros, Spend},
+    model::{Amount, Spend},
     report::{Run, words},
 };
 
@@ -18,12 +18,14 @@ pub(super) fn spend(run: &Run) -> Option<String> {
     let (total, limits, whole) =
         (governor.totals().spend, governor.charter().limits, governor.ms());
     // Where money is unknown, tokens still show how the spend grew.
-    let (of, cap, show): (fn(&Spend) -> Amount, _, fn(u64) -> String) = if total.cost.known > 0 {
-        (|spend| spend.cost, limits.microusd.map(|cap| cap.0), |micros| Micros(micros).to_string())
-    } else {
-        (|spend| spend.tokens, limits.tokens, |tokens| format!("{} tokens", words::grouped(tokens)))
-    };
+    let in_dollars = total.cost.known > 0;
+    let of = |spend: &Spend| if in_dollars { spend.cost } else { spend.tokens };
+    let cap = if in_dollars { limits.microusd.map(|cap| cap.0) } else { limits.tokens };
+    let show =
+        |amount| if in_dollars { words::cost(amount) } else { words::count(amount) + " tokens" };
     let used = Some(of(&total)).filter(|used| used.known > 0)?;
+    // The start and one booking make no curve.
+    series.get(2)?;
     let top = used.known.max(cap.unwrap_or(0));
     let (mut points, mut height) = (Vec::new(), 0.0);
     for (ms, spend) in series.iter().chain([&(whole, total)]) {
@@ -32,11 +34,11 @@ pub(super) fn spend(run: &Run) -> Option<String> {
         points.push((percent(*ms, whole), height));
     }
     let curve = path(&points);
-    let least = if used.exact().is_some() { "" } else { "at least " };
-    let spent = format!("{least}{}", show(used.known));
+    let spent = show(used);
     // Just under the cap's rule, the label would be struck through.
     let label = if height > 80.0 { 100.0 } else { height };
-    let cap = cap.map(|cap| rule(percent(cap, top), &format!("cap {}", show(cap))));
+    let cap =
+        cap.map(|cap| rule(percent(cap, top), &format!("cap {}", show(Amount::exactly(cap)))));
     Some(chart(
         &format!("The run spent {spent}"),
         &format!("<path class=area d='{curve}V100H0Z'/><path class=curve d='{curve}'/>"),
@@ -72,7 +74,7 @@ pub(super) fn score(run: &Run) -> Option<String> {
         &format!("The score by iteration: {best}, target {target}"),
         &format!("<path class=curve d='{}'/>", path(&points)),
         &format!(
-            "{}{dots}<b class=best>{best}</b>",
+            "{}{dots}<b class=best>{best}</b><span class=low>from {low} to {high}</span>",
             rule(height(target), &format!("target {target}"))
         ),
         &axis(&words::grouped(first), "iteration", &words::grouped(last)),

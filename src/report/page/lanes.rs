@@ -60,7 +60,11 @@ pub(super) fn timeline(run: &Run) -> Option<String> {
         rows = rows.collect::<String>(),
         axis = super::charts::axis("0", &words::duration(whole / 2), &words::duration(whole)),
         legend = legend.collect::<String>(),
-        note = if crowded { "<span>Each bar shows the worst of its stretch.</span>" } else { "" },
+        note = if crowded {
+            "<span>Each bar shows the worst verdict of its stretch.</span>"
+        } else {
+            ""
+        },
     ))
 }
 

@@ -82,7 +82,7 @@ impl Run {
         }
         format!(
             "<section class='hero {tone}'><span class=emblem>{emblem}</span><div>\
-             <h1>{headline}</h1><p class=seal><span class='pill {seal}'>{signature}</span> {vouching}</p>\
+             <h1>{headline}</h1><p class='seal {seal}'>{vouching}</p>\
              {facts}</div></section>",
             tone = headline.tone(),
             emblem = emblem(headline.tone()),
@@ -134,7 +134,7 @@ impl Run {
                     (if used > cap { Tone::Bad } else { Plain }, percent(used, cap));
                 format!("of {}<i class={over}><i style='width:{filled:.1}%'></i></i>", show(cap))
             });
-            let value = value.replace("at least ", "<small>at least</small> ");
+            let value = compact(&value);
             format!("<div><dt>{name}</dt><dd>{value}</dd><dd class=limit>{limit}</dd></div>")
         });
         format!("<dl class=figures>{}</dl>", figures.concat())
@@ -203,6 +203,9 @@ fn table(class: &str, table: &Table) -> String {
         headings.map(|(at, column)| format!("<th class={}>{}", kind(at), column.heading));
     let cell = |(at, text): (usize, &Text)| match escape(text.as_str()) {
         shown if shown.is_empty() => "<td>".into(),
+        shown if table.columns[at].numeric => {
+            format!("<td class=number><span class={}>{}</span>", text.tone(), compact(&shown))
+        }
         shown => format!("<td class={}><span class={}>{shown}</span>", kind(at), text.tone()),
     };
     let row =
@@ -237,6 +240,11 @@ fn prose(text: &Text) -> String {
     let shown =
         |(at, part)| if at % 2 == 1 { format!("<code>{part}</code>") } else { String::from(part) };
     escaped.split('`').enumerate().map(shown).collect()
+}
+
+/// A figure, short enough for a tile or a column.
+fn compact(figure: &str) -> String {
+    figure.replace("at least ", "<abbr title='at least; the rest is unknown'>≥</abbr>&#8239;")
 }
 
 /// From 0 to 100.
