@@ -17,8 +17,6 @@ use super::{
 };
 
 /// Show what a run planned, what it got and spent, and why it stopped
-///
-/// It says "signed" only of a run whose receipt it has verified. To gate on a run, use `verify`.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  modelgov report --html .modelgov/report.html")]
 pub struct Args {

@@ -11,11 +11,12 @@ use serde::Serialize;
 use super::{Console, Failure, Outcome, key::Trust, locate::Whereabouts, report::print};
 
 /// List runs, or compare the profiles, models or steps that they used
-///
-/// A run is accepted if it succeeded and never drifted. Cost and time per accepted run include what
-/// the other runs took.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  modelgov runs --by step,profile")]
+#[command(after_help = "\
+A run is accepted if it succeeded and never drifted. The accepted runs bear the cost of the others.
+
+Example:
+  modelgov runs --by step,profile")]
 pub struct Args {
     /// The directory or id of each run [default: every run in the workdir]
     #[arg(value_name = "RUN")]

@@ -21,15 +21,13 @@ use super::{
 };
 
 /// Check a run's receipt, and hold the run to a policy, a commit or a level of evidence
-///
-/// Needs only receipt.json and ledger.jsonl, and executes nothing from them. Exits 13 if the
-/// receipt is not authentic, 19 if the run ever drifted, 13 if a requirement is not met, and
-/// otherwise with the run's own code.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  modelgov verify .modelgov/runs/ci-42 --trust ci.pub.pem \\\n    \
-    --workflow modelgov.yaml --base main --commit HEAD"
-)]
+#[command(after_help = "\
+It exits 13 if the receipt is not authentic, 19 if the run ever drifted, 13 if a requirement is not
+met, and otherwise with the run's own code.
+
+Example:
+  modelgov verify .modelgov/runs/ci-42 --trust ci.pub.pem --workflow modelgov.yaml --commit HEAD")]
 pub struct Args {
     /// The directory or id of each run [default: the latest run in the workdir]
     #[arg(value_name = "RUN")]
@@ -205,6 +203,9 @@ fn in_brief(runs: &[Verified]) -> Vec<Line> {
 
 fn title(Verified { directory, audit }: &Verified) -> Line {
     let mut line = vec![verdict(audit.exit_code), Tone::Plain.of(format!("  {directory}"))];
+    line.extend(
+        (audit.exit_code != 0).then(|| Tone::Quiet.of(format!("  (exit {})", audit.exit_code))),
+    );
     // A directory can be given any name, so the signed one counts.
     let signed = audit.run_id.as_ref().filter(|id| directory.file_name() != Some(id));
     line.extend(signed.map(|id| Tone::Quiet.of(format!("  (run {id})"))));

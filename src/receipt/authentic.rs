@@ -3,8 +3,9 @@
 use std::cmp::Ordering;
 
 use camino::Utf8Path;
+use encoding_rs::Encoding;
 
-use super::{FILE_NAME, PublicKey, Receipt, ReceiptError, open_regular};
+use super::{FILE_NAME, PublicKey, Receipt, ReceiptError, open_regular, read_up_to};
 use crate::{
     governor::Governor,
     ledger::{self, Damage, Folded, ReadError, Record, Scan},
@@ -58,6 +59,11 @@ pub enum Mismatch {
     /// This last line is not the signed one.
     #[error("line {0}, the last, was edited; or the chain was rebuilt, or is another run's")]
     Head(u64),
+    /// It begins with the byte order mark of this encoding.
+    #[error(
+        "an editor or a shell has saved it again as {0} with a byte order mark; fetch the original"
+    )]
+    Reencoded(&'static str),
     /// The signer's digest of the file does not fit the signer's own head.
     #[error("its SHA-256 is not the one that the receipt signs")]
     Digest,
@@ -73,7 +79,14 @@ pub fn authenticate(
 ) -> Result<Authentic, Flaw> {
     let receipt = Receipt::read(&directory.join(FILE_NAME), trusted)?;
     let open = || open_regular(&directory.join(ledger::FILE_NAME)).map_err(ReadError::Io);
-    match ledger::fold(open()?, visit) {
+    let folded = ledger::fold(open()?, visit);
+    if let Err(ReadError::Damaged { line: 1, .. }) = folded
+        && let Some((encoding, _)) =
+            Encoding::for_bom(&read_up_to(open()?, 3).map_err(ReadError::Io)?)
+    {
+        return Err(Mismatch::Reencoded(encoding.name()).into());
+    }
+    match folded {
         Ok(folded) => {
             receipt.vouches_for(&folded)?;
             Ok(Authentic { receipt, governor: folded.governor })

@@ -111,7 +111,10 @@ fn many_runs_give_a_line_each_in_order_and_the_worst_code() {
     sandbox.modelgov("verify red drifted clean").expect(19);
     let output = sandbox.modelgov("verify drifted red silent clean").expect(13);
     let titles = output.stdout.lines().filter_map(|line| line.rsplit_once(".modelgov/runs/"));
-    assert_eq!(titles.map(|(_, id)| id).collect::<Vec<_>>(), ["drifted", "red", "silent", "clean"]);
+    assert_eq!(
+        titles.filter_map(|(_, rest)| rest.split(' ').next()).collect::<Vec<_>>(),
+        ["drifted", "red", "silent", "clean"]
+    );
 }
 
 #[test]

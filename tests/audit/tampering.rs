@@ -51,6 +51,25 @@ fn envelope(run: &Utf8Path) -> (Value, Vec<u8>) {
     (envelope, payload)
 }
 
+/// The envelope of the same vector is tested beside the code that signs it.
+#[test]
+fn the_test_vectors_ledger_has_the_published_head_and_digest() {
+    let prevs =
+        [&"0".repeat(64), "13628f525950e4df039cdc361bae8da05994f3b448b09e231d7a2c0f71d502df"];
+    let lines = prevs
+        .iter()
+        .enumerate()
+        .map(|(seq, prev)| format!("{{\"seq\":{seq},\"prev\":\"{prev}\"}}\n"));
+    let seal = modelgov::ledger::scan(lines.collect::<String>().as_bytes()).unwrap().seal();
+    assert_eq!(
+        [seal.head.to_string(), seal.sha256.to_string()],
+        [
+            "a7417a6e506ac4352109c3dc9fe66b8431c34568f66b4f3cd649137c66ac0b9f",
+            "bc8799ca59b2625e05e00757801b45b73ae5e4faea8d494f868caa27d229708d"
+        ]
+    );
+}
+
 #[test]
 fn an_edited_removed_reordered_or_added_line_is_named() {
     let last = clean().records.len();
@@ -69,6 +88,7 @@ fn a_ledger_that_git_or_an_editor_converted_is_diagnosed_as_such() {
     with_lines(|lines| lines.iter_mut().for_each(|line| *line = line.replace('\n', "\r\n")))
         .says(["CRLF", ".gitattributes"]);
     with_lines(|lines| _ = lines.last_mut().unwrap().pop()).says(["lost its line feed"]);
+    with_lines(|lines| lines[0].insert(0, '\u{feff}')).says(["byte order mark"]);
 }
 
 #[test]
