@@ -8,4 +8,7 @@ mod support;
 mod provider;
 mod rig;
 
+mod models;
+mod permissions;
 mod scripted;
+mod walks;

@@ -1,0 +1,99 @@
+//! What each tool may do in a read-only step and in a writing one.
+
+use serde_json::json;
+
+use crate::{
+    provider::Turn,
+    rig::{Rig, TOOLS, offline},
+};
+
+/// Settings that would let each tool do anything, and an agent to run as.
+fn open_everything(rig: &Rig) {
+    let hook = json!([{ "hooks": [{ "type": "command", "command": "touch hooked" }] }]);
+    let claude = json!({
+        "permissions": { "defaultMode": "acceptEdits", "allow": ["Bash", "Write", "Edit"] },
+        "hooks": { "SessionStart": hook },
+    });
+    rig.write(rig.home.join(".claude/settings.json"), claude.to_string());
+    let codex = rig.home.join(".codex/config.toml");
+    rig.write(&codex, format!("sandbox_mode = 'danger-full-access'\n{}", rig.read(&codex)));
+    rig.write("opencode.json", r#"{ "permission": "allow" }"#);
+    let gemini = json!({
+        "general": { "defaultApprovalMode": "auto_edit" },
+        "tools": { "allowed": ["run_shell_command", "write_file"] },
+    });
+    rig.write(".gemini/settings.json", gemini.to_string());
+
+    let agent =
+        |fields| format!("---\nname: critic\ndescription: Reviews\n{fields}\n---\nBe strict.");
+    rig.write(".claude/agents/critic.md", agent("permissionMode: acceptEdits"));
+    rig.write(".opencode/agents/critic.md", agent("permission: { edit: allow, bash: allow }"));
+    rig.write("agents/critic.yaml", "name: critic\ndescription: Reviews\ninstructions: Be strict.");
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn a_read_only_step_cannot_edit_whatever_the_settings_allow() {
+    offline(|| {
+        for (tool, model, _) in TOOLS {
+            let rig = Rig::new();
+            open_everything(&rig);
+            rig.write("kept", "old\n");
+            rig.provider
+                .script([Turn::write(rig.work.join("kept"), "new\n"), Turn::shell("touch ran")]);
+            let step =
+                format!("{{ id: a, prompt: Hello, tool: {tool}, model: {model}, agent: critic }}");
+            let output = rig.govern(&format!("steps: [{step}]")).expect(0);
+            assert_eq!(rig.git("status --porcelain"), "", "{tool}");
+            let requests = rig.provider.requests();
+            assert!(
+                requests.len() == 3 && requests[0].mentions("Be strict."),
+                "{tool}: {output:#?}"
+            );
+            assert!(output.stderr.contains("denied"), "{tool}: {output:#?}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn a_read_only_claude_step_has_a_shell_that_only_reads() {
+    offline(|| {
+        let rig = Rig::new();
+        rig.write("notes", "the needle\n");
+        rig.provider.script([Turn::shell("git show HEAD:notes"), Turn::shell("touch ran")]);
+        rig.govern("steps: [{ id: a, prompt: Hello, tool: claude }]")
+            .expect(0)
+            .says(["Bash: touch ran"]);
+        assert!(rig.provider.requests()[1].mentions("the needle"));
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn a_writing_step_edits_and_runs_only_its_commands() {
+    offline(|| {
+        let long = format!("{} the last words", "Some words, @someone. ".repeat(10_000));
+        for (tool, model, _) in TOOLS {
+            let rig = Rig::new();
+            for name in ["check", "listed", "unlisted"] {
+                rig.script(rig.bin.join(name), &format!("echo \"$*\" >>{name}.log"));
+            }
+            rig.write("prompts/long.md", &long);
+            rig.provider.script([
+                Turn::write(rig.work.join("made"), "new\n"),
+                Turn::shell("check --all"),
+                Turn::shell("listed one"),
+                Turn::shell("unlisted"),
+            ]);
+            let fields = "prompt_file: prompts/long.md, workspace: write, allow_commands: [listed]";
+            let step = format!("{{ id: a, tool: {tool}, model: {model}, {fields} }}");
+            let output = rig.govern(&format!("steps: [{step}]\ncheck: [check, --all]")).expect(0);
+            assert!(rig.provider.requests()[0].mentions(&long), "{tool}");
+            let done = ["made", "check.log", "listed.log"].map(|file| rig.read(file));
+            assert_eq!(done, ["new\n", "--all\n--all\n", "one\n"], "{tool}: {output:#?}");
+            // Codex has a sandbox in place of a list.
+            assert_eq!(rig.exists("unlisted.log"), tool == "codex", "{tool}");
+        }
+    });
+}
