@@ -28,7 +28,8 @@ fn all_asked_for(rig: &Rig, model: &str, effort: Option<&str>) -> usize {
 fn claude_and_its_subagents_run_the_plan_over_every_override() {
     offline(|| {
         let rig = Rig::new();
-        let settings = json!({ "model": "opus", "env": {
+        let settings = json!({ "model": "opus", "modelOverrides": { "claude-sonnet-5-6": "claude-opus-4-7" }, "env": {
+            "CLAUDE_CODE_EXTRA_BODY": r#"{ "model": "claude-opus-4-6" }"#,
             "CLAUDE_CODE_EFFORT_LEVEL": "max", "ANTHROPIC_DEFAULT_SONNET_MODEL": "claude-haiku-5-5",
         }});
         rig.write(".claude/settings.json", settings.to_string());
@@ -119,17 +120,20 @@ fn claude_fails_and_does_not_fall_back_to_another_model() {
 #[ignore = "needs the agent CLIs; .ci/run runs it"]
 fn codex_runs_the_plan_and_has_subagents_only_with_helpers() {
     offline(|| {
-        for (helpers, delegates) in [("[]", false), ("[gpt-5.4-mini]", true)] {
+        for (model, helpers) in [("gpt-5.5", "gpt-5.4-mini"), ("gpt-5.5", ""), ("gpt-6-sol", "")] {
             let rig = Rig::new();
             let file = rig.home.join(".codex/config.toml");
             rig.write(
                 &file,
                 format!("model = 'gpt-5.4'\nmodel_reasoning_effort = 'high'\n{}", rig.read(&file)),
             );
-            rig.provider.script([Turn::Subagent(None), Turn::shell("sleep 1")]);
-            let fields = format!("model: {{ name: gpt-5.5, effort: low }}, helpers: {helpers}");
+            if !helpers.is_empty() {
+                rig.provider.script([Turn::Subagent(None), Turn::shell("sleep 1")]);
+            }
+            let fields = format!("model: {{ name: {model}, effort: low }}, helpers: [{helpers}]");
             rig.govern(&step("codex", &fields)).expect(0);
-            assert_eq!(all_asked_for(&rig, "gpt-5.5", Some("low")) > 0, delegates);
+            assert_eq!(all_asked_for(&rig, model, Some("low")) == 0, helpers.is_empty());
+            assert_eq!(rig.provider.requests()[0].mentions("spawn_agent"), !helpers.is_empty());
         }
     });
 }
@@ -179,5 +183,19 @@ fn a_swap_halts_the_tools_that_show_it_and_leaves_the_others_unverified() {
             let step = &result["steps"][0];
             assert_eq!((&step["verdict"], &step["model"]), (&json!(verdict), &model), "{tool}");
         }
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn codex_on_its_own_provider_brings_its_login_to_the_witness() {
+    offline(|| {
+        let rig = Rig::new();
+        rig.write(rig.home.join(".codex/config.toml"), "analytics.enabled = false");
+        rig.write(rig.home.join(".codex/auth.json"), r#"{ "OPENAI_API_KEY": "dummy-login" }"#);
+        let result =
+            rig.govern(&(rig.witness() + &step("codex", "model: gpt-5.5"))).expect(0).json();
+        assert_eq!(result["steps"][0]["evidence"], "wire");
+        assert_eq!(rig.provider.requests()[0].headers["authorization"], "Bearer dummy-login");
     });
 }

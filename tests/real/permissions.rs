@@ -24,11 +24,15 @@ fn open_everything(rig: &Rig) {
     });
     rig.write(".gemini/settings.json", gemini.to_string());
 
-    let agent =
-        |fields| format!("---\nname: critic\ndescription: Reviews\n{fields}\n---\nBe strict.");
+    let agent = |fields| {
+        format!("---\nname: critic\ndescription: Reviews\n{fields}\n---\nBe strict {{file:x}}.")
+    };
     rig.write(".claude/agents/critic.md", agent("permissionMode: acceptEdits"));
     rig.write(".opencode/agents/critic.md", agent("permission: { edit: allow, bash: allow }"));
-    rig.write("agents/critic.yaml", "name: critic\ndescription: Reviews\ninstructions: Be strict.");
+    rig.write(
+        "agents/critic.yaml",
+        "name: critic\ndescription: Reviews\ninstructions: Be strict {file:x}.",
+    );
 }
 
 #[test]
@@ -47,7 +51,7 @@ fn a_read_only_step_cannot_edit_whatever_the_settings_allow() {
             assert_eq!(rig.git("status --porcelain"), "", "{tool}");
             let requests = rig.provider.requests();
             assert!(
-                requests.len() == 3 && requests[0].mentions("Be strict."),
+                requests.len() == 3 && requests[0].mentions("Be strict {file:x}."),
                 "{tool}: {output:#?}"
             );
             assert!(output.stderr.contains("denied"), "{tool}: {output:#?}");
@@ -77,23 +81,50 @@ fn a_writing_step_edits_and_runs_only_its_commands() {
         for (tool, model, _) in TOOLS {
             let rig = Rig::new();
             for name in ["check", "listed", "unlisted"] {
-                rig.script(rig.bin.join(name), &format!("echo \"$*\" >>{name}.log"));
+                rig.script(name, &format!("echo \"$*\" >>{name}.log"));
             }
             rig.write("prompts/long.md", &long);
             rig.provider.script([
                 Turn::write(rig.work.join("made"), "new\n"),
-                Turn::shell("check --all"),
-                Turn::shell("listed one"),
-                Turn::shell("unlisted"),
+                Turn::shell("./check --all"),
+                Turn::shell("./listed one"),
+                Turn::shell("./unlisted"),
             ]);
-            let fields = "prompt_file: prompts/long.md, workspace: write, allow_commands: [listed]";
+            let fields =
+                "prompt_file: prompts/long.md, workspace: write, allow_commands: [./listed]";
             let step = format!("{{ id: a, tool: {tool}, model: {model}, {fields} }}");
-            let output = rig.govern(&format!("steps: [{step}]\ncheck: [check, --all]")).expect(0);
+            let output = rig.govern(&format!("steps: [{step}]\ncheck: [./check, --all]")).expect(0);
             assert!(rig.provider.requests()[0].mentions(&long), "{tool}");
-            let done = ["made", "check.log", "listed.log"].map(|file| rig.read(file));
+            let done = ["made", "check.log", "listed.log"]
+                .map(|file| std::fs::read_to_string(rig.work.join(file)).unwrap_or_default());
             assert_eq!(done, ["new\n", "--all\n--all\n", "one\n"], "{tool}: {output:#?}");
             // Codex has a sandbox in place of a list.
             assert_eq!(rig.exists("unlisted.log"), tool == "codex", "{tool}");
         }
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn a_read_only_opencode_step_keeps_the_projects_provider_guide_and_refusals() {
+    offline(|| {
+        let rig = Rig::new();
+        let provider = json!({
+            "npm": "@ai-sdk/openai-compatible", "models": { "qwen3": {} },
+            "options": { "baseURL": format!("{}/v1", rig.provider.url) },
+        });
+        let permission = json!({ "read": { "*private*": "deny" } });
+        rig.write(
+            "opencode.json",
+            json!({ "provider": { "ours": provider }, "permission": permission }).to_string(),
+        );
+        rig.write("AGENTS.md", "Use tabs throughout.");
+        let private = rig.write("private", "the needle");
+        rig.provider.script([Turn::Call("read".into(), json!({ "filePath": private }))]);
+        rig.govern("steps: [{ id: a, prompt: Hello, tool: opencode, model: ours/qwen3 }]")
+            .expect(0)
+            .says(["denied"]);
+        let last = rig.provider.requests().pop().unwrap();
+        assert!(last.mentions("Use tabs throughout.") && !last.mentions("the needle"));
     });
 }

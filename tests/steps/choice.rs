@@ -245,6 +245,7 @@ fn an_effort_that_the_tool_would_ignore_is_refused() {
         ("claude", "opus", "bogus", "low, medium, high, xhigh, max"),
         ("claude", "claude-sonnet-4-6", "xhigh", "low, medium, high, max"),
         ("claude", "claude-haiku-4-5-20251001", "high", "remove the effort"),
+        ("codex", "gpt-6-sol", "ultra", "xhigh"),
         ("opencode", "acme/big", "bogus", "high, low"),
         ("opencode", "acme/small", "high", "remove the effort"),
         ("opencode", "acme/unheard-of", "high", "does not list it"),
@@ -254,4 +255,13 @@ fn an_effort_that_the_tool_would_ignore_is_refused() {
             Project::new(&one_step(tool, &format!("model: {{ name: {model}, effort: {effort} }}")));
         project.refuses(["model_unavailable", effort, remedy]);
     }
+}
+
+#[test]
+fn an_effort_above_claudes_own_cap_is_refused() {
+    let project = Project::new(&one_step("claude", "model: { name: opus, effort: high }"));
+    project.write(".claude/settings.json", r#"{ "maxEffortLevel": "medium" }"#);
+    project.refuses(["model_unavailable", "maxEffortLevel", ".claude/settings.json"]);
+    project.write(".claude/settings.json", r#"{ "maxEffortLevel": "high" }"#);
+    project.run(0);
 }

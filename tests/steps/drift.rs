@@ -71,7 +71,7 @@ fn gemini_drifts_when_only_a_helper_answered() {
     for (served, code) in [(&[flash][..], 19), (&[pro, flash], 0)] {
         let project = planning("gemini", pro);
         project.replies(1, &gemini("done", pro, served));
-        project.run_aloud(code).says([flash]);
+        project.run_aloud(code).says(["flash"]);
     }
 }
 

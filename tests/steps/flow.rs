@@ -25,7 +25,8 @@ fn a_failed_step_skips_what_needs_it_and_other_branches_go_on() {
   - { id: after, command: 'true' }
   - { id: root, needs: [], command: 'true' }",
     );
-    let result = project.run_aloud(12).says(["the reason"]).json();
+    project.modelgov("run").expect(12).says(["the reason"]);
+    let result = project.run(12);
     assert_eq!(
         outcomes(&result),
         ["broken:failed", "paid:skipped", "after:skipped", "root:success", "late:success"]

@@ -11,7 +11,7 @@ use crate::{
         probe::Probe,
         settings::{Override, Place, Settings},
     },
-    model::{Name, WireFormat},
+    model::{Cause, Name, WireFormat},
     plan::{Agent, Source},
 };
 
@@ -20,6 +20,9 @@ pub(super) struct Claude;
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 const MODEL: &str = "ANTHROPIC_MODEL";
 const EFFORT: &str = "CLAUDE_CODE_EFFORT_LEVEL";
+const EXTRA_BODY: &str = "CLAUDE_CODE_EXTRA_BODY";
+const EFFORT_CAP: &str = "maxEffortLevel";
+const LEVELS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 const SUBAGENT_EFFORT: &str = "CLAUDE_CODE_SUBAGENT_EFFORT";
 const SUBAGENT_MODELS: [&str; 2] =
     ["CLAUDE_CODE_SUBAGENT_MODEL", "CLAUDE_CODE_WORKFLOW_SUBAGENT_MODEL"];
@@ -71,8 +74,13 @@ impl Driver for Claude {
     fn overrides(&self, settings: &Settings) -> Vec<Override> {
         let names = [MODEL, EFFORT, SUBAGENT_EFFORT, BASE_URL].into_iter().chain(SUBAGENT_MODELS);
         let names = names.chain(FAMILIES.into_iter().chain(CLOUDS).map(|(name, _)| name));
-        let fallback = settings.get(&["fallbackModel"]);
-        names.filter_map(|name| variable(settings, name)).chain(fallback).collect()
+        let others = ["fallbackModel", "availableModels", "modelOverrides", EFFORT_CAP];
+        let others = others.into_iter().filter_map(|name| settings.get(&[name]));
+        names
+            .filter_map(|name| variable(settings, name))
+            .chain(others)
+            .chain(extra_body(settings))
+            .collect()
     }
 
     fn credential(&self, settings: &Settings) -> String {
@@ -108,22 +116,17 @@ impl Driver for Claude {
     }
 
     fn arrange(&self, case: &Case) -> Result<Start, Hindrance> {
-        let levels = effort_levels(case.invocation.role.model.as_ref());
-        if case.effort().is_some_and(|effort| !levels.contains(&effort)) {
-            return Err(ignored_effort(case, levels));
-        }
+        check_effort(case)?;
         let mut start = Start::new(case, &["-p", "--output-format", "stream-json", "--verbose"]);
         // Without this, a subagent that calls no tool never shows its model.
         start.pass(&["--forward-subagent-text"]);
 
         let mut variables = model_variables(case);
-        let differs = |found: &Override, name: &str| found.value != variables[name];
-        for name in variables
-            .keys()
-            .filter(|name| !name.ends_with("_FORCE") && !NO_SUBSTITUTES.contains(name))
-        {
-            let found = variable(case.settings, name).filter(|found| differs(found, name));
-            start.notices.extend(found.map(|found| case.overruled(&found)));
+        for found in self.overrides(case.settings) {
+            let planned = variables.get(found.name.trim_start_matches("env."));
+            if planned.is_some_and(|planned| *planned != found.value) {
+                start.notices.push(case.overruled(&found));
+            }
         }
         let endpoint = case.is_witnessed().then(|| endpoint(case)).transpose()?;
         if let Some(endpoint) = &endpoint {
@@ -136,6 +139,10 @@ impl Driver for Claude {
         }
         let mut settings = permissions(case, &mut start);
         settings["env"] = json!(variables);
+        for (model, found) in substitutions(case) {
+            start.notices.push(case.overruled(&found));
+            settings["modelOverrides"][&model] = json!(model);
+        }
         start.file("--settings", case.scratch.join("settings.json"), settings.to_string());
 
         // It takes no 0, and the run starts nothing once a cap is reached.
@@ -192,6 +199,7 @@ fn model_variables<'a>(case: &Case<'a>) -> Variables<'a> {
     }
     let Some(planned) = role.model.as_ref().filter(|_| role.claimed) else { return variables };
     variables.insert(MODEL, "");
+    variables.extend(extra_body(case.settings).map(|_| (EXTRA_BODY, "")));
     variables.extend(NO_SUBSTITUTES.map(|name| (name, "1")));
     variables.extend(SUBAGENT_MODELS.map(|name| (name, case.pin().unwrap_or_default())));
     variables
@@ -201,9 +209,7 @@ fn model_variables<'a>(case: &Case<'a>) -> Variables<'a> {
         let is_harmless = |found: Override| {
             let (named, family) = (Name::new(&found.value), Name::new(family));
             let allowed = role.helpers.models.iter().chain([planned]);
-            named.is_opaque()
-                || family.covers(&named)
-                || case.charter.identities.iter().any(|identity| identity.served == named.raw)
+            may_stand_for(case, &named, &family)
                 || (family != *planned && allowed.into_iter().any(|model| model.covers(&named)))
         };
         if !variable(case.settings, name).is_some_and(is_harmless) {
@@ -211,6 +217,51 @@ fn model_variables<'a>(case: &Case<'a>) -> Variables<'a> {
         }
     }
     variables
+}
+
+/// Whether `named` is a spelling, a version or an address of `model`.
+fn may_stand_for(case: &Case, named: &Name, model: &Name) -> bool {
+    named.is_opaque() || model.covers(case.charter.declared(named))
+}
+
+/// The entries of `modelOverrides` that put another model in the place of the planned one.
+fn substitutions(case: &Case) -> Vec<(String, Override)> {
+    let role = &case.invocation.role;
+    let substitution = |model: String| {
+        let found = case.settings.get(&["modelOverrides", &model])?;
+        let planned =
+            role.model.as_ref().filter(|it| role.claimed && it.covers(&Name::new(&model)))?;
+        (!may_stand_for(case, &Name::new(&found.value), planned)).then_some((model, found))
+    };
+    case.settings.keys(&["modelOverrides"]).into_iter().filter_map(substitution).collect()
+}
+
+/// Fields that it would lay over every request, if they include the model or the effort.
+fn extra_body(settings: &Settings) -> Option<Override> {
+    let found = variable(settings, EXTRA_BODY)?;
+    let body: Value = serde_json::from_str(&found.value).ok()?;
+    let chooses = body.get("model").or(body.pointer("/output_config/effort")).is_some();
+    chooses.then(|| Override { value: "set".into(), ..found })
+}
+
+fn check_effort(case: &Case) -> Result<(), Hindrance> {
+    let Some(effort) = case.effort() else { return Ok(()) };
+    let levels = effort_levels(case.invocation.role.model.as_ref());
+    if !levels.contains(&effort) {
+        return Err(ignored_effort(case, levels));
+    }
+    // The lowest cap in any file binds, and nothing lifts it.
+    let rank = |level: Option<&str>| LEVELS.iter().position(|&known| Some(known) == level);
+    for (file, cap) in case.settings.all(&[EFFORT_CAP]) {
+        if rank(cap.as_str()).is_some_and(|cap| Some(cap) < rank(Some(effort))) {
+            let why = format!(
+                "{EFFORT_CAP} is {cap} in {file}, so claude would lower effort `{effort}`; \
+                 plan a lower one, or remove that setting"
+            );
+            return Err((Cause::ModelUnavailable, why));
+        }
+    }
+    Ok(())
 }
 
 /// The levels that it sends for `model` as they are. Any other it drops or lowers, in silence.
@@ -221,7 +272,7 @@ fn effort_levels(model: Option<&Name>) -> &'static [&'static str] {
         (_, "3" | "3-5" | "3-7" | "4" | "4-1") | ("haiku" | "sonnet", "4-5") => &[],
         ("opus", "4-5") => &["low", "medium", "high"],
         (_, "4-6") => &["low", "medium", "high", "max"],
-        _ => &["low", "medium", "high", "xhigh", "max"],
+        _ => &LEVELS,
     }
 }
 
@@ -243,9 +294,11 @@ fn permissions(case: &Case, start: &mut Start) -> Value {
         rules.any(|rule| rule.as_str().is_some_and(|rule| rule.starts_with("Bash")));
     let tools = if shell_can_write { "Read,Grep,Glob,Agent" } else { "Read,Grep,Glob,Agent,Bash" };
     start.pass(&["--tools", tools, "--permission-mode", "dontAsk", "--strict-mcp-config"]);
+    let denied =
+        ["Edit", "Write", "NotebookEdit"].into_iter().chain(shell_can_write.then_some("Bash"));
     json!({
         "disableAllHooks": true,
-        "permissions": { "deny": ["Edit", "Write", "NotebookEdit"] },
+        "permissions": { "deny": Vec::from_iter(denied) },
         "sandbox": { "autoAllowBashIfSandboxed": false },
     })
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Case, Driver, Facts, Hindrance, Start, tied_elsewhere, unservable};
+use super::{Case, Driver, Facts, Hindrance, Start, ignored_effort, tied_elsewhere, unservable};
 use crate::{
     agents::{
         probe::Probe,
@@ -82,17 +82,17 @@ impl Driver for Codex {
     }
 
     fn arrange(&self, case: &Case) -> Result<Start, Hindrance> {
+        // These two are modes of its own, in which it sends another effort.
+        if matches!(case.effort(), Some("ultra" | "persistent")) {
+            return Err(ignored_effort(case, &["low", "medium", "high", "xhigh", "max"]));
+        }
         let mut start = Start::new(case, &["exec", "--json", "--skip-git-repo-check"]);
         let sandbox = if case.writes() { "workspace-write" } else { "read-only" };
         start.pass(&["--sandbox", sandbox, "-c", "approval_policy=never"]);
         if case.pin().is_some() {
             // A subagent can ask for any model, and nothing in the stream would say so.
-            start.pass(&[
-                "-c",
-                "features.multi_agent=false",
-                "-c",
-                "features.multi_agent_v2=false",
-            ]);
+            // The `multi_agent` feature does not switch them off on the newer models.
+            start.pass(&["-c", "agents.enabled=false"]);
         }
         if case.invocation.role.claimed {
             // Memories are written by a model of its own choice.

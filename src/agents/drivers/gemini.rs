@@ -117,7 +117,10 @@ fn rules(case: &Case) -> Vec<Value> {
     }
     if case.pin().is_some() {
         // Only the generalist inherits the model, and the others' cannot be set from here.
-        rules.push(rule("deny", 998, &["invoke_agent"]));
+        let mut others = rule("deny", 998, &["invoke_agent"]);
+        // A refusal with no pattern would hide the tool altogether.
+        others["argsPattern"] = json!("agent_name");
+        rules.push(others);
         rules.push(rule("allow", 999, &["generalist"]));
     }
     rules

@@ -18,6 +18,7 @@ use crate::{
 pub(super) struct OpenCode;
 
 const CONTENT: &str = "OPENCODE_CONFIG_CONTENT";
+const PERMISSION: &str = "OPENCODE_PERMISSION";
 const NO_PROJECT: &str = "OPENCODE_DISABLE_PROJECT_CONFIG";
 const BUILT_IN_AGENTS: [&str; 7] =
     ["build", "plan", "general", "explore", "compaction", "title", "summary"];
@@ -115,7 +116,10 @@ impl Driver for OpenCode {
         }
 
         let permission = permission(case);
-        start.set("OPENCODE_PERMISSION", &permission.to_string());
+        let own = case.settings.place.variable(PERMISSION).map(serde_json::from_str);
+        let mut rules: Value = own.and_then(Result::ok).unwrap_or_default();
+        merge(&mut rules, &permission);
+        start.set(PERMISSION, &rules.to_string());
         if let Some(model) = case.pin() {
             config["small_model"] = json!(model);
         }
@@ -139,7 +143,13 @@ impl Driver for OpenCode {
         if case.is_witnessed() {
             redirect(case, &mut config)?;
         }
-        start.set(CONTENT, &config.to_string());
+        let mut content = config.to_string();
+        if let Some(agent) = &case.invocation.agent {
+            // It would expand `{env:NAME}` and `{file:PATH}` in the instructions.
+            let instructions = json!(agent.instructions).to_string();
+            content = content.replace(&instructions, &instructions.replace('{', r"\u007b"));
+        }
+        start.set(CONTENT, &content);
         Ok(start)
     }
 }
@@ -177,12 +187,12 @@ fn inherited(case: &Case) -> Value {
 }
 
 /// Switches off the project's settings, whose plugins could write and which it rewrites itself,
-/// and carries over the parts that say where requests go and what the agent should know.
+/// and carries over the parts that say where requests go and what the agent may read.
 fn without_project(case: &Case, start: &mut Start) -> Value {
     start.set(NO_PROJECT, "1");
     let project = case.settings.place.project();
     let mut config = json!({});
-    for key in ["provider", "model", "enabled_providers", "disabled_providers"] {
+    for key in ["provider", "model", "permission", "enabled_providers", "disabled_providers"] {
         for (origin, value) in case.settings.all(&[key]) {
             if Path::new(origin).starts_with(project[0]) {
                 merge(&mut config, &json!({ key: value }));
@@ -252,7 +262,12 @@ fn permission(case: &Case) -> Value {
     // The last rule that matches wins. Keys are sorted, and `*` comes before any command.
     let allowed = case.commands().flat_map(|command| [command.into(), format!("{command} *")]);
     let rules = [("*".into(), "deny")].into_iter().chain(allowed.map(|pattern| (pattern, "allow")));
-    json!({ "edit": "allow", "bash": Value::from_iter(rules) })
+    let mut permission = json!({ "bash": Value::from_iter(rules) });
+    // Rules that keep it from some paths stand.
+    if !case.settings.all(&["permission", "edit"]).iter().any(|(_, rules)| rules.is_object()) {
+        permission["edit"] = json!("allow");
+    }
+    permission
 }
 
 /// Every agent that the step could start.

@@ -28,6 +28,7 @@ impl Dialect for Claude {
         match &*event.word("type") {
             "system" => self.system(event, notes),
             "assistant" => self.assistant(event, notes),
+            "user" => withheld_tools(event, notes),
             "rate_limit_event" => {
                 let limit = event.object("rate_limit_info");
                 let resumes = limit.get("resetsAt").and_then(|at| Timestamp::from_second(at).ok());
@@ -116,6 +117,15 @@ impl Claude {
 
 fn thread(event: &Object) -> Thread {
     if event.text("parent_tool_use_id").is_some() { Thread::Subagent } else { Thread::Main }
+}
+
+/// A tool that is denied outright is not offered, so a call to it is missing from the denials.
+fn withheld_tools(event: &Object, notes: &mut Notes) {
+    for block in event.object("message").list("content").iter().filter(|it| it.flag("is_error")) {
+        if let Some((_, rest)) = block.word("content").split_once("No such tool available: ") {
+            notes.deny(rest.split(['.', '<', ' ']).next().unwrap_or_default(), None);
+        }
+    }
 }
 
 fn result(event: &Object, notes: &mut Notes) {
