@@ -9,6 +9,7 @@ use crate::{
         settings::{Override, Place, Settings},
     },
     model::WireFormat,
+    plan::Mode,
 };
 
 pub(super) struct Codex;
@@ -97,6 +98,10 @@ impl Driver for Codex {
         if case.invocation.role.claimed {
             // Memories are written by a model of its own choice.
             start.pass(&["-c", "features.memories=false"]);
+        }
+        if case.charter.mode() == Some(Mode::Strict) {
+            // A request that offers the provider's own search has no worst case to reserve.
+            start.pass(&["-c", "web_search=disabled"]);
         }
         if case.is_witnessed() {
             for setting in redirection(case)? {
