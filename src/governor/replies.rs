@@ -98,7 +98,12 @@ fn status_problem(charter: &Charter, call: &UsedCall) -> Option<&'static str> {
 }
 
 /// How `calls` takes back something that an earlier, unsettled reply admitted to.
-pub(super) fn conflict(prefix: &str, earlier: &[UsedCall], calls: &[UsedCall]) -> Option<String> {
+pub(super) fn conflict(
+    prefix: &str,
+    reserved: Option<&[ReservedCall]>,
+    earlier: &[UsedCall],
+    calls: &[UsedCall],
+) -> Option<String> {
     let now: HashMap<_, _> = calls.iter().map(|call| (&call.id, call)).collect();
     let shrank = |before: &&UsedCall| {
         now.get(&before.id).is_none_or(|now| {
@@ -108,9 +113,16 @@ pub(super) fn conflict(prefix: &str, earlier: &[UsedCall], calls: &[UsedCall]) -
                 || now.tokens < before.tokens
         })
     };
-    // A call with a bad id or no phase must change to become valid, so only its amounts are held.
-    let binding =
-        |call: &&UsedCall| call.executed() && call.id.starts_with(prefix) && !call.phase.is_empty();
+    // A call with a wrong id or phase must change to become valid, so only its amounts are held.
+    let labels: Option<HashSet<_>> =
+        reserved.map(|calls| calls.iter().map(|call| (&call.id, &call.phase)).collect());
+    let binding = |call: &&UsedCall| {
+        call.executed()
+            && match &labels {
+                Some(labels) => labels.contains(&(&call.id, &call.phase)),
+                None => call.id.starts_with(prefix) && !call.phase.is_empty(),
+            }
+    };
     if let Some(call) = earlier.iter().filter(binding).find(shrank) {
         return Some(format!(
             "call `{}` is gone, changed or smaller than in the earlier reply",

@@ -302,7 +302,8 @@ impl Governor {
                 )
             })
             .collect();
-        let conflict = replies::conflict(&prefix, &launch.unsettled, calls);
+        let conflict =
+            replies::conflict(&prefix, launch.reserved.as_deref(), &launch.unsettled, calls);
         let invalid = || {
             malformed.map(Into::into).or_else(|| {
                 replies::usage_problem(charter, &prefix, launch.reserved.as_deref(), calls)

@@ -139,3 +139,14 @@ fn a_second_reply_cannot_take_back_what_the_first_admitted() {
     let adapter = adapter.uses(builder(json!({"microusd": 300_001})));
     adapter.run("--once --resume").halts(12, "max_iterations_reached").books([2, 120, 600_001]);
 }
+
+#[test]
+fn a_mislabelled_call_can_be_put_right_but_not_made_cheaper() {
+    for slip in [json!({"phase": "judge"}), json!({"id": "$prefix/judge"}), json!({"id": "a"})] {
+        let adapter = Adapter::observed().uses([with(used("builder"), slip)]);
+        adapter.run("--once").halts(18, INVALID);
+        let cheaper = adapter.uses([skipped("builder")]);
+        cheaper.run("--resume").halts(18, "cost_anomaly/usage_observation_conflict");
+        cheaper.uses([used("builder")]).run("--resume").expect(12).books([1, 60, 300_000]);
+    }
+}
