@@ -28,7 +28,7 @@ passed convergence "reaches the target on the third attempt"
 
 scenario budget 0.9 18 2 3
 holds budget-run '.failure_cause == "reservation_denied" and .accounting.total_microusd == 450000'
-if started "$out/budget" creative 2; then fail "budget: the denied work started"; fi
+launched budget creative 1
 passed budget "18 before an attempt whose worst case does not fit"
 
 scenario regression 3 0 3 9

@@ -28,14 +28,14 @@ scenario() {
 
 never_started() {
   holds "$1-run" '.accounting.settled_calls == 0'
-  if started "$out/$1" roles 1; then fail "$1: the work started"; fi
+  launched "$1" roles 0
 }
 
 scenario normal 10 0
-started "$out/normal" roles 1 || fail "normal: the work never started"
 normal=(--workdir "$out/normal")
 expect 0 normal-resume "${run[@]}" --resume "${normal[@]}"
 holds normal-resume '.iteration == 1 and .accounting.settled_calls == 2'
+launched normal roles 1
 expect 0 normal-replay replay --run-id roles "${normal[@]}"
 expect 0 normal-attest attest --run-id roles "${normal[@]}"
 expect 0 normal-verify attest --verify --run-id roles "${normal[@]}"

@@ -48,9 +48,11 @@ holds() {
   [[ $(jq "$2" "$out/$1.json") == true ]] || fail "$1: expected $2 of $(cat "$out/$1.json")"
 }
 
-# started WORKDIR RUN ITERATION: whether modelgov went as far as asking for that iteration's work.
-started() {
-  [[ -e $1/.modelgov/requests/$2/request-$(printf %06d "$3")-exec.json ]]
+# launched NAME RUN COUNT: the work must have started that many times in the workdir NAME.
+launched() {
+  local count
+  count=$(grep -c '"launch_started"' "$out/$1/.modelgov/runs/$2/ledger.jsonl") || true
+  [[ $count == "$3" ]] || fail "$1: the work started $count times, expected $3"
 }
 
 passed() {

@@ -52,6 +52,7 @@ done
 expect 0 one run --workdir "$out/one" --workflow shared.json --run-id local
 expect 18 two run --workdir "$out/two" --workflow shared.json --run-id local
 holds two '.failure_cause == "shared_call_allowance_exhausted"'
-if started "$out/two" local 1; then fail "two: the work started"; fi
+launched one local 1
+launched two local 0
 used_up by-run
 passed call_scope "one run takes both slots; the next gets 18 before any work"

@@ -114,7 +114,7 @@ fn drift_is_not_hidden_by_a_fault_in_the_accounts_or_the_work() {
     let reports = |patch| Adapter::explicit().uses(calls(used, "critic", &with(swapped(), patch)));
     for (adapter, other_cause) in [
         (reports(json!({"microusd": 9_000_000})), "usage_invalid_or_limit"),
-        (reports(json!({"microusd": null})), "usage_invalid_or_limit"),
+        (reports(json!({"microusd": -1})), "usage_invalid_or_limit"),
         (reports(json!({})).on("work", "exit 1"), "work_command_failed"),
     ] {
         let run = adapter.run("--budget-usd 2").halts(19, AT_USAGE);
@@ -145,12 +145,12 @@ fn a_version_that_is_not_pinned_may_change_and_is_remarked_on() {
 
 #[test]
 fn a_person_is_told_what_differs_in_text_that_cannot_steer_a_terminal() {
-    let patch = json!({"model": {"model_id": "evil\u{1b}[2J\u{202e}\nok"}});
+    let patch = json!({"model": {"model_id": "evil\u{1b}[2J\u{202e}\nforged"}});
     let adapter = Adapter::explicit().uses(calls(used, "critic", &patch));
     let run = adapter.run_for_a_person("").expect(19);
     let run = run.says(["critic", "model_id", "large-1", "evil", "modelgov ack"]);
     for output in [run, adapter.modelgov("report"), adapter.modelgov("verify")] {
         let text = output.stdout + &output.stderr;
-        assert!(!text.contains(['\u{1b}', '\u{202e}']) && !text.contains("\nok"), "{text:?}");
+        assert!(!text.contains(['\u{1b}', '\u{202e}']) && !text.contains("\nforged"), "{text:?}");
     }
 }

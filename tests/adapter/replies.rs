@@ -32,7 +32,7 @@ fn a_reply_is_one_strict_json_object() {
     let nested = format!("{}{}", "[".repeat(10_000), "]".repeat(10_000));
     for (text, says) in [
         (String::new(), "nothing"),
-        (format!("loading...\n{SOUND}"), "line 1"),
+        (format!("loading...\n{SOUND}"), "nothing before it"),
         (format!("{SOUND}\n{SOUND}"), "line 2"),
         (SOUND.replace("calls", "cals"), "cals"),
         (SOUND.replace("[]", r#"[],"calls":[]"#), "duplicate"),
@@ -43,7 +43,7 @@ fn a_reply_is_one_strict_json_object() {
         (SOUND.replace(r#"tion":1"#, r#"tion":1.0"#), "1.0"),
         (SOUND.replace(r#"tion":1"#, r#"tion":9223372036854775808"#), "9223372036854775808"),
         (SOUND.replace("[]", &nested), "line 1"),
-        (r#"[1,"r",1,"exec",[]]"#.into(), "line 1"),
+        (r#"[1,"r",1,"exec",[]]"#.into(), "one JSON object"),
     ] {
         unusable(&echo(&text), "", says);
     }

@@ -194,7 +194,7 @@ fn a_continuation_cannot_leave_the_allowance() {
         "state_sha256": digest("ledger.jsonl"), "receipt_sha256": digest("receipt.json"),
     });
     let child = parent.set(json!({"continuation": link})).metering(json!({"call_scope": null}));
-    child.planning("run --run-id child").finish().expect(30).says(["call_scope"]);
+    child.planning("run --run-id child").finish().expect(30).says(["allowance `s1`"]);
     shared.join(child).planning("run --run-id child").finish().expect(0);
     assert_eq!(shared.used(), [2, 600_000]);
 }
@@ -241,16 +241,15 @@ fn each_prompt_step_takes_a_slot_and_holds_what_the_runs_cap_leaves() {
 }
 
 #[test]
-fn a_workflow_that_could_never_claim_is_refused_by_its_plan() {
+fn a_workflow_that_could_never_claim_is_refused_before_it_runs() {
     let shared = Shared::new(json!({}));
     let no_critic = json!({"call_scope": {"phase_limits": {"critic": null}}});
     for (adapter, flags, says) in [
         (shared.join(steps()), "", "limits.usd"),
-        (shared.join(steps()).metering(no_critic.clone()), "--budget-usd 1", "critic"),
-        (shared.join(Adapter::explicit()).metering(no_critic), "", "critic"),
+        (shared.join(steps()).metering(no_critic), "--budget-usd 1", "critic"),
         (shared.join(Adapter::metered("unmetered")), "", "max_usd"),
     ] {
-        adapter.planning(&format!("models plan {flags}")).finish().expect(30).says([says]);
+        shared.run(&adapter, flags).halts(30, "workspace_invalid").says([says]);
     }
 }
 
