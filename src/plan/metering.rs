@@ -9,6 +9,7 @@ use crate::workflow::{
 };
 
 const DEFAULT_SIGMA: f64 = 3.0;
+const SET_CAP: &str = "set limits.usd, or give --budget-usd";
 const MOST_SHARED_CALLS: u64 = 1_000_000;
 
 impl Planner<'_> {
@@ -80,11 +81,7 @@ impl Planner<'_> {
         match metering.mode.copied() {
             Some(Mode::Strict) if !capped => {
                 let problem = metering.mode.place.problem("a strict run needs a dollar cap");
-                let problem = problem.remedy("set limits.usd, or give --budget-usd");
-                match self.request.purpose {
-                    Purpose::Run => self.reader.report(problem),
-                    Purpose::Preview => self.reader.warn(problem),
-                }
+                self.wanting_flag(problem.remedy(SET_CAP));
             }
             Some(Mode::Unmetered) => {
                 let why =
@@ -111,6 +108,7 @@ impl Planner<'_> {
             self.reader.report(scope.max_calls.place.problem("is at most 1,000,000"));
         }
         self.phase_limits(scope, max_calls);
+        self.step_claims(scope);
         if scope.store_dir.is_given() == scope.store_url_env.is_given() {
             self.reader.report(place.problem("needs exactly one of store_dir and store_url_env"));
         }
@@ -141,6 +139,34 @@ impl Planner<'_> {
         self.plan.call_scope = Some(scope);
     }
 
+    /// A prompt step claims all that the run's own caps leave, so those must fit in the allowance.
+    fn step_claims(&mut self, scope: &file::CallScope) {
+        const WHY: &str =
+            "a step claims all that its run may spend, so the run needs a cap of at most this";
+        let charter = &self.plan.charter;
+        if !charter.roles.iter().any(|role| role.tool.is_some()) {
+            return;
+        }
+        let (limits, metered) = (charter.limits, charter.mode() != Some(Mode::Unmetered));
+        if metered
+            && scope.max_usd.get().is_some_and(|&most| limits.microusd.is_none_or(|cap| cap > most))
+        {
+            self.wanting_flag(scope.max_usd.place.problem(WHY).remedy(SET_CAP));
+        }
+        if scope.max_tokens.get().is_some_and(|&most| limits.tokens.is_none_or(|cap| cap > most)) {
+            self.reader
+                .report(scope.max_tokens.place.problem(WHY).remedy("set metering.max_tokens"));
+        }
+    }
+
+    /// A problem that a flag of `run` could still mend, so a preview only warns of it.
+    fn wanting_flag(&mut self, problem: Diagnostic) {
+        match self.request.purpose {
+            Purpose::Run => self.reader.report(problem),
+            Purpose::Preview => self.reader.warn(problem),
+        }
+    }
+
     fn phase_limits(&mut self, scope: &file::CallScope, max_calls: u64) {
         let (phases, reader) = (&scope.phase_limits, &mut self.reader);
         if phases.get().is_some() && phases.names().next().is_none() {
@@ -158,8 +184,12 @@ impl Planner<'_> {
             } else {
                 "list it under a name of lowercase letters, digits and hyphens, at the top level"
             });
-            // An adapter chooses its own phases, so only its reservation can tell for sure.
-            if role.tool.is_some() { reader.report(problem) } else { reader.warn(problem) }
+            // An advisory role need not be one of the adapter's phases.
+            if role.claimed || role.tool.is_some() {
+                reader.report(problem)
+            } else {
+                reader.warn(problem)
+            }
         }
     }
 }

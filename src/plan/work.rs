@@ -235,6 +235,7 @@ pub struct CallScope {
     /// Calls for each phase, role or step.
     pub phase_limits: BTreeMap<String, u64>,
     /// Cost in all.
+    #[serde(rename = "max_microusd")]
     pub max_usd: Option<Micros>,
     /// Tokens in all.
     pub max_tokens: Option<u64>,

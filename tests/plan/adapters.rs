@@ -65,6 +65,19 @@ fn a_shared_allowance_must_list_each_prompt_step() {
 }
 
 #[test]
+fn the_caps_of_a_run_of_steps_must_fit_in_its_allowance() {
+    let sharing = |cap: &str, limits: &str| {
+        let scope = SCOPE.replace("max_calls", &format!("{cap}, max_calls"));
+        Project::new(prompt_step("") + &format!("metering: {{ {scope} }}\n{limits}"))
+    };
+    sharing("max_usd: 2", "").refused(&["call_scope.max_usd", "limits.usd"]);
+    sharing("max_usd: 2", "limits: { usd: 3 }").refused(&["call_scope.max_usd"]);
+    sharing("max_tokens: 2", "").refused(&["call_scope.max_tokens", "metering.max_tokens"]);
+    let shown = sharing("max_usd: 2", "limits: { usd: 2 }").sandbox.modelgov("models plan");
+    shown.expect(0).says(["allowance   s at /srv/calls: 3 calls, $2.00\n"]);
+}
+
+#[test]
 fn each_rule_of_a_score_is_checked() {
     let score = |from, to| Project::new(format!("{ADAPTER}{}", SCORE.replace(from, to)));
     assert_eq!(score("max: 10", "max: 9").plan().charter.guards.score.unwrap().max, 9.0);

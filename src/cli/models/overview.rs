@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use modelgov::{
     model::{Digest, Evidence, WireFormat},
     plan::{
-        Action, Charter, Command, Limits, Metering, Plan, Role, Selection, Source, Step, Work,
-        WorkKind,
+        Action, CallScope, Charter, Command, Limits, Metering, Plan, Role, Selection, Source, Step,
+        Work, WorkKind,
     },
 };
 use serde::Serialize;
@@ -25,6 +25,7 @@ pub struct Overview<'a> {
     pub inputs: Vec<(&'a str, String)>,
     pub limits: Limits,
     pub metering: Option<Metering>,
+    pub call_scope: Option<&'a CallScope>,
     pub protected: &'a [String],
     pub witness: &'a BTreeMap<WireFormat, String>,
     /// The weakest among the roles and steps; none if one of them claims nothing.
@@ -114,6 +115,7 @@ impl<'a> Overview<'a> {
             inputs: plan.inputs.iter().map(|(name, kind)| (&**name, kind.to_string())).collect(),
             limits: charter.limits,
             metering: charter.metering,
+            call_scope: plan.call_scope.as_ref(),
             protected: &plan.protected,
             witness: &charter.witness,
             best_evidence: charter

@@ -4,7 +4,7 @@ use std::{fmt::Write as _, time::Duration};
 
 use modelgov::{
     model::{Evidence, text::printable},
-    plan::{Command, Selection},
+    plan::{CallScope, Command, Selection, Store},
     workflow::show_duration,
 };
 
@@ -49,6 +49,7 @@ pub fn render(plan: &Overview) -> String {
     }
     page.list(0, "protected", plan.protected.iter().cloned());
     page.list(0, "limits", limits(plan));
+    page.list(0, "allowance", plan.call_scope.into_iter().flat_map(allowance));
     page.list(0, "witness", plan.witness.iter().map(|(format, url)| format!("{format} at {url}")));
     let required = plan.require_evidence.map(|level| format!("; `{level}` is required"));
     page.row(0, "evidence", &format!("{}{}", run_evidence(plan), required.unwrap_or_default()));
@@ -172,8 +173,6 @@ fn run_evidence(plan: &Overview) -> String {
 
 fn limits(plan: &Overview) -> Vec<String> {
     let limits = plan.limits;
-    let count =
-        |count: u64, unit: &str| format!("{count} {unit}{}", if count == 1 { "" } else { "s" });
     let dollars = limits.microusd.map_or("no dollar cap".into(), |usd| usd.to_string());
     let all = [
         Some(count(limits.iterations, "iteration")),
@@ -184,6 +183,23 @@ fn limits(plan: &Overview) -> Vec<String> {
         limits.command_timeout_ms.map(|ms| format!("{} for each command", time(ms))),
     ];
     all.into_iter().flatten().collect()
+}
+
+fn allowance(scope: &CallScope) -> Vec<String> {
+    let store = match &scope.store {
+        Store::Directory(path) => path.to_string(),
+        Store::UrlVariable(name) => format!("${name}"),
+    };
+    let all = [
+        Some(format!("{} at {store}: {}", scope.scope, count(scope.max_calls, "call"))),
+        scope.max_usd.map(|usd| usd.to_string()),
+        scope.max_tokens.map(|tokens| count(tokens, "token")),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+fn count(count: u64, unit: &str) -> String {
+    format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
 }
 
 fn time(ms: u64) -> String {
