@@ -128,10 +128,14 @@ fn a_mistyped_flag_is_2_and_still_answers_in_json() {
 
 #[test]
 fn plan_refuses_what_run_refuses() {
+    let critic = |role| json!({"model_policy": {"tasks": {"draw": {"roles": {"critic": role}}}}});
     for (patch, says) in [
         (json!({"check": null}), "check"),
         (json!({"metering": {"mode": "stict"}}), "strict"),
         (json!({"metering": {"max_calls": -1}}), "max_calls"),
+        (json!({"metering": {"Mode": "unmetered"}}), "Mode"),
+        (critic(json!({"profile": "lrage"})), "tasks.draw.roles.critic.profile"),
+        (critic(json!({"reason": "a\u{202e}b"})), "tasks.draw.roles.critic.reason"),
     ] {
         let adapter = Adapter::explicit().set(patch);
         adapter.planning("models plan").finish().expect(30).says([says]);
@@ -146,4 +150,23 @@ fn another_run_cannot_overwrite_the_records_of_one_with_its_id() {
     let receipt = adapter.read(".modelgov/runs/r/receipt.json");
     adapter.modelgov("run --run-id r --check true").expect(30);
     assert_eq!(adapter.read(".modelgov/runs/r/receipt.json"), receipt);
+}
+
+#[test]
+fn work_whose_request_cannot_be_written_does_not_start() {
+    let adapter = Adapter::observed();
+    let blocking = "rm -r .modelgov/requests; touch .modelgov/requests";
+    adapter.write("reserve.sh", adapter.read("reserve.sh") + blocking);
+    adapter.run("").halts(40, "execution_failure/request_write_failed").books([0, 0, 0]);
+    assert_eq!(adapter.ran(), "reserve");
+}
+
+#[test]
+fn replaying_a_copy_runs_nothing_in_the_original() {
+    let adapter = Adapter::observed();
+    adapter.run("").expect(0);
+    adapter.program("cp").args(["-R", ".", "../copy"]).finish().expect(0);
+    adapter.modelgov("replay --workdir ../copy --run-id r").expect(30);
+    adapter.modelgov("replay").expect(0);
+    assert_eq!(adapter.ran(), "reserve work usage check check");
 }

@@ -5,6 +5,7 @@ mod support;
 
 mod halts;
 mod identity;
+mod manual;
 mod metering;
 mod replies;
 mod requests;
