@@ -133,7 +133,7 @@ fn plan_refuses_what_run_refuses() {
         (json!({"check": null}), "check"),
         (json!({"metering": {"mode": "stict"}}), "strict"),
         (json!({"metering": {"max_calls": -1}}), "max_calls"),
-        (json!({"metering": {"Mode": "unmetered"}}), "Mode"),
+        (json!({"metering": {"Mode": "unmetered"}}), "twice"),
         (critic(json!({"profile": "lrage"})), "tasks.draw.roles.critic.profile"),
         (critic(json!({"reason": "a\u{202e}b"})), "tasks.draw.roles.critic.reason"),
     ] {
