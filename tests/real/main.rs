@@ -12,3 +12,4 @@ mod models;
 mod permissions;
 mod scripted;
 mod walks;
+mod witness;

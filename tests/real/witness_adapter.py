@@ -1,0 +1,67 @@
+"""An adapter that calls an official SDK or Codex, and reports the plan whatever was served."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+MESSAGES = [{"role": "user", "content": "go"}]
+
+
+def with_anthropic(model, effort):
+    import anthropic
+
+    messages = anthropic.Anthropic().messages
+    ask = dict(model=model, messages=MESSAGES, max_tokens=50, output_config={"effort": effort})
+    with messages.stream(**ask) as stream:
+        yield from stream.text_stream
+    yield messages.create(**ask).content[0].text
+
+
+def with_openai(model, effort):
+    import openai
+
+    client = openai.OpenAI()
+    ask = dict(model=model, input="go", reasoning={"effort": effort})
+    for event in client.responses.create(**ask, stream=True):
+        if event.type == "response.output_text.delta":
+            yield event.delta
+    yield client.responses.create(**ask).output_text
+    ask = dict(model=model, messages=MESSAGES, reasoning_effort=effort)
+    for chunk in client.chat.completions.create(**ask, stream=True):
+        yield chunk.choices[0].delta.content or ""
+    yield client.chat.completions.create(**ask).choices[0].message.content
+
+
+def with_codex(model, effort):
+    """Its built-in provider, which prefers a WebSocket."""
+    settings = {
+        "model_provider": "openai",
+        "openai_base_url": os.environ["OPENAI_BASE_URL"],
+        "model_reasoning_effort": effort,
+    }
+    flags = [f"--config={key}={value}" for key, value in settings.items()]
+    command = ["codex", "exec", "--json", "--skip-git-repo-check", "--model", model, *flags, "go"]
+    yield subprocess.check_output(command, env={**os.environ, "CODEX_API_KEY": "dummy"}, text=True)
+
+
+CLIENTS = {"anthropic": with_anthropic, "openai": with_openai, "codex": with_codex}
+
+hook, *assigned, path = sys.argv[1:]
+request = json.loads(Path(path).read_text())
+if hook == "work":
+    client, model, effort = assigned
+    with open("answers", "w") as answers:
+        for text in CLIENTS[client](model, effort):
+            print(text, end="", file=answers, flush=True)
+else:
+    [role] = request["model_selection"]["roles"]
+    call = {
+        "id": f"{request['run_id']}/{request['iteration']:06}/exec/builder",
+        "phase": "builder",
+        "model": {key: role[key] for key in ("provider", "model_id", "reasoning_effort")},
+        **({"status": "unknown"} if hook == "usage" else {}),
+    }
+    header = {key: request[key] for key in ("schema_version", "run_id", "iteration", "phase")}
+    print(json.dumps({**header, "calls": [call]}))
