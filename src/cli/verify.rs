@@ -40,10 +40,10 @@ pub struct Args {
     #[command(flatten)]
     whereabouts: Whereabouts,
 
-    /// The run kept to this workflow, with its prompts, aliases and agent files
+    /// The run kept to this workflow (relative to the workdir) and the files that it reads
     #[arg(long, value_name = "FILE", help_heading = REQUIRE)]
     workflow: Option<Utf8PathBuf>,
-    /// The run started from exactly the files of this commit
+    /// The run started from exactly the files of this commit, and no edit came in while it was halted
     #[arg(long, value_name = "REV", help_heading = REQUIRE)]
     base: Option<String>,
     /// The run ended with exactly the files of this commit

@@ -212,6 +212,9 @@ pub struct Resumption {
     /// An unfinished last line that was set aside.
     #[serde(default, skip_serializing_if = "is_default")]
     pub torn: Option<Torn>,
+    /// The id of the tree of the files as they were found, after a halt in git.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tree: Option<String>,
 }
 
 /// Consecutive records, by `seq`.

@@ -99,7 +99,7 @@ fn after_cause(cause: Cause) -> &'static str {
         }
         ObservedAllowanceExhausted => RAISE_CAP,
         SharedCallAllowanceExhausted => {
-            "`modelgov budget status` shows what is left. Slots are never given back, so more work needs a new scope."
+            "`modelgov budget status` shows what is left. Dollars and tokens come back as other runs settle; then `modelgov run --resume`. Calls never do, and need a new scope."
         }
         SharedCallAllowanceInvalid => {
             "Make sure that the store can be reached and that `call_scope` is as it was first used, then `modelgov run --resume`."

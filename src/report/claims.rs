@@ -139,6 +139,7 @@ impl Audit {
         audit.recovery(run, demands.allow_recovered);
         audit.policy(governor.charter(), demands.policy.as_ref());
         audit.trees(run, "base", start.base.as_ref(), demands.base.as_slice());
+        audit.pauses(run, demands.base.is_some());
         audit.trees(run, "result", halt.tree.as_ref(), &demands.results);
         let iteration = halt.iteration;
         match halt.reason {
@@ -278,6 +279,16 @@ impl Audit {
                     given.files_unlike(tree).map(|files| format!("; they differ in {files}"));
                 self.failed(claim, UNMET, detail + &files.unwrap_or_default());
             }
+        }
+    }
+
+    /// An edit during a pause rides along just as one before the start would.
+    fn pauses(&mut self, run: &Run, base_is_required: bool) {
+        let detail = "the files were changed while the run was halted, before it was resumed";
+        match (run.report.edited_while_halted, base_is_required) {
+            (false, _) => {}
+            (true, false) => self.unchecked("base", detail),
+            (true, true) => self.failed("base", UNMET, detail),
         }
     }
 

@@ -45,7 +45,10 @@ pub struct Report {
     /// The faults from before the run was last resumed, each with its iteration.
     pub(super) earlier_faults: Vec<(u64, Fault)>,
     faults: Vec<(u64, Fault)>,
-    pub(super) resumptions: u64,
+    /// Whether the files changed between a halt and the resume after it.
+    pub(super) edited_while_halted: bool,
+    /// The tree at the last halt, until the run is resumed.
+    halted_tree: Option<String>,
     pub(super) acknowledgement: Option<Acknowledgement>,
     pub(super) last_failed_step: Option<StepEnd>,
     pub(super) steps: Steps,
@@ -63,6 +66,8 @@ pub(super) struct Row {
     pub served: IndexSet<String>,
     /// The first model that answered within the plan.
     pub first_served: Option<Name>,
+    /// The versions that an adapter reported.
+    pub versions: IndexSet<String>,
     pub efforts: IndexSet<String>,
     pub effort_verdict: Option<Verdict>,
     pub spend: Spend,
@@ -128,8 +133,9 @@ impl Report {
             Event::RunStarted(start) if start.charter.work == WorkKind::Adapter => {
                 start.charter.roles.iter().for_each(|role| _ = self.row(&role.name));
             }
-            Event::Resumed(_) => {
-                self.resumptions += 1;
+            Event::Halted(halt) => self.halted_tree = halt.tree.as_ref().map(|it| it.tree.clone()),
+            Event::Resumed(resumption) => {
+                self.edited_while_halted |= self.halted_tree.take() != resumption.tree;
                 let room = MOST_FAULTS - self.earlier_faults.len();
                 self.earlier_faults.extend(self.faults.drain(..).take(room));
             }
@@ -192,6 +198,11 @@ impl Row {
             if self.first_served.is_none() && call.verdict != Some(Verdict::Drift) {
                 self.first_served = Some(served.clone());
             }
+        }
+        if let Some(version) =
+            call.version.as_ref().filter(|_| call.verdict != Some(Verdict::Drift))
+        {
+            note_name(&mut self.versions, version);
         }
         if let Effort::Level(effort) | Effort::Other(effort) = &call.effort {
             note_name(&mut self.efforts, effort);

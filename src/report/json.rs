@@ -107,6 +107,7 @@ impl<'a> View<'a> {
                 "profile": role.and_then(|role| role.profile.as_ref()),
                 "planned": role.and_then(|role| Some(&role.model.as_ref()?.raw)),
                 "served": row.served,
+                "versions": row.versions,
                 "effort": role.and_then(|role| role.effort.as_ref()),
                 "effort_verdict": row.effort_verdict,
                 "evidence": row.standing.evidence,

@@ -10,6 +10,7 @@ mod json;
 mod layout;
 mod markdown;
 mod page;
+mod rows;
 mod run;
 mod sheet;
 mod steps;

@@ -1,17 +1,17 @@
 //! What a report says, whatever the medium, and how it reads on a terminal.
 
-use std::{borrow::Cow, fmt::Display};
+use std::fmt::Display;
 
 use super::{
-    Line, Report, Table, Text,
+    Line, Report, Text,
     Tone::{self, Bad, Good, Plain, Quiet, Strong, Warn},
     fold::Row,
     meaning, next_step, words,
 };
 use crate::{
-    governor::{Fault, Governor, Span, StepOutcome},
-    model::{Digest, Micros, Name, Reason, Spend, Verdict},
-    plan::{Role, WorkKind},
+    governor::{Fault, Governor, Span},
+    model::{Digest, Micros, Reason, Verdict},
+    plan::WorkKind,
 };
 
 /// How many faults of one halt are spelt out, and how many lines of each one's note.
@@ -30,13 +30,6 @@ impl Report {
     pub fn view<'a>(&'a self, governor: &'a Governor) -> View<'a> {
         View { report: self, governor }
     }
-}
-
-/// A row, and the role that the plan has for it.
-pub(super) struct Entry<'a> {
-    pub name: &'a str,
-    pub role: Option<&'a Role>,
-    pub row: Cow<'a, Row>,
 }
 
 /// Something that went wrong, and the digest of what the state directory has on it.
@@ -177,52 +170,6 @@ impl<'a> View<'a> {
         Some(Problem { code, detail: Plain.of("the last check was red"), note: check.note })
     }
 
-    /// The rows in the order they first ran, then the roles that never did.
-    pub(super) fn entries(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
-        let (rows, charter) = (&self.report.rows, self.governor.charter());
-        let ran = rows.iter().map(|(name, row)| Entry {
-            name,
-            role: charter.role(name),
-            row: Cow::Borrowed(row),
-        });
-        let idle = charter.roles.iter().filter(|role| !rows.contains_key(&role.name));
-        ran.chain(idle.map(|role| Entry {
-            name: &role.name,
-            role: Some(role),
-            row: Cow::default(),
-        }))
-    }
-
-    /// Each role or step, its helpers, the check and the total.
-    pub(super) fn table(&self) -> Table {
-        let (governor, none) = (self.governor, Text::default);
-        let mut rows: Vec<_> = self.entries().flat_map(|entry| entry.rows()).collect();
-        if let Some((_, check)) = governor.last_check() {
-            let mut row: Cells = Default::default();
-            row[NAME] = Plain.of("(check)");
-            row[RESULT] = match check.exit {
-                0 => Good.of("passed"),
-                exit => Bad.of(format!("exit {exit}")),
-            };
-            row[TIME] = Plain.of(words::duration(self.report.checks.ms));
-            rows.push(row);
-        }
-        let totals = governor.totals();
-        let mut total = spending(Strong, "total", totals.spend);
-        total[CALLS] = match governor.charter().metering {
-            Some(_) => Strong.of(words::grouped(totals.calls)),
-            None => none(),
-        };
-        total[TIME] = Strong.of(words::duration(governor.ms()));
-        rows.push(total);
-        let name = if governor.charter().work == WorkKind::Steps { "step" } else { "role" };
-        let headings = [
-            name, "planned", "served", "effort", "evidence", "verdict", "result", ">calls",
-            ">tokens", ">cost", ">time",
-        ];
-        Table::new(headings, rows)
-    }
-
     /// What a reader of the table should know.
     pub(super) fn remarks(&self) -> Vec<Text> {
         let (governor, start) = (self.governor, self.governor.start());
@@ -261,109 +208,22 @@ impl<'a> View<'a> {
                     lines(trusted)
                 )
             }),
+            self.report.edited_while_halted.then(|| {
+                "The files were changed while the run was halted, so not all of the change is its work.".into()
+            }),
             start.workdir_ignored.then(|| {
                 "git ignores the workdir, so the receipt's trees do not cover the work.".into()
             }),
         ];
         let quiet = quiet.into_iter().flatten().map(|text: String| Quiet.of(text));
-        quiet.chain(warnings.into_iter().flatten().map(|text: String| Warn.of(text))).collect()
-    }
-}
-
-type Cells = [Text; 11];
-const NAME: usize = 0;
-const PLANNED: usize = 1;
-const SERVED: usize = 2;
-const EFFORT: usize = 3;
-const EVIDENCE: usize = 4;
-const VERDICT: usize = 5;
-const RESULT: usize = 6;
-const CALLS: usize = 7;
-const TOKENS: usize = 8;
-const COST: usize = 9;
-const TIME: usize = 10;
-
-fn spending(tone: Tone, name: &str, spend: Spend) -> Cells {
-    let mut cells: Cells = Default::default();
-    cells[NAME] = tone.of(name);
-    cells[TOKENS] = tone.of(words::count(spend.tokens));
-    cells[COST] = tone.of(words::cost(spend.cost));
-    cells
-}
-
-impl Entry<'_> {
-    /// Its own row, and one for each other model that its figures include.
-    fn rows(&self) -> Vec<Cells> {
-        let helpers = self.row.helpers.iter().map(|(name, spend)| {
-            let allowed = |role: &Role| {
-                role.helpers
-                    .models
-                    .iter()
-                    .any(|model| model.any_snapshot().covers(&Name::new(name)))
-            };
-            let kind = if self.role.is_some_and(allowed) { "helper" } else { "other" };
-            let mut cells = spending(Quiet, &format!("  of which {kind}"), *spend);
-            cells[SERVED] = Quiet.of(name);
-            cells
+        let unpinned = self.report.rows.iter().filter(|(_, row)| row.versions.len() > 1);
+        let unpinned = unpinned.map(|(name, row)| {
+            let versions = list(&row.versions);
+            format!("More than one version served {name}: {versions}. Pin `version` in its profile to halt on that.")
         });
-        std::iter::once(self.cells()).chain(helpers).collect()
-    }
-
-    fn cells(&self) -> Cells {
-        let (row, standing) = (&*self.row, self.row.standing);
-        let mut cells: Cells = Default::default();
-        if standing.calls > 0 {
-            cells = spending(Plain, "", row.spend);
-            cells[CALLS] = Plain.of(words::grouped(standing.calls));
-        }
-        cells[NAME] = Plain.of(self.name);
-        if let Some(role) = self.role {
-            cells[PLANNED] =
-                role.model.as_ref().map_or(Quiet.of("tool's default"), |model| Plain.of(model));
-        }
-        cells[SERVED] = match standing.verdict {
-            _ if row.served.is_empty() && self.role.is_some() && standing.calls > 0 => {
-                Quiet.of("unknown")
-            }
-            Some(Verdict::Drift) => Bad.of(list(&row.served)),
-            _ => Plain.of(list(&row.served)),
-        };
-        cells[EFFORT] = self.effort();
-        cells[EVIDENCE] = standing.evidence.map(|evidence| Plain.of(evidence)).unwrap_or_default();
-        cells[VERDICT] = match (standing.verdict, self.role) {
-            (Some(verdict), _) => Tone::from(verdict).of(verdict),
-            (None, Some(role)) if !role.claimed => Quiet.of("no claim"),
-            (None, Some(_)) if standing.calls == 0 => Quiet.of("no call"),
-            (None, Some(_)) => Quiet.of("no answer"),
-            (None, None) => Text::default(),
-        };
-        cells[RESULT] = match row.last_end {
-            Some(Some(StepOutcome::Success)) => Good.of("passed"),
-            Some(Some(StepOutcome::Failed)) => Bad.of("failed"),
-            Some(Some(StepOutcome::Skipped)) => Quiet.of("skipped"),
-            Some(None) => Warn.of("unfinished"),
-            None => Text::default(),
-        };
-        cells[TIME] = row.ms.map(|ms| Plain.of(words::duration(ms))).unwrap_or_default();
-        cells
-    }
-
-    fn effort(&self) -> Text {
-        let sent = list(&self.row.efforts);
-        match (self.role.and_then(|role| role.effort.as_ref()), self.row.effort_verdict) {
-            (None, _) => Quiet.of(sent),
-            (Some(planned), Some(Verdict::Drift)) if sent.is_empty() => {
-                Bad.of(format!("{planned}, got none"))
-            }
-            (Some(planned), Some(Verdict::Drift)) => {
-                let others = self.row.efforts.iter().filter(|effort| *effort != planned);
-                Bad.of(format!("{planned}, got {}", list(others)))
-            }
-            (Some(planned), Some(Verdict::Unverified)) => {
-                Plain.of(format!("{planned} (unverified)"))
-            }
-            (Some(planned), _) => Plain.of(planned),
-        }
+        quiet
+            .chain(warnings.into_iter().flatten().chain(unpinned).map(|text| Warn.of(text)))
+            .collect()
     }
 }
 

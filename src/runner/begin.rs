@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     agents::Host,
-    governor::{Event, FORMAT, Governor, Start, Tree},
+    governor::{Event, FORMAT, Governor, Resumption, Start, Tree},
     model::Cause,
     workspace::{Protected, Repository},
 };
@@ -154,10 +154,12 @@ fn resume<'a>(
     };
     let done = sealed && governor.succeeded() && !governor.is_halting();
     let untidy = governor.halt().is_none() || governor.has_fault(Cause::RestorationFailed);
+    let paused = repository.as_ref().filter(|_| !done && governor.halt().is_some());
+    let tree = paused.map(Repository::tree).transpose()?;
     store.mark(Marker::Latest, id.as_str())?;
     let (mut journal, resumption) = Journal::reopen(store, directory, recalled, observer)?;
     if !done {
-        journal.record(Event::Resumed(resumption.into()))?;
+        journal.record(Event::Resumed(Resumption { tree, ..resumption }.into()))?;
     }
     Ok(Opened { journal, repository, protected, untidy })
 }

@@ -152,7 +152,7 @@ impl<'a> Journal<'a> {
         journal.append_decided()?;
         let (at, version) = (Timestamp::now(), crate::VERSION.into());
         let receipt = receipt.map(|receipt| receipt.digest);
-        Ok((journal, Resumption { at, version, receipt, trusted, torn }))
+        Ok((journal, Resumption { at, version, receipt, trusted, torn, tree: None }))
     }
 
     /// The running time.

@@ -61,6 +61,22 @@ fn a_change_that_rode_along_from_before_the_run_fails_the_base() {
 }
 
 #[test]
+fn an_edit_between_a_halt_and_its_resume_fails_the_base() {
+    for edited in [false, true] {
+        let sandbox = project::adapter();
+        sandbox.modelgov("run --comprehension-every 1").expect(19);
+        sandbox.modelgov("ack --reason read").expect(0);
+        if edited {
+            sandbox.write("stowaway.txt", "not the agent's");
+        }
+        let summary = sandbox.modelgov("run --resume").expect(0).stdout;
+        assert_eq!(summary.contains("changed while the run was halted"), edited);
+        sandbox.modelgov("verify --tree .").expect(0);
+        sandbox.modelgov("verify --base HEAD").expect(if edited { 13 } else { 0 });
+    }
+}
+
+#[test]
 fn a_workflow_that_differs_is_named_by_role_limit_and_step() {
     let sandbox = project::clean_run();
     let edited =

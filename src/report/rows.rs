@@ -1,0 +1,169 @@
+//! The table at the heart of a report: each role or step, planned against served.
+
+use std::borrow::Cow;
+
+use super::{
+    Table, Text,
+    Tone::{self, Bad, Good, Plain, Quiet, Strong, Warn},
+    View,
+    fold::Row,
+    summary::list,
+    words,
+};
+use crate::{
+    governor::StepOutcome,
+    model::{Name, Spend, Verdict},
+    plan::{Role, WorkKind},
+};
+
+/// A row, and the role that the plan has for it.
+pub(super) struct Entry<'a> {
+    pub name: &'a str,
+    pub role: Option<&'a Role>,
+    pub row: Cow<'a, Row>,
+}
+
+impl<'a> View<'a> {
+    /// The rows in the order they first ran, then the roles that never did.
+    pub(super) fn entries(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        let (rows, charter) = (&self.report.rows, self.governor.charter());
+        let ran = rows.iter().map(|(name, row)| Entry {
+            name,
+            role: charter.role(name),
+            row: Cow::Borrowed(row),
+        });
+        let idle = charter.roles.iter().filter(|role| !rows.contains_key(&role.name));
+        ran.chain(idle.map(|role| Entry {
+            name: &role.name,
+            role: Some(role),
+            row: Cow::default(),
+        }))
+    }
+
+    /// Each role or step, its helpers, the check and the total.
+    pub(super) fn table(&self) -> Table {
+        let (governor, none) = (self.governor, Text::default);
+        let mut rows: Vec<_> = self.entries().flat_map(|entry| entry.rows()).collect();
+        if let Some((_, check)) = governor.last_check() {
+            let mut row: Cells = Default::default();
+            row[NAME] = Plain.of("(check)");
+            row[RESULT] = match check.exit {
+                0 => Good.of("passed"),
+                exit => Bad.of(format!("exit {exit}")),
+            };
+            row[TIME] = Plain.of(words::duration(self.report.checks.ms));
+            rows.push(row);
+        }
+        let totals = governor.totals();
+        let mut total = spending(Strong, "total", totals.spend);
+        total[CALLS] = match governor.charter().metering {
+            Some(_) => Strong.of(words::grouped(totals.calls)),
+            None => none(),
+        };
+        total[TIME] = Strong.of(words::duration(governor.ms()));
+        rows.push(total);
+        let name = if governor.charter().work == WorkKind::Steps { "step" } else { "role" };
+        let headings = [
+            name, "planned", "served", "effort", "evidence", "verdict", "result", ">calls",
+            ">tokens", ">cost", ">time",
+        ];
+        Table::new(headings, rows)
+    }
+}
+
+type Cells = [Text; 11];
+const NAME: usize = 0;
+const PLANNED: usize = 1;
+const SERVED: usize = 2;
+const EFFORT: usize = 3;
+const EVIDENCE: usize = 4;
+const VERDICT: usize = 5;
+const RESULT: usize = 6;
+const CALLS: usize = 7;
+const TOKENS: usize = 8;
+const COST: usize = 9;
+const TIME: usize = 10;
+
+fn spending(tone: Tone, name: &str, spend: Spend) -> Cells {
+    let mut cells: Cells = Default::default();
+    cells[NAME] = tone.of(name);
+    cells[TOKENS] = tone.of(words::count(spend.tokens));
+    cells[COST] = tone.of(words::cost(spend.cost));
+    cells
+}
+
+impl Entry<'_> {
+    /// Its own row, and one for each other model that its figures include.
+    fn rows(&self) -> Vec<Cells> {
+        let helpers = self.row.helpers.iter().map(|(name, spend)| {
+            let allowed = |role: &Role| {
+                role.helpers
+                    .models
+                    .iter()
+                    .any(|model| model.any_snapshot().covers(&Name::new(name)))
+            };
+            let kind = if self.role.is_some_and(allowed) { "helper" } else { "other" };
+            let mut cells = spending(Quiet, &format!("  of which {kind}"), *spend);
+            cells[SERVED] = Quiet.of(name);
+            cells
+        });
+        std::iter::once(self.cells()).chain(helpers).collect()
+    }
+
+    fn cells(&self) -> Cells {
+        let (row, standing) = (&*self.row, self.row.standing);
+        let mut cells: Cells = Default::default();
+        if standing.calls > 0 {
+            cells = spending(Plain, "", row.spend);
+            cells[CALLS] = Plain.of(words::grouped(standing.calls));
+        }
+        cells[NAME] = Plain.of(self.name);
+        if let Some(role) = self.role {
+            cells[PLANNED] =
+                role.model.as_ref().map_or(Quiet.of("tool's default"), |model| Plain.of(model));
+        }
+        cells[SERVED] = match standing.verdict {
+            _ if row.served.is_empty() && self.role.is_some() && standing.calls > 0 => {
+                Quiet.of("unknown")
+            }
+            Some(Verdict::Drift) => Bad.of(list(&row.served)),
+            _ => Plain.of(list(&row.served)),
+        };
+        cells[EFFORT] = self.effort();
+        cells[EVIDENCE] = standing.evidence.map(|evidence| Plain.of(evidence)).unwrap_or_default();
+        cells[VERDICT] = match (standing.verdict, self.role) {
+            (Some(verdict), _) => Tone::from(verdict).of(verdict),
+            (None, Some(role)) if !role.claimed => Quiet.of("no claim"),
+            (None, Some(_)) if standing.calls == 0 => Quiet.of("no call"),
+            (None, Some(_)) => Quiet.of("no answer"),
+            (None, None) => Text::default(),
+        };
+        cells[RESULT] = match row.last_end {
+            Some(Some(StepOutcome::Success)) => Good.of("passed"),
+            Some(Some(StepOutcome::Failed)) => Bad.of("failed"),
+            Some(Some(StepOutcome::Skipped)) => Quiet.of("skipped"),
+            Some(None) => Warn.of("unfinished"),
+            None => Text::default(),
+        };
+        cells[TIME] = row.ms.map(|ms| Plain.of(words::duration(ms))).unwrap_or_default();
+        cells
+    }
+
+    fn effort(&self) -> Text {
+        let sent = list(&self.row.efforts);
+        match (self.role.and_then(|role| role.effort.as_ref()), self.row.effort_verdict) {
+            (None, _) => Quiet.of(sent),
+            (Some(planned), Some(Verdict::Drift)) if sent.is_empty() => {
+                Bad.of(format!("{planned}, got none"))
+            }
+            (Some(planned), Some(Verdict::Drift)) => {
+                let others = self.row.efforts.iter().filter(|effort| *effort != planned);
+                Bad.of(format!("{planned}, got {}", list(others)))
+            }
+            (Some(planned), Some(Verdict::Unverified)) => {
+                Plain.of(format!("{planned} (unverified)"))
+            }
+            (Some(planned), _) => Plain.of(planned),
+        }
+    }
+}
