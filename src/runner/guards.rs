@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Error, Go, Run, RunDir,
+    Go, Run, RunDir,
     children::{self, Asked},
 };
 use crate::{
@@ -191,18 +191,35 @@ impl Run<'_> {
 
     fn restore(&mut self, to: Digest) -> Go {
         self.check_snapshot(to)?;
-        let Some(snapshots) = &mut self.snapshots else { return Ok(()) };
-        match snapshots.restore(to, self.order.recovery_timeout) {
-            Ok(replaced) => {
-                self.replaced = replaced.map(|id| snapshots.path(id)).or(self.replaced.take());
-                Ok(self.journal.record(Event::CandidateRestored { to, replaced })?)
-            }
-            Err(error) => {
-                let detail = "the candidate's files could not be put back";
-                let fault = Fault::new(Reason::ExecutionFailure, Cause::RestorationFailed, detail);
-                self.fail(fault, &Error::from(error).to_string())
-            }
+        // A resume goes back to unjudged work, so the ledger must name it before it is disturbed.
+        let ahead = self.governor().current().is_some_and(|open| open.set_aside.is_none());
+        if ahead && let Some(unjudged) = self.restoring(Snapshots::take)? {
+            let replaced = Some(unjudged).filter(|unjudged| *unjudged != to);
+            self.journal.record(Event::CandidateRestored { to, replaced })?;
+            self.journal.sync()?;
         }
+        let within = self.order.recovery_timeout;
+        let Some(replaced) = self.restoring(|snapshots| snapshots.restore(to, within))? else {
+            return Ok(());
+        };
+        let kept = self.snapshots.as_ref().zip(replaced).map(|(snapshots, id)| snapshots.path(id));
+        self.replaced = kept.or(self.replaced.take());
+        if !ahead {
+            self.journal.record(Event::CandidateRestored { to, replaced })?;
+        }
+        Ok(())
+    }
+
+    /// Does a part of a restore, if the run has a candidate.
+    fn restoring<T>(
+        &mut self,
+        part: impl FnOnce(&mut Snapshots) -> Result<T, workspace::Error>,
+    ) -> Go<Option<T>> {
+        self.snapshots.as_mut().map(part).transpose().or_else(|error| {
+            let detail = "the candidate's files could not be put back";
+            let fault = Fault::new(Reason::ExecutionFailure, Cause::RestorationFailed, detail);
+            self.fail(fault, &error.to_string())
+        })
     }
 
     fn check_snapshot(&mut self, id: Digest) -> Go {

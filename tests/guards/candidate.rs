@@ -1,6 +1,6 @@
 use modelgov::model::Digest;
 
-use crate::project::{CANDIDATE, on_both, score};
+use crate::project::{CANDIDATE, Project, Work, on_both, score};
 
 #[test]
 fn the_check_is_told_the_id_of_the_files_that_it_judges() {
@@ -81,4 +81,20 @@ fn snapshots_outlive_git_clean() {
         project.run("--once", "12 max_iterations_reached");
         assert_eq!(project.read("draft/files/untracked"), "precious");
     });
+}
+
+#[test]
+fn a_resume_brings_back_the_work_of_finished_steps_however_far_its_undoing_got() {
+    for (flags, halt) in
+        [("", "40 tool_failed"), ("--recovery-timeout 1ns", "40 restoration_failed")]
+    {
+        let review = "  - { id: review, model: opus, prompt: review }\n";
+        let project = Project::new(Work::Steps, &format!("{review}{CANDIDATE}"));
+        project.attempts(&["9 pass"]);
+        project.on("exec.2", "exit 3");
+        project.run(flags, halt);
+        project.write("draft/state", "1 red\n");
+        project.run("--resume", "0");
+        assert_eq!(project.paid(), ["build", "review", "review"]);
+    }
 }
