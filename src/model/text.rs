@@ -12,6 +12,14 @@ pub fn printable_lines(text: &str) -> Cow<'_, str> {
     escape(text, |c| is_hidden(c) && !matches!(c, '\n' | '\t'))
 }
 
+/// Compact JSON with the escapes that Go adds for the sake of HTML, which LoopExec's hashes cover.
+pub fn go_json(value: &impl serde::Serialize) -> String {
+    let json = serde_json::to_string(value).expect("the value is plain data");
+    ['<', '>', '&', '\u{2028}', '\u{2029}']
+        .into_iter()
+        .fold(json, |json, c| json.replace(c, &format!("\\u{:04x}", u32::from(c))))
+}
+
 /// Whether `c` can move the cursor or reorder the text around it.
 pub fn is_hidden(c: char) -> bool {
     c.is_control()

@@ -158,14 +158,6 @@ fn float(field: &Field<f64>) -> String {
     }
 }
 
-/// JSON's escapes, and those that Go adds for the sake of HTML.
 fn quoted(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len() + 2);
-    for c in serde_json::Value::from(text).to_string().chars() {
-        match c {
-            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => escaped += &format!("\\u{:04x}", c as u32),
-            _ => escaped.push(c),
-        }
-    }
-    escaped
+    crate::model::text::go_json(&text)
 }

@@ -6,7 +6,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, error::At, if_present, stamp::Stamp};
-use crate::model::Digest;
+use crate::model::{Digest, text::go_json};
 
 const MOST_FILES: usize = 10_000;
 const LARGEST_FILE: u64 = 1 << 30;
@@ -29,10 +29,7 @@ pub(super) struct Manifest {
 impl Manifest {
     /// The bytes that Go's `encoding/json` would write.
     pub fn encode(&self) -> String {
-        let json = serde_json::to_string(self).expect("a manifest is plain data");
-        ['<', '>', '&', '\u{2028}', '\u{2029}']
-            .into_iter()
-            .fold(json, |json, c| json.replace(c, &format!("\\u{:04x}", u32::from(c))))
+        go_json(self)
     }
 
     pub fn get(&self, path: &str) -> Option<&Entry> {
