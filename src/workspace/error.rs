@@ -18,6 +18,9 @@ pub enum Error {
     #[error("{root} is a git repository, but git is not on PATH; install git")]
     GitMissing { root: Utf8PathBuf },
 
+    #[error("{version} is too old; install git 2.32 or later")]
+    GitTooOld { version: String },
+
     #[error("cannot read the git repository at {root}: {said}; see that `git status` works there")]
     Git { root: Utf8PathBuf, said: String },
 

@@ -20,6 +20,9 @@ use super::{
     if_present,
 };
 
+/// The first git that can be told to pass over the user's configuration.
+const OLDEST_GIT: [u32; 2] = [2, 32];
+
 /// The settings, besides filters, that bear on what a commit would hold.
 const KEPT: &[&str] = &[
     "core.autocrlf",
@@ -58,6 +61,11 @@ impl Frozen {
 
     /// Makes the stand-in at `directory`. `prefix` is the workdir, relative to the root.
     pub fn create(git: &Git, prefix: &Utf8Path, directory: &Utf8Path) -> Result<Self, Error> {
+        let version = git.line(git.real().arg("version"))?;
+        let numbers = version.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
+        if numbers.lt(OLDEST_GIT) {
+            return Err(Error::GitTooOld { version });
+        }
         let facts = "--show-toplevel --absolute-git-dir --git-common-dir --show-object-format";
         let facts = git.line(git.real().arg("rev-parse").args(facts.split(' ')))?;
         let [root, own, common, format] = facts.lines().collect::<Vec<_>>()[..] else {

@@ -1,6 +1,6 @@
 use modelgov::model::Digest;
 
-use crate::project::{COST, Project, Work, on_both};
+use crate::project::{COST, DRIFT, Project, Work, on_both};
 
 /// Writes `next.yaml`, which continues the run `parent` as it is now published.
 fn link(project: &Project) {
@@ -77,9 +77,7 @@ fn a_link_to_an_earlier_state_of_the_parent_is_refused() {
 #[test]
 fn a_drifted_parent_is_continued_only_after_an_acknowledgement() {
     let project = Project::new(Work::Steps, "");
-    let swapped =
-        r#"{"type":"assistant","message":{"id":"x","model":"claude-haiku-4-5","content":[]}}"#;
-    project.on("exec.1", &format!("echo '{swapped}'"));
+    project.on("exec.1", DRIFT);
     project.on("exec.2", "echo 9 pass >draft/state");
     project.modelgov("run --run-id parent").expect(19);
     link(&project);

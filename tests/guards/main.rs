@@ -8,5 +8,6 @@ mod project;
 mod candidate;
 mod collectors;
 mod continuation;
+mod git;
 mod protected;
 mod score;

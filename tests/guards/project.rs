@@ -16,8 +16,12 @@ use crate::support::{Output, Sandbox};
 pub const COST: u64 = 250_000;
 pub const CANDIDATE: &str = "candidate: { root: draft, include: [state, files] }\n";
 
-/// Ends modelgov with no chance to record anything. A child's parent is the process that keeps the ledger.
+/// Ends the process that keeps the ledger, which is each child's parent, with no warning.
 pub const CRASH: &str = "kill -9 $PPID; sleep 30";
+
+/// Has a prompt step's reply come from another model.
+pub const DRIFT: &str =
+    r#"echo '{"type":"assistant","message":{"id":"x","model":"claude-haiku-4-5","content":[]}}'"#;
 
 const HOOKS: &str = r#"hook=$1 root=${0%/*}
 while read -r key value; do

@@ -2,7 +2,7 @@
 
 use crate::{
     cut, events,
-    project::{CANDIDATE, COST, CRASH, Project, Work, on_both, score},
+    project::{CANDIDATE, COST, CRASH, DRIFT, Project, Work, on_both, score},
 };
 
 /// [`CRASH`], the first time only.
@@ -118,9 +118,7 @@ fn a_crash_does_not_waive_a_halt_that_was_under_way() {
 #[test]
 fn a_crash_does_not_wash_out_a_drift() {
     let project = Project::new(Work::Steps, "");
-    let swapped =
-        r#"{"type":"assistant","message":{"id":"x","model":"claude-haiku-4-5","content":[]}}"#;
-    project.on("exec.1", &format!("trap '{CRASH}' TERM; echo '{swapped}'; sleep 30 & wait"));
+    project.on("exec.1", &format!("trap '{CRASH}' TERM; {DRIFT}; sleep 30 & wait"));
     project.on("exec.2", "echo 9 pass >draft/state");
     project.run_until_crash("--terminate-grace 20s");
     project.modelgov("run").expect(19);

@@ -95,11 +95,10 @@ fn cut_and_resume(kind: Work, place: impl Fn(&str) -> Option<usize>) -> bool {
     let (commands, paid): (Vec<_>, Vec<_>) =
         launches.partition(|(_, it)| it.get("command").is_some());
     let paid: String = project.read("../paid").split_inclusive('\n').take(paid.len()).collect();
-    let states = ["1 red", "7 pass", "9 pass"];
-    project.write(
-        "draft/state",
-        format!("{}\n", states[paid.lines().filter(|it| *it != "review").count()]),
-    );
+    let states = ["1 red", "7 pass"];
+    if let Some(state) = states.get(paid.lines().filter(|it| *it != "review").count()) {
+        project.write("draft/state", format!("{state}\n"));
+    }
     project.write("../paid", paid);
     project.write("../noted", "\n".repeat(commands.len()));
     resume(&project);
