@@ -85,8 +85,8 @@ fn a_new_user_gets_from_init_to_a_commit_that_someone_else_verifies() {
         rig.provider.script(edit(&rig, "a + b\n"));
         rig.provider.script([Turn::say(r#"{"output": "Good"}"#)]);
         rig.modelgov("run").expect(0);
-        rig.modelgov("report --html ../report.html").expect(0);
-        assert!(rig.read("../report.html").contains(rig.provider.requests()[0].model()));
+        rig.modelgov("report --html .modelgov/report.html").expect(0);
+        assert!(rig.read(".modelgov/report.html").contains(rig.provider.requests()[0].model()));
         rig.commit();
 
         let key = rig.write("../builder.pem", rig.modelgov("key show").expect(0).stdout);

@@ -94,3 +94,10 @@ fn a_fork_is_launched_like_its_base() {
     assert_eq!(project.run(0)["steps"][0]["verdict"], "match");
     assert!(project.launch().program.ends_with("/tclaude"));
 }
+
+#[test]
+fn with_no_helpers_claudes_side_calls_go_to_the_steps_model() {
+    let project = Project::new(&one_step("claude", "model: claude-opus-5, helpers: []"));
+    project.run(0);
+    assert_eq!(project.launch().settings["env"]["ANTHROPIC_SMALL_FAST_MODEL"], "claude-opus-5");
+}

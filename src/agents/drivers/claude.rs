@@ -20,6 +20,7 @@ pub(super) struct Claude;
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 const MODEL: &str = "ANTHROPIC_MODEL";
 const EFFORT: &str = "CLAUDE_CODE_EFFORT_LEVEL";
+const SIDE_MODEL: &str = "ANTHROPIC_SMALL_FAST_MODEL";
 const EXTRA_BODY: &str = "CLAUDE_CODE_EXTRA_BODY";
 const EFFORT_CAP: &str = "maxEffortLevel";
 const LEVELS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
@@ -33,7 +34,7 @@ const FAMILIES: [(&str, &str); 6] = [
     ("ANTHROPIC_DEFAULT_OPUS_MODEL", "opus"),
     ("ANTHROPIC_DEFAULT_SONNET_MODEL", "sonnet"),
     ("ANTHROPIC_DEFAULT_HAIKU_MODEL", "haiku"),
-    ("ANTHROPIC_SMALL_FAST_MODEL", "haiku"),
+    (SIDE_MODEL, "haiku"),
     ("CLAUDE_CODE_WEB_SEARCH_MODEL", "haiku"),
 ];
 
@@ -215,6 +216,10 @@ fn model_variables<'a>(case: &Case<'a>) -> Variables<'a> {
         if !variable(case.settings, name).is_some_and(is_harmless) {
             variables.insert(name, "");
         }
+    }
+    // With no helper at all, side calls go to the step's model too. That takes a full name.
+    if role.helpers.models.is_empty() && !planned.is_bare_family() {
+        variables.insert(SIDE_MODEL, &planned.raw);
     }
     variables
 }

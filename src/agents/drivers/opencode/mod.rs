@@ -1,11 +1,14 @@
 //! OpenCode 1 and 2. `OPENCODE_CONFIG_CONTENT` beats every settings file, so the plan goes there.
 
+mod providers;
+
 use std::{collections::BTreeSet, path::Path};
 
 use camino::Utf8PathBuf;
+use providers::{VENDORS, redirect};
 use serde_json::{Value, json};
 
-use super::{Case, Driver, Facts, Hindrance, Start, ignored_effort, tied_elsewhere, unservable};
+use super::{Case, Driver, Facts, Hindrance, Start, ignored_effort};
 use crate::{
     agents::{
         probe::Probe,
@@ -22,13 +25,6 @@ const PERMISSION: &str = "OPENCODE_PERMISSION";
 const NO_PROJECT: &str = "OPENCODE_DISABLE_PROJECT_CONFIG";
 const BUILT_IN_AGENTS: [&str; 7] =
     ["build", "plan", "general", "explore", "compaction", "title", "summary"];
-
-/// The providers that it knows without being told, and their keys.
-const VENDORS: [(&str, &str); 3] = [
-    ("anthropic", "ANTHROPIC_API_KEY"),
-    ("openai", "OPENAI_API_KEY"),
-    ("google", "GOOGLE_GENERATIVE_AI_API_KEY"),
-];
 
 impl Driver for OpenCode {
     fn settings<'a>(&self, place: Place<'a>) -> Settings<'a> {
@@ -76,23 +72,13 @@ impl Driver for OpenCode {
         }
         let facts = Facts { version: version.ok() };
         if let (Some(model), Some(effort), true) = (case.model(), case.effort(), is_first(&facts)) {
-            let mut start = Start::default();
-            start.set(CONTENT, &without_project(case, &mut Start::default()).to_string());
-            start.set(NO_PROJECT, "1");
-            let provider = model.split('/').next().unwrap_or_default();
-            let listing = probe.ask(program, &["models", provider, "--verbose"], &start.env);
-            let variants =
-                listing.and_then(|listing| variants(&listing, model)).map_err(|why| {
-                    (
-                        Cause::ModelUnavailable,
-                        format!("cannot tell whether {model} takes effort `{effort}`: {why}"),
-                    )
-                })?;
-            if !variants.iter().any(|variant| variant == effort) {
-                return Err(ignored_effort(
-                    case,
-                    &Vec::from_iter(variants.iter().map(String::as_str)),
-                ));
+            let listed = variants(case, model, program, probe).map_err(|why| {
+                let why = format!("cannot tell whether {model} takes effort `{effort}`: {why}");
+                (Cause::ModelUnavailable, why)
+            })?;
+            let levels = Vec::from_iter(listed.iter().map(String::as_str));
+            if !levels.contains(&effort) {
+                return Err(ignored_effort(case, &levels));
             }
         }
         Ok(facts)
@@ -115,31 +101,8 @@ impl Driver for OpenCode {
             (model, _) => start.option("--model", model),
         }
 
-        let permission = permission(case);
-        let own = case.settings.place.variable(PERMISSION).map(serde_json::from_str);
-        let mut rules: Value = own.and_then(Result::ok).unwrap_or_default();
-        merge(&mut rules, &permission);
-        start.set(PERMISSION, &rules.to_string());
-        if let Some(model) = case.pin() {
-            config["small_model"] = json!(model);
-        }
-        for name in agent_names(case) {
-            if let Some(model) = case.pin() {
-                let found = case.settings.get(&["agent", &name, "model"]);
-                start
-                    .notices
-                    .extend(found.filter(|it| it.value != model).map(|it| case.overruled(&it)));
-                let variant = case.effort().unwrap_or("default");
-                merge(
-                    &mut config,
-                    &json!({ "agent": { &name: { "model": model, "variant": variant } } }),
-                );
-            }
-            // An agent's own permissions beat the general ones.
-            if !case.writes() {
-                merge(&mut config, &json!({ "agent": { name: { "permission": permission } } }));
-            }
-        }
+        restrict(case, &mut start, &mut config);
+        pin_agents(case, &mut start, &mut config);
         if case.is_witnessed() {
             redirect(case, &mut config)?;
         }
@@ -170,8 +133,18 @@ fn is_first(facts: &Facts) -> bool {
 }
 
 /// What `opencode models --verbose` lists as `model`'s variants.
-fn variants(listing: &str, model: &str) -> Result<Vec<String>, String> {
-    let listing = format!("\n{listing}");
+fn variants(
+    case: &Case,
+    model: &str,
+    program: &Path,
+    probe: &Probe,
+) -> Result<Vec<String>, String> {
+    let mut start = Start::default();
+    let config = without_project(case, &mut start);
+    start.set(CONTENT, &config.to_string());
+    let provider = model.split('/').next().unwrap_or_default();
+    let listing =
+        format!("\n{}", probe.ask(program, &["models", provider, "--verbose"], &start.env)?);
     let entry = listing.split_once(&format!("\n{model}\n")).and_then(|(_, rest)| {
         serde_json::Deserializer::from_str(rest).into_iter::<Value>().next()?.ok()
     });
@@ -255,6 +228,31 @@ fn hand_over(
     Ok(())
 }
 
+fn pin_agents(case: &Case, start: &mut Start, config: &mut Value) {
+    let Some(model) = case.pin() else { return };
+    config["small_model"] = json!(model);
+    let pinned = json!({ "model": model, "variant": case.effort().unwrap_or("default") });
+    for name in agent_names(case) {
+        let other = case.settings.get(&["agent", &name, "model"]).filter(|it| it.value != model);
+        start.notices.extend(other.map(|other| case.overruled(&other)));
+        merge(config, &json!({ "agent": { name: pinned } }));
+    }
+}
+
+fn restrict(case: &Case, start: &mut Start, config: &mut Value) {
+    let permission = permission(case);
+    let own = case.settings.place.variable(PERMISSION).map(serde_json::from_str);
+    let mut rules: Value = own.and_then(Result::ok).unwrap_or_default();
+    merge(&mut rules, &permission);
+    start.set(PERMISSION, &rules.to_string());
+    // An agent's own permissions beat the general ones.
+    if !case.writes() {
+        for name in agent_names(case) {
+            merge(config, &json!({ "agent": { name: { "permission": permission } } }));
+        }
+    }
+}
+
 fn permission(case: &Case) -> Value {
     if !case.writes() {
         return json!({ "edit": "deny", "bash": "deny" });
@@ -289,62 +287,4 @@ fn agent_names(case: &Case) -> BTreeSet<String> {
         }));
     }
     names
-}
-
-/// Points the providers of the step's model and of its helpers at the witness.
-fn redirect(case: &Case, config: &mut Value) -> Result<(), Hindrance> {
-    let default = case.settings.get(&["model"]).map(|model| model.value);
-    let model = case
-        .model()
-        .or(default.as_deref())
-        .filter(|model| model.contains('/'))
-        .ok_or_else(|| {
-            unservable(
-                "the witness must know opencode's provider; set `model` to PROVIDER/MODEL".into(),
-            )
-        })?;
-    let helpers = case.invocation.role.helpers.models.iter().map(|helper| &*helper.raw);
-    for (id, _) in [model].into_iter().chain(helpers).filter_map(|model| model.split_once('/')) {
-        let url = endpoint(case, id)?;
-        merge(config, &json!({ "provider": { id: { "options": { "baseURL": url } } } }));
-    }
-    Ok(())
-}
-
-fn endpoint(case: &Case, provider: &str) -> Result<String, Hindrance> {
-    let settings = case.settings;
-    let is_vendor = VENDORS.iter().any(|(id, _)| *id == provider);
-    let url = settings.get(&["provider", provider, "options", "baseURL"]).map(|url| {
-        let name = url.value.strip_prefix("{env:").and_then(|rest| rest.strip_suffix('}'));
-        name.and_then(|name| settings.variable(name)).unwrap_or(url)
-    });
-    let package = settings.get(&["provider", provider, "npm"]);
-    let kind = package.as_ref().map_or(provider, |it| it.value.trim_start_matches("@ai-sdk/"));
-    let (format, suffix) = match kind {
-        "anthropic" => (WireFormat::Anthropic, "/v1"),
-        "google" => (WireFormat::Gemini, "/v1beta"),
-        _ if ["bedrock", "vertex", "azure", "copilot"].iter().any(|cloud| kind.contains(cloud)) => {
-            return Err(unservable(format!(
-                "provider `{provider}` is tied to its own host, and the witness cannot serve that; \
-                 choose another, or remove `witness`"
-            )));
-        }
-        _ => (WireFormat::OpenAi, ""),
-    };
-    if url.is_none() && !is_vendor {
-        // Its key would go to a host that it was not made for.
-        return Err(unservable(format!(
-            "opencode's settings do not say where provider `{provider}` is; set \
-             `provider.{provider}.options.baseURL` there to the same URL as `witness.{format}`"
-        )));
-    }
-    let data = settings.place.directory("XDG_DATA_HOME", ".local/share");
-    let logins = Settings::read(settings.place, data.map(|it| it.join("opencode/auth.json")));
-    if let Some(login) = logins.get(&[provider, "type"]).filter(|login| login.value == "oauth") {
-        return Err(tied_elsewhere(&login, "a subscription's host"));
-    }
-    // With no setting, the vendor's SDK reads its usual variable.
-    let variable =
-        settings.variable(format.base_url_variable()).filter(|_| format != WireFormat::Gemini);
-    case.endpoint(format, suffix, url.or(variable))
 }
