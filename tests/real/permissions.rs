@@ -77,7 +77,7 @@ fn a_read_only_claude_step_has_a_shell_that_only_reads() {
 #[ignore = "needs the agent CLIs; .ci/run runs it"]
 fn a_writing_step_edits_and_runs_only_its_commands() {
     offline(|| {
-        let long = format!("{} the last words", "Some words, @someone. ".repeat(10_000));
+        let long = format!("{}@@ -1 +1 @@ by @someone", "Some more words. ".repeat(10_000));
         for (tool, model, _) in TOOLS {
             let rig = Rig::new();
             for name in ["check", "listed", "unlisted"] {

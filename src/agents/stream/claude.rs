@@ -63,11 +63,8 @@ impl Claude {
                 notes.reroute(&model, thread(event), &reason);
             }
             // A server that the agent left running is no reason to wait.
-            "task_started" if event.word("task_type") != "local_bash" => {
-                if self.tasks.len() < MOST_TASKS {
-                    self.tasks.insert(task());
-                }
-            }
+            "task_started" if event.word("task_type") == "local_bash" => {}
+            "task_started" if self.tasks.len() < MOST_TASKS => _ = self.tasks.insert(task()),
             "task_notification" => drop(self.tasks.remove(&task())),
             _ => {}
         }
