@@ -144,7 +144,7 @@ pub(super) fn price(
     let spelt = |name: &Name| {
         charter.prices.iter().find(|priced| priced.model.raw == name.raw && !name.is_bare_family())
     };
-    let by_name = |name| charter.price(super::identity::declared(charter, name));
+    let by_name = |name| charter.price(charter.declared(name));
     let price = planned.and_then(spelt).map(|priced| &priced.price);
     price.or_else(|| seen.and_then(by_name)).or_else(|| planned.and_then(by_name)).copied()
 }

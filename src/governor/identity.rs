@@ -39,7 +39,7 @@ impl Judge {
         let Some(planned) = role.model.as_ref().filter(|_| role.claimed) else {
             return Fit::Planned;
         };
-        let (planned, seen) = (declared(charter, planned), declared(charter, name));
+        let (planned, seen) = (charter.declared(planned), charter.declared(name));
         let vouched_for = charter.identities.iter().any(|identity| identity.served == name.raw);
         let pin = self.pins.get(&role.name).filter(|_| !seen.is_bare_family());
         if pin.unwrap_or(planned).covers(seen) && (vouched_for || !seen.is_opaque()) {
@@ -55,7 +55,7 @@ impl Judge {
 
     /// Notes that `name` fits as the planned model. A family's first version stays for the run.
     pub fn pin(&mut self, charter: &Charter, role: &Role, name: &Name, thread: Thread) {
-        let name = declared(charter, name);
+        let name = charter.declared(name);
         let open = role.claimed && role.model.as_ref().is_some_and(Name::is_bare_family);
         let leads = matches!(thread, Thread::Main | Thread::Unattributed);
         if open && leads && !name.is_bare_family() && !self.pins.contains_key(&role.name) {
@@ -73,19 +73,13 @@ impl Judge {
     }
 }
 
-/// The name that `identities` says `name` stands for.
-pub(super) fn declared<'a>(charter: &'a Charter, name: &'a Name) -> &'a Name {
-    let identity = charter.identities.iter().find(|identity| identity.served == name.raw);
-    identity.map_or(name, |identity| &identity.planned)
-}
-
 fn helper<'a>(charter: &Charter, role: &'a Role, name: &Name, thread: Thread) -> Option<&'a Name> {
     let allowed = match thread {
         Thread::Main => false,
         Thread::Subagent => role.helpers.declared,
         Thread::Side | Thread::Unattributed => true,
     };
-    role.helpers.models.iter().find(|helper| allowed && declared(charter, helper).covers(name))
+    role.helpers.models.iter().find(|helper| allowed && charter.declared(helper).covers(name))
 }
 
 /// Whether a request for the planned model asks for another level than the role's.

@@ -352,10 +352,10 @@ impl OpenLaunch {
 
 /// A helper must be served by the model that it asked for.
 fn served_as_asked<'a>(charter: &Charter, asked: &'a Name, served: &Name) -> Fit<'a> {
-    let served = identity::declared(charter, served);
+    let served = charter.declared(served);
     if served.is_opaque() {
         Fit::Opaque
-    } else if identity::declared(charter, asked).any_snapshot().covers(served) {
+    } else if charter.declared(asked).any_snapshot().covers(served) {
         Fit::Helper(asked)
     } else {
         Fit::Outside

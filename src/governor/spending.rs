@@ -69,6 +69,13 @@ impl Governor {
         gauges.find(|gauge| gauge.unit() == unit).map(|gauge| gauge.left())
     }
 
+    /// Whether an amount that nothing bounds is booked against a cap, which no resume can mend.
+    pub fn cannot_keep_its_caps(&self) -> bool {
+        let mut passed = budget::gauges(&self.charter().limits, self.settled.spend)
+            .filter_map(|gauge| gauge.passed());
+        passed.any(|fault| fault.cause == Some(Cause::CostUnknown))
+    }
+
     /// Why `launch` must not start, if there is a reason.
     pub fn obstacle_to_launch(&self, launch: &Launch) -> Option<Fault> {
         if self.reserved.is_some() || matches!(launch, Launch::Command { .. }) {

@@ -157,7 +157,7 @@ fn undecorated(name: &str) -> &str {
         Some((model, "1")) if unprefixed != name => model,
         // After a date, `-v2:0` adds nothing: the date already tells the revisions apart.
         Some((model, revision))
-            if revision.contains(':') && model.rsplit('-').next().is_some_and(is_date) =>
+            if is_revision(revision) && model.rsplit('-').next().is_some_and(is_date) =>
         {
             model
         }
@@ -167,6 +167,11 @@ fn undecorated(name: &str) -> &str {
         .iter()
         .find_map(|suffix| name.strip_suffix(suffix))
         .unwrap_or(name)
+}
+
+/// Bedrock's `2:0`, or `1:0:200k` with a context size.
+fn is_revision(text: &str) -> bool {
+    text.contains(':') && text.split(':').all(|part| is_number(part.trim_end_matches('k')))
 }
 
 fn words(name: &str) -> Vec<&str> {
@@ -277,6 +282,7 @@ mod tests {
             ("claude-opus-4", "claude-opus-4-1"),
             ("claude-opus-4-1", "claude-opus-1-4"),
             ("gpt-5.3-codex", "gpt-5.2-2025-12-11"),
+            ("claude-opus-4", "claude-opus-4-20241022-v2:my-finetune"),
             ("gpt-5", "gpt-5-mini"),
             ("gpt-5.1", "gpt-5.10"),
             ("gpt-5.2-2025-12-11", "gpt-5.2"),

@@ -119,8 +119,16 @@ impl<'a> View<'a> {
             {
                 "The halt is acknowledged. Go on with `modelgov run --resume`, or start a new run."
             }
+            Reason::ExecutionFailure if governor.cannot_keep_its_caps() => {
+                "What was cut short cost an unknown amount, so `--resume` could not keep this run's cap. Start a new run; the files are as this one left them."
+            }
             reason => next_step(reason, halt.cause),
         }
+    }
+
+    /// The digests of the text that the state directory has on what went wrong.
+    pub fn notes(&self) -> impl Iterator<Item = Digest> + use<> {
+        self.problems().into_iter().filter_map(|problem| problem.note)
     }
 
     /// Every recorded fault, the current ones first, and the step that last failed.

@@ -89,3 +89,21 @@ fn a_run_is_named_safely_or_not_at_all() {
     sandbox.modelgov("run --resume").expect(30).says(["there is no run"]);
     assert!(!sandbox.exists(".modelgov"));
 }
+
+#[test]
+fn an_interrupted_step_of_unknown_cost_is_not_promised_a_resume_under_a_cap() {
+    let sandbox = Sandbox::new();
+    sandbox.script(sandbox.bin.join("claude"), "kill -INT $PPID; sleep 9");
+    sandbox.write("modelgov.yaml", "tool: claude\nsteps: [{id: a, model: opus, prompt: Go}]");
+    sandbox.modelgov("run").expect(40).says(["`modelgov run --resume` goes on"]);
+    sandbox.modelgov("run --budget-usd 5").expect(40).says(["Start a new run"]);
+    sandbox.modelgov("run --resume").expect(18).says(["cost_unknown"]);
+}
+
+#[test]
+fn with_json_a_failed_steps_words_go_to_stderr() {
+    let sandbox = Sandbox::new();
+    sandbox.write("modelgov.yaml", "steps: [{id: a, command: 'echo $((6*7)) errors >&2; false'}]");
+    let run = sandbox.modelgov("run --json").expect(12);
+    assert!(run.stderr.contains("42 errors") && !run.stdout.contains("42 errors"), "{run:?}");
+}

@@ -179,8 +179,9 @@ fn show(ending: &Ending, report: &Report, order: &Order<'_>, console: &Console) 
     let receipt = &published.join(modelgov::receipt::FILE_NAME);
     if console.json {
         // The result holds nothing that the ledger keeps out, such as a tool's own error.
-        let notes = governor.faults().iter().filter_map(|fault| directory.note_text(fault.note?));
-        notes.for_each(|note| console.note(note));
+        view.notes()
+            .filter_map(|note| directory.note_text(note))
+            .for_each(|note| console.note(note));
         let run = &view.json();
         let body = Json { run, receipt, best_candidate, replaced_files: replaced };
         return console.emit(run.status, body, &run.errors);

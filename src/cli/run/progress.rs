@@ -6,7 +6,7 @@ use anstyle::Style;
 use modelgov::{
     governor::{Call, Event, Governor, Launch, StepEnd, StepOutcome},
     ledger::Record,
-    model::{Spend, Verdict},
+    model::{Spend, Verdict, text::printable},
     report::{Report, words},
     runner::Observer,
 };
@@ -73,7 +73,9 @@ impl<'a> Progress<'a> {
     }
 
     fn line(&self, name: &str, style: Style, state: &str, detail: &str) {
-        let detail = if detail.is_empty() { String::new() } else { format!(" ({detail})") };
+        let detail =
+            if detail.is_empty() { String::new() } else { format!(" ({})", printable(detail)) };
+        let name = printable(name);
         self.console.note_styled(&[
             (PLAIN, &format!("  {name}: ")),
             (style, state),
