@@ -140,9 +140,11 @@ fn what_a_manifest_cannot_hold_is_refused_by_name() {
 #[test]
 fn ten_thousand_files_fit_and_one_more_does_not() {
     let sandbox = Sandbox::new();
+    // Empty, since a disk that discards freed blocks takes a minute to delete as many full ones.
     for number in 0..10_000 {
-        sandbox.write(format!("d/{}/{number}.txt", number % 100), number.to_string());
+        sandbox.write(format!("d/{}/{number}.txt", number % 100), "");
     }
+    sandbox.write("d/7/7.txt", "7");
     let mut snapshots = open(&sandbox, &["d"], &[]);
     let best = snapshots.take().unwrap();
     sandbox.write("d/7/7.txt", "edited");
