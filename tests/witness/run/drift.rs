@@ -47,7 +47,7 @@ fn an_adapter_that_lies_halts_and_the_upstream_sees_nothing() {
     assert_ne!(adapter.ask(&sample).status(), 200);
     assert_ne!(adapter.ask(&Sample::honest()).status(), 200, "it cannot fall back either");
 
-    let result = adapter.is_stopped(19, "model_request_mismatch");
+    let result = adapter.expect_halt(19, "model_request_mismatch");
     assert_eq!(drift(&result), ["model", PLANNED, WRONG, "wire"]);
     assert_eq!(upstream.connections().0, 0);
     assert_eq!(project.records("usage_reported")[0]["calls"][0]["model"]["model_id"], PLANNED);
@@ -63,7 +63,7 @@ fn a_wrong_served_model_halts_before_the_adapter_has_a_byte_of_it() {
         let reply = adapter.ask(&sample);
         assert!(reply.status() != 200 && !reply.text().contains("answer"), "{reply:?}");
 
-        let result = adapter.is_stopped(19, "model_usage_mismatch");
+        let result = adapter.expect_halt(19, "model_usage_mismatch");
         assert_eq!(drift(&result), ["model", PLANNED, WRONG, "wire"]);
         assert_ne!(project.only_call()["spend"]["cost"]["ceiling"], 0, "it was paid for");
     }
@@ -76,7 +76,7 @@ fn an_unplanned_effort_is_refused_before_it_leaves() {
     let project = Project::before(&upstream);
     let adapter = project.start();
     adapter.ask(&sample);
-    let result = adapter.is_stopped(19, "model_request_mismatch");
+    let result = adapter.expect_halt(19, "model_request_mismatch");
     assert_eq!(drift(&result), ["effort", "high", "low", "wire"]);
     assert_eq!(upstream.connections().0, 0);
 }

@@ -139,7 +139,7 @@ impl Adapter<'_> {
 
     /// Waits for a run that must stop its adapter itself, and halt with `code` for `cause`.
     #[track_caller]
-    fn is_stopped(self, code: i32, cause: &str) -> Value {
+    fn expect_halt(self, code: i32, cause: &str) -> Value {
         let result = halted(ended(self.run), code, cause);
         assert!(!result.to_string().contains("deadline_exceeded"), "{result:#}");
         result

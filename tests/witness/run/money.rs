@@ -58,7 +58,7 @@ fn an_observed_cap_refuses_the_request_after_the_one_that_reaches_it() {
         let adapter = project.start();
         let answered =
             (0..9).take_while(|_| adapter.ask(&Sample::honest()).status() == 200).count();
-        let result = adapter.is_stopped(18, "observed_allowance_exhausted");
+        let result = adapter.expect_halt(18, "observed_allowance_exhausted");
         assert_eq!((answered, upstream.requests().len()), (3, 3));
         assert_eq!(result["accounting"]["total_microusd"], 3 * COST);
     }
@@ -114,7 +114,7 @@ fn a_strict_cap_refuses_a_request_that_has_no_worst_case() {
     project.cap("strict", 1_000_000);
     let adapter = project.start();
     adapter.ask(&sample);
-    assert!(adapter.is_stopped(18, "cost_unknown").to_string().contains("max_output_tokens"));
+    assert!(adapter.expect_halt(18, "cost_unknown").to_string().contains("max_output_tokens"));
     assert_eq!(upstream.connections().0, 0);
 }
 

@@ -108,7 +108,7 @@ fn an_intent_is_on_record_before_it_leaves_and_a_stalled_upstream_does_not_hold_
     assert!(fs::read_to_string(ledger.path()).unwrap().contains(r#""requested":"#));
 
     kill_process(Pid::from_child(&adapter.run), Signal::INT).unwrap();
-    adapter.is_stopped(40, "cancelled");
+    adapter.expect_halt(40, "cancelled");
     assert!(project.records("settled")[0]["settlement"].get("partial").is_some());
     assert_ne!(project.only_call()["spend"]["cost"]["ceiling"], 0);
 }
