@@ -11,7 +11,7 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use rustix::fs::FileType;
+use rustix::fs::{FileType, Stat};
 use sha2::{Digest as _, Sha256};
 
 use crate::model::Digest;
@@ -43,7 +43,6 @@ pub(super) struct Stamp {
 
 impl From<&Metadata> for Stamp {
     fn from(file: &Metadata) -> Self {
-        let time = |seconds: i64, nanos| seconds.wrapping_mul(SECOND).wrapping_add(nanos);
         Self {
             identity: (file.dev(), file.ino()),
             size: file.size(),
@@ -52,6 +51,23 @@ impl From<&Metadata> for Stamp {
             changed: time(file.ctime(), file.ctime_nsec()),
         }
     }
+}
+
+impl From<Stat> for Stamp {
+    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
+    fn from(file: Stat) -> Self {
+        Self {
+            identity: (file.st_dev as u64, file.st_ino as u64),
+            size: file.st_size as u64,
+            mode: file.st_mode as u32,
+            modified: time(file.st_mtime as i64, file.st_mtime_nsec as i64),
+            changed: time(file.st_ctime as i64, file.st_ctime_nsec as i64),
+        }
+    }
+}
+
+fn time(seconds: i64, nanos: i64) -> i64 {
+    seconds.wrapping_mul(SECOND).wrapping_add(nanos)
 }
 
 impl Stamp {

@@ -6,12 +6,16 @@ use std::{
     io::{self, ErrorKind},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     thread,
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
 use ignore::gitignore::Gitignore;
+use rustix::fs::{AtFlags, Mode, OFlags, open, statat};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -19,7 +23,7 @@ use super::{
     error::At,
     if_present,
     rules::{IgnoreFile, Rules},
-    stamp::Stamp,
+    stamp::{Moment, Stamp},
 };
 
 /// A thread costs about as much to start as a few small directories do to list.
@@ -96,7 +100,7 @@ impl Area {
         let excludes = self.rules.as_ref().and_then(|it| it.excludes.matcher(it.fold_case));
         let layers = excludes.into_iter().map(|excludes| (0, excludes)).collect();
         let mut level = vec![Directory { prefix: OsString::new(), layers }];
-        let mut files = Vec::new();
+        let (mut parts, began) = (Vec::new(), Moment::now());
         while !level.is_empty() {
             let listings = in_parallel(&level, |directory| {
                 self.list(directory, selection).at(self.absolute(&directory.prefix))
@@ -107,14 +111,26 @@ impl Area {
                 if let (Some(rules), Some(learnt)) = (&mut self.rules, listing.learnt) {
                     rules.files.insert(directory.prefix.to_string_lossy().into_owned(), learnt);
                 }
-                files.push(listing.files);
+                let stamp = listing.stamp.filter(|stamp| stamp.settled_by(began));
+                parts.push(Part { prefix: directory.prefix.clone(), stamp, files: listing.files });
                 next.extend(listing.directories);
             }
             level = next;
         }
         self.walked = true;
-        files.push(self.tracked(selection)?);
-        Ok(Files(files))
+        Ok(Files { parts, tracked: self.tracked(selection)? })
+    }
+
+    /// Whether a walk of everything is sure to find `files` again. This is quicker than the walk,
+    /// since a directory that keeps its stamp need not be read.
+    pub fn still_has(&self, files: &Files) -> bool {
+        let same = AtomicBool::new(true);
+        in_parallel(&files.parts, |part| {
+            if same.load(Relaxed) && !part.is_unchanged(&self.absolute(&part.prefix)) {
+                same.store(false, Relaxed);
+            }
+        });
+        same.into_inner() && self.tracked(&Everything).is_ok_and(|now| now == files.tracked)
     }
 
     fn tracked(&self, selection: &impl Selection) -> Result<Vec<Found>, Error> {
@@ -132,13 +148,14 @@ impl Area {
 
     fn list(&self, directory: &Directory, selection: &impl Selection) -> io::Result<Listing> {
         let (prefix, absolute) = (&directory.prefix, self.absolute(&directory.prefix));
-        let mut listing = Listing::default();
+        let stamp = absolute.metadata().ok().map(|directory| Stamp::from(&directory));
+        let mut listing = Listing { stamp, ..Listing::default() };
         let entries = match if_present(fs::read_dir(&absolute)) {
             Ok(Some(entries)) => entries.map(|entry| entry.map(|entry| (entry.file_name(), entry))),
             Ok(None) => return Ok(listing),
             // A database's volume, say. Git passes over it too; here it stands as one entry.
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                listing.files.push((prefix.clone(), Stamp::from(&absolute.metadata()?)));
+                listing.files.extend(stamp.map(|stamp| (prefix.clone(), stamp)));
                 return Ok(listing);
             }
             Err(error) => return Err(error),
@@ -176,15 +193,44 @@ impl Area {
 
 /// What a walk found. It stays in its parts, since joining them would cost a tenth of the walk.
 #[derive(Debug)]
-pub(super) struct Files(Vec<Vec<Found>>);
+pub(super) struct Files {
+    parts: Vec<Part>,
+    tracked: Vec<Found>,
+}
 
 impl Files {
     pub fn iter(&self) -> impl Iterator<Item = &Found> {
-        self.0.iter().flatten()
+        self.parts.iter().flat_map(|part| &part.files).chain(&self.tracked)
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&Found) -> bool) {
-        self.0.iter_mut().for_each(|part| part.retain(&mut keep));
+        self.parts.iter_mut().for_each(|part| part.files.retain(&mut keep));
+        self.tracked.retain(keep);
+    }
+}
+
+/// The files of one directory.
+#[derive(Debug)]
+struct Part {
+    prefix: OsString,
+    /// The directory's own stamp, if any new or removed name is sure to change it.
+    stamp: Option<Stamp>,
+    files: Vec<Found>,
+}
+
+impl Part {
+    fn is_unchanged(&self, absolute: &Path) -> bool {
+        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let Ok(directory) = open(absolute, flags, Mode::empty()) else { return false };
+        let has = |name: &[u8], stamp: &Stamp| {
+            statat(&directory, name, AtFlags::SYMLINK_NOFOLLOW)
+                .is_ok_and(|now| Stamp::from(now) == *stamp)
+        };
+        self.stamp.is_some_and(|stamp| has(b".", &stamp))
+            && self
+                .files
+                .iter()
+                .all(|(path, stamp)| has(&path.as_bytes()[self.prefix.len()..], stamp))
     }
 }
 
@@ -200,6 +246,7 @@ struct Directory {
 
 #[derive(Default)]
 struct Listing {
+    stamp: Option<Stamp>,
     files: Vec<Found>,
     directories: Vec<Directory>,
     learnt: Option<IgnoreFile>,

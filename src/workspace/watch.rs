@@ -82,8 +82,10 @@ impl Watch {
 
     /// The paths edited, added or removed since, sorted and relative to the workdir.
     pub fn changed(mut self) -> Result<Vec<String>, Error> {
-        let (now, _) = survey(&mut self.area)?;
-        let (mut changed, pairs) = pair(&self.files, &now, |(path, before, after)| {
+        let now =
+            if self.area.still_has(&self.files) { None } else { Some(survey(&mut self.area)?.0) };
+        let now = now.as_ref().unwrap_or(&self.files);
+        let (mut changed, pairs) = pair(&self.files, now, |(path, before, after)| {
             before != after || self.fresh.get(*path).is_some_and(|hashed| !hashed.holds_for(after))
         });
         let (mut reader, mut rewritten) = (Reader::new(), Vec::new());

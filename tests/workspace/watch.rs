@@ -112,3 +112,22 @@ fn a_saved_mark_tells_of_changes_after_the_watch_is_lost() {
         assert_eq!(serde_json::from_str::<Mark>(&saved).unwrap().changed().unwrap(), named);
     }
 }
+
+#[test]
+fn a_lone_change_deep_in_a_tree_that_is_at_rest_is_seen() {
+    for (step, named) in [
+        ("true", &[][..]),
+        ("printf b > d/7/a", &["d/7/a"]),
+        ("touch d/7/new", &["d/7/new"]),
+        ("rm d/7/a", &["d/7/a"]),
+        ("touch d/empty/new", &["d/empty/new"]),
+    ] {
+        let sandbox = Sandbox::new();
+        shell(
+            &sandbox,
+            "mkdir -p d/empty; cd d; mkdir $(seq 40); for n in $(seq 40); do : > $n/a; done",
+        );
+        settle();
+        assert_eq!(around(&sandbox, None, step), named);
+    }
+}
