@@ -22,7 +22,7 @@ mod verify;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use console::Console;
 use failure::Failure;
@@ -42,7 +42,9 @@ struct Cli {
     command: Command,
 }
 
+// Setting up every command's flags would take longer than `models plan` does.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     Init(init::Args),
     Models(models::Args),
@@ -62,7 +64,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::try_parse().or_else(|_| parse_in_full()) {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") => {
             return Failure::usage(error.render()).show(&Console::new(true)).into();
@@ -89,4 +91,11 @@ pub fn main() -> ExitCode {
     };
     let delivered = outcome.and_then(|code| console.finish().map(|()| code));
     delivered.unwrap_or_else(|failure| failure.show(console)).into()
+}
+
+/// Parses with every command set up, as the help needs in order to describe them.
+fn parse_in_full() -> Result<Cli, clap::Error> {
+    let mut command = Cli::command();
+    command.build();
+    Cli::from_arg_matches(&command.try_get_matches()?)
 }
