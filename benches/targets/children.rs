@@ -7,10 +7,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use modelgov::governor::Event;
-use modelgov::ledger;
 use modelgov::model::Reason;
 
+use crate::adapter;
 use crate::harness::{Bench, MEGABYTE, Row, grouped, megabytes, peak, time, timed};
+use crate::records::moments;
 use crate::support::Sandbox;
 
 /// How many iterations make one timing in [`flat`].
@@ -20,7 +21,7 @@ fn red_loop(sandbox: &Sandbox, iterations: usize) -> Command {
     sandbox.command(&format!("run --exec true --check false --max-iterations {iterations}"))
 }
 
-pub fn out_of_iterations() -> i32 {
+fn out_of_iterations() -> i32 {
     Reason::MaxIterationsReached.exit_code().into()
 }
 
@@ -84,13 +85,7 @@ pub fn flat(bench: &Bench) {
 
 /// How long each stretch of a run's iterations took, by the clock in its ledger.
 fn stretches(sandbox: &Sandbox, id: &str) -> Vec<Duration> {
-    let path = sandbox.work.join(".modelgov/runs").join(id).join(ledger::FILE_NAME);
-    let mut starts = Vec::new();
-    ledger::fold(File::open(path).unwrap(), |record, _| {
-        if matches!(record.event, Event::IterationStarted { .. }) {
-            starts.push(Duration::from_millis(record.ms));
-        }
-    })
-    .unwrap();
+    let run = adapter::runs_directory(sandbox).join(id);
+    let starts = moments(&run, |event| matches!(event, Event::IterationStarted { .. }));
     starts.chunks_exact(STRETCH).map(|stretch| stretch[STRETCH - 1] - stretch[0]).collect()
 }

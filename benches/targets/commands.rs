@@ -129,10 +129,15 @@ pub fn sized(bench: &Bench) {
     let calls = bench.size(1000, 4);
     let long = [calls, calls * 10].map(|calls| {
         let sandbox = adapter::workdir();
-        adapter::long_run(&sandbox, |iterations, _| iterations * 2 >= calls as u64);
-        sandbox
+        let enough = |iterations, _| iterations * 2 >= calls as u64;
+        let (directory, _) = adapter::long_run(&sandbox, enough);
+        (sandbox, directory)
     });
     for line in ["report --json", "report --format markdown", "report --html page.html"] {
-        on(&long, line, "calls", calls);
+        let measure = |large| {
+            let (sandbox, directory) = &long[usize::from(large)];
+            time(sandbox.command(line).arg(directory), 0)
+        };
+        tenfold(bench, (line, "calls", calls), 11, measure);
     }
 }

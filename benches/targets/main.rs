@@ -68,7 +68,9 @@ fn main() -> ExitCode {
 
     // `cargo bench` passes `--bench`, and `cargo test` does not.
     let bench = Bench::new(!flags.contains(&"--bench"));
-    if !flags.contains(&"--no-heading") {
+    // A group may start this program again, inside a network namespace.
+    let outermost = !flags.contains(&"--no-heading");
+    if outermost {
         harness::print_heading();
     }
     for (name, group) in groups {
@@ -77,7 +79,9 @@ fn main() -> ExitCode {
         if catch_unwind(AssertUnwindSafe(|| group(&bench))).is_err() {
             bench.fail();
         }
-        eprintln!("({name} took {:.0?})", started.elapsed());
+        if outermost {
+            eprintln!("({name} took {:.0?})", started.elapsed());
+        }
     }
     bench.exit_code()
 }

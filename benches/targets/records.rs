@@ -5,7 +5,10 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
+use camino::Utf8Path;
 use ed25519_dalek::{Signer, SigningKey};
+use modelgov::governor::Event;
+use modelgov::ledger;
 use modelgov::receipt::{self, Verified};
 use sha2::{Digest, Sha256};
 
@@ -25,6 +28,16 @@ pub fn hash_pass(path: impl AsRef<Path>) -> Duration {
             std::hint::black_box(hasher.finalize());
         }
     })
+}
+
+/// The running time at each of a run's events that is `wanted`.
+pub fn moments(run: &Utf8Path, wanted: impl Fn(&Event) -> bool) -> Vec<Duration> {
+    let mut moments = Vec::new();
+    ledger::fold(File::open(run.join(ledger::FILE_NAME)).unwrap(), |record, _| {
+        moments.extend(wanted(&record.event).then(|| Duration::from_millis(record.ms)));
+    })
+    .unwrap();
+    moments
 }
 
 pub fn verify(bench: &Bench) {

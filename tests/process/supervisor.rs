@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use modelgov::model::Cause;
 use modelgov::process::{Exit, Flow, Interrupts, Job, Stop, Stream, Supervisor, TAIL_BYTES};
-use rustix::process::Signal;
 
 use crate::support::{Sandbox, wait_until};
-use crate::{is_alive, pid_in, signal};
+use crate::{is_alive, pid_in};
 
 const SHORT: Duration = Duration::from_millis(200);
 /// Longer than a test may take, so that waiting for it shows.
@@ -162,7 +161,7 @@ fn a_flood_from_outside_the_group_cannot_hold_the_supervisor() {
         "setsid sh -c 'echo $$ > pid; yes; exec sleep 120' & until [ -s pid ]; do :; done",
     );
     let exit = supervisor(&sandbox, SHORT).run(&job, |_, _| Flow::Continue);
-    signal(pid_in(&sandbox, "pid"), Signal::KILL);
+    crate::signal(pid_in(&sandbox, "pid"), rustix::process::Signal::KILL);
     assert_eq!((exit.code, exit.cause), (0, Some(Cause::PipeTimeout)));
 }
 
