@@ -13,7 +13,12 @@ def with_anthropic(model, effort):
     import anthropic
 
     messages = anthropic.Anthropic().messages
-    ask = dict(model=model, messages=MESSAGES, max_tokens=50, output_config={"effort": effort})
+    ask = {
+        "model": model,
+        "messages": MESSAGES,
+        "max_tokens": 50,
+        "output_config": {"effort": effort},
+    }
     with messages.stream(**ask) as stream:
         yield from stream.text_stream
     yield messages.create(**ask).content[0].text
@@ -23,12 +28,12 @@ def with_openai(model, effort):
     import openai
 
     client = openai.OpenAI()
-    ask = dict(model=model, input="go", reasoning={"effort": effort})
+    ask = {"model": model, "input": "go", "reasoning": {"effort": effort}}
     for event in client.responses.create(**ask, stream=True):
         if event.type == "response.output_text.delta":
             yield event.delta
     yield client.responses.create(**ask).output_text
-    ask = dict(model=model, messages=MESSAGES, reasoning_effort=effort)
+    ask = {"model": model, "messages": MESSAGES, "reasoning_effort": effort}
     for chunk in client.chat.completions.create(**ask, stream=True):
         yield chunk.choices[0].delta.content or ""
     yield client.chat.completions.create(**ask).choices[0].message.content
