@@ -81,7 +81,9 @@ impl From<runner::Error> for Failure {
             NoRun { .. } => {
                 "`modelgov runs` lists the runs; give the --workdir and --state-dir that the run had"
             }
-            Exists(_) => "give --resume to go on with it, or another --run-id",
+            Exists(_) => {
+                "give another --run-id; or --resume, which needs the state directory that the run had"
+            }
             Differs { .. } => {
                 "put the workflow back and leave out the flags, which the run remembers; or start a new run"
             }

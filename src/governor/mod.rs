@@ -242,15 +242,12 @@ impl Governor {
                 Fault::new(Reason::StepFailed, step.failure, format!("step {} failed", step.step));
             return Some(fault);
         }
-        (self.used_iterations >= limits.iterations).then(|| {
-            Fault::new(
-                Reason::MaxIterationsReached,
-                None,
-                format!(
-                    "iteration {} was the last one allowed, and it did not pass",
-                    self.used_iterations
-                ),
-            )
+        let last = self.used_iterations;
+        (last >= limits.iterations).then(|| {
+            let judged = self.previous.as_ref().is_some_and(|previous| previous.number == last);
+            let end = if judged { "it did not pass" } else { "it ended in an earlier halt" };
+            let detail = format!("iteration {last} was the last one allowed, and {end}");
+            Fault::new(Reason::MaxIterationsReached, None, detail)
         })
     }
 
@@ -308,11 +305,26 @@ impl Governor {
             Reason::ExecutionFailure | Reason::InternalError => false,
             _ => unseen,
         });
-        // Steps go on where they were. An adapter's iteration is spent once its work has started.
-        let steps = self.charter().work == WorkKind::Steps;
-        if let Some(iteration) = self.open.take_if(|iteration| !steps || iteration.number == 0) {
+        if !self.resumes_in_place()
+            && let Some(iteration) = self.open.take()
+        {
             self.used_iterations -= u64::from(iteration.number > 0 && !iteration.launched);
         }
+    }
+
+    /// Steps go on where they were, unless that would bring back another model's edits, which the
+    /// person who acknowledged them saw undone. An adapter's iteration ends with its halt.
+    fn resumes_in_place(&self) -> bool {
+        let goes_on =
+            |open: &Iteration| open.number > 0 && !(open.tainted && open.set_aside.is_some());
+        self.charter().work == WorkKind::Steps && self.open.as_ref().is_some_and(goes_on)
+    }
+
+    /// Whether a resume would find no iteration left, and nothing to settle or put back.
+    pub fn is_used_up(&self) -> bool {
+        !(self.succeeded || self.resumes_in_place() || self.launch.is_some())
+            && !self.has_fault(Cause::RestorationFailed)
+            && self.next_iteration() > self.charter().limits.iterations
     }
 
     fn on_iteration_started(&mut self, number: u64) -> Result<(), Inconsistency> {
@@ -366,6 +378,9 @@ impl Governor {
 
     fn note(&mut self, fault: &Fault) {
         self.drifted |= fault.is_drift();
+        if let Some(open) = &mut self.open {
+            open.tainted |= open.writing && fault.is_drift();
+        }
         if let Some(drift) = &fault.drift
             && let Some(index) =
                 self.charter().roles.iter().position(|role| role.name == drift.role)

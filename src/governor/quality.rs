@@ -20,6 +20,10 @@ pub struct Iteration {
     /// The snapshot of its unjudged work, if a halt put the best candidate in its place.
     pub set_aside: Option<Digest>,
     pub(super) launched: bool,
+    /// Whether its last launch may write.
+    pub(super) writing: bool,
+    /// Whether a launch that may write has drifted.
+    pub(super) tainted: bool,
     pub(super) score: Option<Score>,
     pub(super) failures: Option<BTreeSet<Digest>>,
 }

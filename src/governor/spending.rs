@@ -199,7 +199,9 @@ impl Governor {
             }
             Launch::Adapter | Launch::Command { .. } => None,
         };
-        self.open_iteration()?.launched = true;
+        let writing = step.is_some_and(|step| charter.roles[step].writes);
+        let iteration = self.open_iteration()?;
+        (iteration.launched, iteration.writing) = (true, writing);
         self.launches += 1;
         self.launch =
             Some(OpenLaunch::new(self.launches, launch.clone(), step, self.reserved.take()));

@@ -99,9 +99,9 @@ impl Governor {
         self.last_check
     }
 
-    /// The best candidate's check, and its iteration.
-    pub fn best_check(&self) -> Option<(u64, Check)> {
-        self.quality.best
+    /// The best candidate's check, or else the last one, and its iteration.
+    pub fn kept_check(&self) -> Option<(u64, Check)> {
+        self.quality.best.or(self.last_check)
     }
 
     /// The best candidate's snapshot.

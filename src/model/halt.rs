@@ -103,6 +103,7 @@ pub enum Cause {
     CandidateInitializationFailed,
     CandidateSnapshotFailed,
     CandidateChangedDuringVerification,
+    CheckNoLongerPasses,
     BestSnapshotInvalid,
     RestorationFailed,
     WorkspaceUnreadable,

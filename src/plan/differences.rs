@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt::Display, time::Duration};
 
-use super::{Charter, Guards, Role};
+use super::{Charter, Guards, Limits, Role};
 use crate::workflow::show_duration;
 
 /// The part that is there when the file, and not a flag or the default, limits iterations.
@@ -39,6 +39,33 @@ impl Charter {
         }
         found.0
     }
+
+    /// How `now` departs from this run's charter in any way, as a resume must know.
+    pub fn changes(&self, now: &Charter) -> Vec<String> {
+        let mut found = Charter { limits: now.limits, ..self.clone() }.differences(now);
+        let limits = shown(self.limits).into_iter().zip(shown(now.limits));
+        found.extend(limits.filter(|(was, is)| was != is).map(|((name, was), (_, is))| {
+            format!("the limit on {name} was {was}, and would be {is}")
+        }));
+        if found.is_empty() && self != now {
+            found.push("a guard differs, or where a limit is set".into());
+        }
+        found
+    }
+}
+
+fn shown(limits: Limits) -> [(&'static str, String); 6] {
+    let count = |count: Option<u64>| count.map(|count| count.to_string());
+    let time = |ms: Option<u64>| ms.map(|ms| show_duration(Duration::from_millis(ms)));
+    [
+        ("iterations", count(Some(limits.iterations))),
+        ("dollars", limits.microusd.map(|usd| usd.to_string())),
+        ("time", time(limits.timeout_ms)),
+        ("a command's time", time(limits.command_timeout_ms)),
+        ("calls", count(limits.calls)),
+        ("tokens", count(limits.tokens)),
+    ]
+    .map(|(name, value)| (name, value.unwrap_or("none".into())))
 }
 
 #[derive(Default)]

@@ -143,6 +143,9 @@ fn after_cause(cause: Cause) -> &'static str {
         CandidateChangedDuringVerification => {
             "Stop the check and the score command from writing to the candidate, or exclude what they write."
         }
+        CheckNoLongerPasses => {
+            "Put back the files that passed, then `modelgov run --resume`; or start a new run."
+        }
         BestSnapshotInvalid => {
             "The best snapshot is damaged. Take the files that you want from the workdir, and start a new run."
         }

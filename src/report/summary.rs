@@ -101,7 +101,7 @@ impl<'a> View<'a> {
         let Some(halt) = governor.halt() else {
             return "If nothing is running, `modelgov run --resume` goes on and repeats no finished work.";
         };
-        match halt.reason {
+        let advice = match halt.reason {
             Reason::SuccessConditionMet if governor.ever_drifted() => {
                 "`modelgov verify` exits 19 for this run. For a clean receipt, revert the work and start a new run."
             }
@@ -123,7 +123,12 @@ impl<'a> View<'a> {
                 "What was cut short cost an unknown amount, so `--resume` could not keep this run's cap. Start a new run; the files are as this one left them."
             }
             reason => next_step(reason, halt.cause),
+        };
+        if advice.contains("--resume") && governor.is_used_up() && !governor.needs_acknowledgement()
+        {
+            return "No iteration is left for a resume. Mend what is named above, and start a new run.";
         }
+        advice
     }
 
     /// The digests of the text that the state directory has on what went wrong.

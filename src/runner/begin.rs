@@ -171,11 +171,7 @@ fn differences(
     directory: &RunDir,
 ) -> Result<Vec<String>, Error> {
     let (plan, start) = (order.plan, governor.start());
-    let mut differences: Vec<_> =
-        start.charter.differences(&plan.charter).iter().map(ToString::to_string).collect();
-    if differences.is_empty() && start.charter != plan.charter {
-        differences.push("the plan differs".into());
-    }
+    let mut differences = start.charter.changes(&plan.charter);
     let saved: Saved = directory.note(start.setup)?;
     let inputs = |given| plan.read_inputs(given).ok();
     if inputs(&saved.setup.inputs) != inputs(&order.setup.inputs) {

@@ -55,7 +55,7 @@ impl Run<'_> {
         Ok(self.journal.record(Event::Prepared { candidate, integrity })?)
     }
 
-    pub(super) fn open_snapshots(&mut self) -> Go {
+    fn open_snapshots(&mut self) -> Go {
         if let Some(candidate) = &self.order.plan.candidate {
             let opened = snapshots_of(&self.journal.directory, self.host.workdir, candidate);
             let cause = Cause::CandidateInitializationFailed;

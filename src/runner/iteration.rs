@@ -22,7 +22,7 @@ impl Run<'_> {
     pub(super) fn iterate(&mut self) -> Go {
         self.settle_leftovers()?;
         if self.governor().succeeded() {
-            return self.open_snapshots();
+            return self.confirm_success();
         }
         self.prepare_guards()?;
         if self.needs_baseline() {
@@ -61,6 +61,24 @@ impl Run<'_> {
         self.settle_usage()?;
         self.settle_share()?;
         self.go_on()
+    }
+
+    /// A success that was never signed holds only if the files, as they are now, still pass.
+    fn confirm_success(&mut self) -> Go {
+        self.untidy = true;
+        self.prepare_guards()?;
+        let checked = self.order.plan.hooks.check.as_ref().zip(self.governor().kept_check());
+        let Some((command, (iteration, passed))) = checked else { return Ok(()) };
+        let (exit, _) = self.ask_check(command, iteration, passed.candidate)?;
+        if exit.code == 0 {
+            return self.guard_candidate(passed.candidate);
+        }
+        let detail =
+            format!("the check passed before the run stopped, and {} just now", ending(&exit));
+        self.fail(
+            Fault::new(Reason::ObjectiveUnverified, Cause::CheckNoLongerPasses, detail),
+            &last_output(&exit),
+        )
     }
 
     /// Whether the starting files are yet to be judged, as a baseline or for the first `feedback`.
@@ -103,8 +121,23 @@ impl Run<'_> {
         self.go_on()
     }
 
-    /// Runs the check, and says whether it passed.
+    /// Runs and records the check, and says whether it passed.
     fn check(&mut self, command: &Command, iteration: u64, candidate: Option<Digest>) -> Go<bool> {
+        let (exit, output) = self.ask_check(command, iteration, candidate)?;
+        let fed_back = exit.code != 0 && self.order.plan.reads("feedback");
+        let why = || format!("The check {}.\n{}", ending(&exit), last_output(&exit));
+        let note = fed_back.then(|| self.journal.directory.keep(&why())).transpose()?;
+        self.journal.record(Event::Checked(Check { exit: exit.code, output, candidate, note }))?;
+        Ok(exit.code == 0)
+    }
+
+    /// Runs the check, and halts the run if it gives no verdict.
+    fn ask_check(
+        &mut self,
+        command: &Command,
+        iteration: u64,
+        candidate: Option<Digest>,
+    ) -> Go<(Exit, Option<Digest>)> {
         let label = if iteration == 0 { "baseline.check" } else { "check" };
         let request = || judging_request(self.governor(), iteration, Phase::Check, candidate);
         let job = children::job(self.order.store, command, label, request);
@@ -118,14 +151,7 @@ impl Run<'_> {
             Some(Cause::PipeTimeout) => Cause::CheckPipeTimeout,
             Some(_) => Cause::CheckStartFailed,
             None if never_ran(&exit) => Cause::CheckStartFailed,
-            None => {
-                let fed_back = exit.code != 0 && self.order.plan.reads("feedback");
-                let why = || format!("The check {}.\n{}", ending(&exit), last_output(&exit));
-                let note = fed_back.then(|| self.journal.directory.keep(&why())).transpose()?;
-                let check = Check { exit: exit.code, output, candidate, note };
-                self.journal.record(Event::Checked(check))?;
-                return Ok(exit.code == 0);
-            }
+            None => return Ok((exit, output)),
         };
         let detail = format!("the check {}", ending(&exit));
         self.fail(Fault::new(Reason::ExecutionFailure, cause, detail), &last_output(&exit))

@@ -55,8 +55,9 @@ impl Replay {
         let _lock = store.lock("modelgov replay")?;
         let governor = vouched(run, key)?.governor;
         let saved: Saved = run.note(governor.start().setup)?;
-        let checked = governor.best_check().or(governor.last_check());
-        let Some((command, (iteration, recorded))) = saved.check.as_ref().zip(checked) else {
+        let Some((command, (iteration, recorded))) =
+            saved.check.as_ref().zip(governor.kept_check())
+        else {
             return Err(Error::NothingToReplay(run.id.clone()));
         };
         ensure_same_files(store, run, &governor, &saved, recorded)?;
@@ -107,7 +108,10 @@ fn ensure_same_files(
         snapshots.check(judged).map_err(altered)?;
         if snapshots.current().map_err(altered)? != judged {
             let snapshot = snapshots.path(judged);
-            return Err(Error::Altered(format!("the candidate differs from {snapshot}")));
+            return Err(Error::Altered(match governor.best_candidate() {
+                Some(_) => format!("the candidate differs from {snapshot}"),
+                None => format!("the run accepted no attempt, and its last is now in {snapshot}"),
+            }));
         }
     }
     Ok(())

@@ -21,7 +21,9 @@ pub enum Error {
     #[error("{version} is too old; install git 2.32 or later")]
     GitTooOld { version: String },
 
-    #[error("cannot read the git repository at {root}: {said}; see that `git status` works there")]
+    #[error(
+        "cannot read the git repository at {root}: {said}; see that `git add --all --dry-run` works there"
+    )]
     Git { root: Utf8PathBuf, said: String },
 
     #[error(

@@ -1,6 +1,6 @@
 use modelgov::model::Digest;
 
-use crate::project::{CANDIDATE, Project, Work, on_both, score};
+use crate::project::{CANDIDATE, DRIFT, Project, Work, on_both, score};
 
 #[test]
 fn the_check_is_told_the_id_of_the_files_that_it_judges() {
@@ -97,4 +97,27 @@ fn a_resume_brings_back_the_work_of_finished_steps_however_far_its_undoing_got()
         project.run("--resume", "0");
         assert_eq!(project.paid(), ["build", "review", "review"]);
     }
+}
+
+#[test]
+fn a_resume_never_brings_back_the_undone_edits_of_another_model() {
+    let project = Project::new(Work::Steps, CANDIDATE);
+    project.on("exec.1", &format!("echo stray >draft/files; {DRIFT}"));
+    project.on("exec.2", "echo 9 pass >draft/state");
+    project.run("", "19 model_usage_mismatch");
+    project.modelgov("ack --reason undone").expect(0);
+    assert_eq!(project.run("--resume", "0").json()["iteration"], 2);
+    assert!(!project.exists("draft/files"));
+}
+
+#[test]
+fn a_reviewer_that_drifts_does_not_cost_the_builders_work() {
+    let review = "  - { id: review, model: opus, prompt: review }\n";
+    let project = Project::new(Work::Steps, &format!("{review}{CANDIDATE}"));
+    project.attempts(&["9 pass"]);
+    project.on("exec.2", DRIFT);
+    project.run("", "19 model_usage_mismatch");
+    project.modelgov("ack --reason seen").expect(0);
+    project.run("--resume", "0");
+    assert_eq!(project.paid(), ["build", "review", "review"]);
 }

@@ -143,3 +143,27 @@ fn a_run_stopped_by_its_deadline_still_settles_its_usage() {
     }
     assert_eq!(project.paid(), ["1", "1"]);
 }
+
+#[test]
+fn a_success_that_was_never_signed_is_checked_again_on_the_files_as_they_are() {
+    on_both("", |project| {
+        project.attempts(&["9 pass"]);
+        project.run("--run-id crashed", "0");
+        cut(project, project.read(".modelgov/runs/crashed/ledger.jsonl").len() - 1);
+        project.write("draft/state", "1 red");
+        project.run("--resume", "13 check_no_longer_passes").says(["exited with 1 just now"]);
+        project.write("draft/state", "9 pass");
+        project.run("--resume", "0");
+        assert_eq!(project.paid().len(), 1);
+    });
+}
+
+#[test]
+fn a_halt_does_not_advise_a_resume_that_has_no_iteration_left() {
+    let project = Project::new(Work::Adapter, "");
+    project.on("exec", "exit 3");
+    project.run("--max-iterations 2", "40 work_command_failed").says(["run --resume"]);
+    project.run("--resume", "40 work_command_failed").says(["start a new run"]);
+    project.modelgov("run --resume").expect(12).says(["it ended in an earlier halt"]);
+    project.modelgov("run --resume --max-iterations 3").expect(30).says(["was 2, and would be 3"]);
+}
