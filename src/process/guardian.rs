@@ -37,10 +37,12 @@ pub enum Role {
 }
 
 /// Splits this process so that no descendant survives it, even after SIGKILL. On macOS, which has no
-/// subreapers, a descendant that calls `setsid` does survive.
+/// subreapers, a descendant that calls `setsid` does survive. On Linux, descendants also cannot
+/// read a signing key out of these processes.
 ///
 /// Call it once, before any thread starts and with no output waiting in a buffer.
 pub fn guard() -> io::Result<Role> {
+    sys::hide_memory()?;
     sys::keep_exit_statuses();
     let (lifeline, held_by_front) = io::pipe()?;
     let strays = Strays::adopt()?;
@@ -57,7 +59,7 @@ pub fn guard() -> io::Result<Role> {
     if let Some(worker) = sys::fork()? {
         // Under another name, the keeper survives a `killall -9 modelgov` and clears up after it.
         #[cfg(target_os = "linux")]
-        let _ = std::fs::write("/proc/self/comm", "run-keeper");
+        sys::rename(c"run-keeper");
         let code = outlast(worker, Some(lifeline));
         strays.kill(session);
         return code.map(Role::Finished);

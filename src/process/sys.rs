@@ -26,6 +26,21 @@ pub(super) fn keep_exit_statuses() {
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 }
 
+/// Closes this process's memory and environment to other processes of the same user. A fork stays
+/// closed, and a program that it starts does not.
+pub(super) fn hide_memory() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+    Ok(())
+}
+
+/// Sets the name that `ps` and `killall` see.
+#[cfg(target_os = "linux")]
+pub(super) fn rename(name: &std::ffi::CStr) {
+    // SAFETY: the call only reads the string, up to its NUL.
+    unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+}
+
 /// Whether `signal` is being ignored.
 pub(super) fn is_ignored(signal: c_int) -> bool {
     // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills it in.

@@ -65,3 +65,37 @@ fn a_private_key_in_the_wrong_place_is_refused_and_not_echoed() {
         assert!(!output.stderr.contains(&body[20..40]), "{}", output.stderr);
     }
 }
+
+/// The recipe in docs/receipts.md. Root may read any process, so it hands the run to `nobody`.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_child_cannot_read_the_key_out_of_the_processes_that_run_it() {
+    use std::os::unix::process::CommandExt;
+
+    let sandbox = Sandbox::new();
+    sandbox.program("cp").arg(crate::support::BINARY).arg(&sandbox.bin).finish().expect(0);
+    sandbox.write(
+        "look.sh",
+        r#"pid=$$
+        for _ in itself worker keeper front; do
+            if (: </proc/$pid/environ) || (: </proc/$pid/mem); then echo open; else echo closed; fi
+            pid=$(sed -n 's/^PPid:\t//p' /proc/$pid/status)
+        done >seen
+        env >variables"#,
+    );
+    let recipe = r#"export MODELGOV_SIGNING_KEY="$(cat)"; exec modelgov run"#;
+    let manual = sandbox.read(format!("{}/docs/receipts.md", crate::support::PROJECT));
+    assert!(manual.contains(recipe));
+    let mut run = sandbox.program("sh");
+    run.args(["-c", &format!("{recipe} --exec '. ./look.sh' --check true")]);
+    run.stdin(std::fs::File::open(sandbox.write("../key.pem", TEST_KEY)).unwrap());
+    if rustix::process::geteuid().is_root() {
+        sandbox.program("chmod").args(["a+rwx", "..", ".", "../home"]).finish().expect(0);
+        run.uid(65534).gid(65534);
+    }
+    run.finish().expect(0);
+    assert_eq!(sandbox.read("seen"), "open\nclosed\nclosed\nclosed\n");
+    assert!(!sandbox.read("variables").contains("KEY"));
+    sandbox.write("signer.pem", key().public().to_pem());
+    sandbox.modelgov("verify --trust signer.pem").expect(0);
+}
