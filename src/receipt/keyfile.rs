@@ -40,6 +40,9 @@ pub enum KeyError {
     /// A private key that needs a passphrase.
     #[error("the key in it is protected by a passphrase")]
     Encrypted,
+    /// A line that limits or withdraws its key.
+    #[error("a key in it is marked `{0}`, which modelgov does not evaluate")]
+    Conditional(&'static str),
     /// More than one private key.
     #[error("it holds more than one private key")]
     Ambiguous,
@@ -156,12 +159,24 @@ fn pem_public(label: &str, body: Option<&str>) -> Result<VerifyingKey, KeyError>
 
 /// The key on a line of a `.pub`, `authorized_keys` or `allowed_signers` file, if it has one.
 fn openssh_public(line: &str) -> Option<Result<VerifyingKey, KeyError>> {
-    let is_type = |word: &&str| ["ssh-", "ecdsa-", "sk-"].iter().any(|kind| word.starts_with(kind));
-    let mut words = line.split_whitespace().skip_while(|word| !is_type(word));
-    if words.next()? != "ssh-ed25519" {
+    const CONDITIONS: [&str; 5] =
+        ["@revoked", "cert-authority", "valid-after=", "valid-before=", "expiry-time="];
+    let words: Vec<_> = line.split_whitespace().collect();
+    // A principal can be called `ssh-bot`, but only a type has a key after it.
+    let is_type = |at: &usize| {
+        let is_other = ["ssh-", "ecdsa-", "sk-"].iter().any(|kind| words[*at].starts_with(kind));
+        words[*at] == "ssh-ed25519"
+            || is_other && words.get(at + 1).is_some_and(|key| key.starts_with("AAAA"))
+    };
+    let at = (0..words.len()).find(is_type)?;
+    if words[at] != "ssh-ed25519" {
         return Some(Err(KeyError::OtherAlgorithm));
     }
-    Some(decode(words.next()).and_then(|blob| {
+    let options = words[..at].join(" ").to_lowercase();
+    if let Some(condition) = CONDITIONS.into_iter().find(|it| options.contains(it)) {
+        return Some(Err(KeyError::Conditional(condition.trim_end_matches('='))));
+    }
+    Some(decode(words.get(at + 1).copied()).and_then(|blob| {
         let key = blob.strip_prefix(SSH_PREFIX).and_then(|key| VerifyingKey::try_from(key).ok());
         key.ok_or(KeyError::Damaged)
     }))
@@ -207,12 +222,13 @@ mod tests {
         let [kept, retired] = [(); 2].map(|()| SigningKey::generate().unwrap().public());
         let (line, old_line) = (kept.to_openssh(), retired.to_openssh());
         let old_pem = retired.to_pem().trim_end().replace('\n', "\n# ");
-        let list = format!("{RSA_LINE}ci@example.com {line}# {old_line}# {old_pem}\n{PUBLIC}");
+        let list = format!("{RSA_LINE}ssh-bot@example.com {line}# {old_line}# {old_pem}\n{PUBLIC}");
         assert_eq!(PublicKey::parse_all(list.as_bytes()).unwrap(), [key().public(), kept]);
     }
 
     #[test]
     fn each_wrong_file_names_its_own_cause() {
+        let line = key().public().to_openssh();
         let x25519 = |pem: &str| pem.replace("K2Vw", "K2Vu");
         for (text, expected) in [
             (" \n".into(), KeyError::Empty),
@@ -231,6 +247,8 @@ mod tests {
         for (text, expected) in [
             (PRIVATE.into(), KeyError::Private),
             (RSA_LINE.into(), KeyError::OtherAlgorithm),
+            (format!("@revoked * {line}"), KeyError::Conditional("@revoked")),
+            (format!("ci Valid-Before=\"20200101\" {line}"), KeyError::Conditional("valid-before")),
             (x25519(PUBLIC), KeyError::OtherAlgorithm),
             ("ssh-ed25519 AAAAC3NzaC1lZDI1NTE5".into(), KeyError::Damaged),
         ] {
