@@ -55,14 +55,19 @@ pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -
     let given = Some(given).filter(|given| given.len() <= 256)?.to_lowercase();
     let distance = |name: &str| strsim::damerau_levenshtein(&given, &name.to_lowercase());
     let scored = candidates.into_iter().map(|name| (distance(name), name));
-    let close =
-        scored.filter(|(distance, name)| *distance <= name.len().max(given.len()).div_ceil(3));
+    let longer = |name: &str| name.chars().count().max(given.chars().count());
+    let close = scored.filter(|(distance, name)| *distance <= longer(name).div_ceil(3));
     close.min_by_key(|(distance, _)| *distance).map(|(_, name)| name)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_word_in_another_script_is_near_nothing() {
+        assert_eq!(nearest("ｅｘｐｌｉｃｉｔ", ["advisory", "explicit"]), None);
+    }
 
     #[test]
     fn escapes_and_overrides_cannot_reach_a_terminal() {

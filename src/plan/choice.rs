@@ -225,7 +225,13 @@ impl Resolver<'_, '_> {
     ) -> Result<Option<Resolved>, ()> {
         let tool = program.name;
         let (fault, remedy) = match self.aliases.resolve(name, program, &mut self.planner.reader) {
-            Ok(entry) => return Ok(Some(entry)),
+            Ok(entry) => match slip_for(&entry.model, CLAUDE_FAMILIES) {
+                None => return Ok(Some(entry)),
+                Some(meant) => (
+                    format!("`{}` in {} looks like a slip for `{meant}`", entry.model, entry.file),
+                    "correct it",
+                ),
+            },
             Err(Unresolved::NotAnAlias) => return self.check_spelling(name, place).map(|()| None),
             Err(Unresolved::NoEntry(file)) => {
                 (format!("the alias has no entry for {tool} in {file}"), "add an entry")
@@ -246,16 +252,8 @@ impl Resolver<'_, '_> {
 
     /// A slip in an alias would pass as a model's name, and fail only once earlier steps had spent.
     fn check_spelling(&mut self, name: &str, place: &Place) -> Result<(), ()> {
-        if name.contains(|c: char| c.is_ascii_digit()) || Name::new(name).is_bare_family() {
-            return Ok(());
-        }
-        let typed = name.to_lowercase();
-        let is_near = |known: &&str| {
-            known.len().abs_diff(typed.len()) <= 1 && strsim::osa_distance(&typed, known) <= 1
-        };
-        let mut known = self.aliases.names().take(256).chain(["opus", "sonnet", "haiku", "fable"]);
-        let Some(meant) = known.find(is_near).map(String::from) else { return Ok(()) };
-        drop(known);
+        let known = self.aliases.names().take(256).chain(CLAUDE_FAMILIES);
+        let Some(meant) = slip_for(name, known) else { return Ok(()) };
         let problem = place.problem(format_args!("`{name}` is no alias, and looks like a slip"));
         let problem = problem
             .remedy(format_args!("if it is a model, give a step `model: {{ name: {name} }}`"));
@@ -288,4 +286,18 @@ impl Resolver<'_, '_> {
         // An empty list allows no other model, so it leaves subagents pinned.
         Helpers { declared: !models.is_empty(), models }
     }
+}
+
+const CLAUDE_FAMILIES: [&str; 4] = ["opus", "sonnet", "haiku", "fable"];
+
+/// The one of `known` that `name` is a single slip away from, unless it reads as a model's name.
+fn slip_for<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    if name.contains(|c: char| c.is_ascii_digit()) || Name::new(name).is_bare_family() {
+        return None;
+    }
+    let typed = name.to_lowercase();
+    let is_near = |known: &&str| {
+        known.len().abs_diff(typed.len()) <= 1 && strsim::osa_distance(&typed, known) <= 1
+    };
+    known.into_iter().find(is_near).map(String::from)
 }

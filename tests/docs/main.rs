@@ -8,7 +8,10 @@ mod markdown;
 use std::fs;
 
 use markdown::{Page, example_files, pages};
-use modelgov::plan::{Plan, Request};
+use modelgov::{
+    model::Name,
+    plan::{Plan, Request},
+};
 use support::{Finish, PROJECT, Sandbox};
 
 #[track_caller]
@@ -146,4 +149,15 @@ fn the_reference_names_every_key_of_a_workflow() {
         words.contains(&key.as_str()).then_some(()).ok_or(format!("`{key}` is missing"))
     };
     assert_all_pass("keys", keys.map(named).collect());
+}
+
+#[test]
+fn the_names_that_the_reference_calls_one_model_match() {
+    let page = fs::read_to_string(format!("{PROJECT}/docs/workflow.md")).unwrap();
+    let rows = page.lines().skip_while(|line| !line.ends_with("Still a match |")).skip(2);
+    let matches = |row: &str| {
+        let names: Vec<_> = row.rsplit('`').skip(1).step_by(2).map(Name::new).collect();
+        names[1].covers(&names[0]).then_some(()).ok_or(row.to_owned())
+    };
+    assert_all_pass("names", rows.take_while(|row| !row.is_empty()).map(matches).collect());
 }

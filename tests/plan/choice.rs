@@ -71,6 +71,8 @@ fn any_other_name_is_passed_as_it_is() {
 fn a_slip_in_an_alias_or_a_family_is_caught() {
     step("model: Strong").refused(&["`strong`?"]);
     step("model: sonet").refused(&["`sonnet`?"]);
+    let aliased = Project::new(prompt_step("model: fast"));
+    aliased.with(TEAM, "aliases: { fast: { claude: hiaku } }").refused(&[TEAM, "slip for `haiku`"]);
 }
 
 #[test]
