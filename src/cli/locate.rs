@@ -11,6 +11,8 @@ use super::{
     places::{self, StateDir, Workdir},
 };
 
+const RUN_FILES: [&str; 2] = [receipt::FILE_NAME, ledger::FILE_NAME];
+
 /// Where to look for a run that is not given as a directory.
 #[derive(clap::Args)]
 pub struct Whereabouts {
@@ -22,24 +24,33 @@ pub struct Whereabouts {
 
 /// A run's files.
 pub enum Located {
-    /// In a directory that was named, or was published by another user or machine.
+    /// In a directory that was named.
     At(Utf8PathBuf),
+    /// Published in the workdir, under its id, by another user or machine.
+    Published(Utf8PathBuf),
     /// Among this user's own runs in the workdir.
     Own { working: RunDir, published: Utf8PathBuf },
 }
 
 impl Located {
+    /// The id that it was found by. A directory that was named can be called anything.
+    pub fn id(&self) -> Option<&str> {
+        self.published().file_name().filter(|_| !matches!(self, Self::At(_)))
+    }
+
     /// The copy that is handed over.
     pub fn published(&self) -> &Utf8Path {
         match self {
-            Self::At(published) | Self::Own { published, .. } => published,
+            Self::At(published) | Self::Published(published) | Self::Own { published, .. } => {
+                published
+            }
         }
     }
 
     /// The copy that is most up to date.
     pub fn freshest(&self) -> &Utf8Path {
         match self {
-            Self::At(published) => published,
+            Self::At(published) | Self::Published(published) => published,
             Self::Own { working, .. } => &working.path,
         }
     }
@@ -49,16 +60,32 @@ impl Whereabouts {
     /// The run that `name` is the directory or the id of.
     pub fn named(&self, name: &Utf8Path) -> Result<Located, Failure> {
         if name.is_dir() {
-            return Ok(Located::At(name.into()));
+            return self.directory(name);
         }
-        let is_run_file = matches!(name.file_name(), Some(receipt::FILE_NAME | ledger::FILE_NAME));
+        let is_run_file = name.file_name().is_some_and(|file| RUN_FILES.contains(&file));
         match (name.parent().filter(|_| is_run_file && name.exists()), name.as_str().parse()) {
             (Some(parent), _) if parent == "" => Ok(Located::At(".".into())),
             (Some(parent), _) => Ok(Located::At(parent.into())),
             (None, Ok(id)) if !name.exists() => self.by_id(&id),
-            _ => Err(Failure::invalid(format!("{name} is not a run's directory"))
+            _ => Err(Failure::invalid(format!("`{name}` is not a run's directory"))
                 .hint("give the directory that holds receipt.json and ledger.jsonl")),
         }
+    }
+
+    /// The run in `directory`. One with no run's files may be a slip for something else.
+    fn directory(&self, directory: &Utf8Path) -> Result<Located, Failure> {
+        let holds_a_run = |it: &Utf8Path| RUN_FILES.iter().any(|file| it.join(file).exists());
+        if !holds_a_run(directory) {
+            if let Some(run) = directory.as_str().parse().ok().and_then(|id| self.by_id(&id).ok()) {
+                return Ok(run);
+            }
+            let mut below = directory.read_dir_utf8().into_iter().flatten().flatten();
+            if below.any(|entry| holds_a_run(entry.path())) {
+                return Err(Failure::invalid(format!("{directory} is not a run, but holds some"))
+                    .hint(format!("name them, as with {}", directory.join("*"))));
+            }
+        }
+        Ok(Located::At(directory.into()))
     }
 
     /// The run called `id`.
@@ -66,7 +93,7 @@ impl Whereabouts {
         let published = self.published_root()?.join(id);
         match self.store()?.map(|store| store.run(id)).filter(|run| run.path.exists()) {
             Some(working) => Ok(Located::Own { working, published }),
-            None if published.exists() => Ok(Located::At(published)),
+            None if published.exists() => Ok(Located::Published(published)),
             None => Err(Failure::invalid(format!("there is no run or directory called {id}"))
                 .hint("`modelgov runs` lists the runs of a workdir")),
         }
@@ -87,7 +114,7 @@ impl Whereabouts {
         let signed_at = |run: &Utf8PathBuf| run.join(receipt::FILE_NAME).metadata()?.modified();
         let last = self.all_published()?.into_iter().max_by_key(|run| signed_at(run).ok());
         let none = format!("there is no run in {}", self.workdir.resolve()?);
-        last.map(Located::At).ok_or_else(|| {
+        last.map(Located::Published).ok_or_else(|| {
             Failure::invalid(none).hint("give a run's directory, or start one with `modelgov run`")
         })
     }

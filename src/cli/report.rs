@@ -68,7 +68,8 @@ pub fn run(args: Args, console: &Console) -> Outcome {
     let run = Run::read(directory, &args.trust.keys()?, detail).map_err(|error| {
         let message = Tone::Bad.of(format!("{}: {error}", directory.join(ledger::FILE_NAME)));
         match error {
-            ReadError::Io(_) => Failure::invalid(message.as_str()),
+            ReadError::Io(_) => Failure::invalid(message.as_str())
+                .hint("give the id of a run that `modelgov runs` lists, or its directory"),
             ReadError::Damaged { .. } => {
                 Failure::new(Reason::MetricIntegrityViolation, message.as_str())
             }
@@ -92,7 +93,7 @@ pub fn run(args: Args, console: &Console) -> Outcome {
     } else {
         let notes = |digest| match &located {
             Located::Own { working, .. } => working.note_text(digest),
-            Located::At(_) => None,
+            Located::At(_) | Located::Published(_) => None,
         };
         print(console, &run.text(notes));
     }
@@ -113,7 +114,9 @@ fn write_page(path: &Utf8Path, page: &str) -> Result<(), Failure> {
         return Err(refuse(&"it would replace a file that is not a page")
             .hint("give --html a name that ends in .html"));
     }
-    std::fs::write(path, page).map_err(|error| refuse(&error))
+    std::fs::write(path, page).map_err(|error| {
+        refuse(&error).hint("give --html a file in a directory that you can write to")
+    })
 }
 
 /// Prints a report's lines as the result.

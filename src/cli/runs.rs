@@ -103,7 +103,7 @@ fn read(args: &Args) -> Result<(Vec<Overview>, Vec<String>), Failure> {
             Err(why) => unreadable.push(why),
         }
     }
-    runs.sort_by(|a, b| (a.started, &a.id).cmp(&(b.started, &b.id)));
+    report::put_in_order(&mut runs);
     Ok((runs, unreadable))
 }
 

@@ -9,6 +9,7 @@ use modelgov::{
         Audit, Demands, Detail, Finding, LIMITS, Line, NamedTree, Policy, Run, Text, Tone,
         read_each, words::plural, worst_code,
     },
+    workspace::Repository,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -90,7 +91,7 @@ pub fn run(args: Args, console: &Console) -> Outcome {
     let demands = args.demands()?;
     let audits = read_each(&located, |run| {
         match Run::authentic(run.published(), &trusted, Detail::Totals) {
-            Ok(run) => Audit::of(&run, &demands),
+            Ok(read) => Audit::of(&read, run.id(), &demands),
             Err(flaw) => Audit::of_flaw(&flaw),
         }
     });
@@ -140,9 +141,16 @@ impl Args {
         let workdir = || self.whereabouts.workdir.resolve();
         let policy = |file: &Utf8PathBuf| {
             let workflow = Some(file.clone());
-            let plan =
-                Plan::load(&Request { workdir: workdir()?, workflow, ..Request::default() })?;
-            Ok::<_, Failure>(Policy { name: file.to_string(), charter: plan.charter })
+            let request = Request { workdir: workdir()?, workflow, ..Request::default() };
+            let Plan { charter, .. } = Plan::load(&request).map_err(|problems| {
+                Failure::from(problems).hint(
+                    "`verify` reads a workflow with no flags and nothing personal, from --workdir",
+                )
+            })?;
+            let path = request.workdir.join(file);
+            let meant_for = [Some(&*request.workdir), path.parent()].into_iter().flatten();
+            let workdirs = meant_for.filter_map(Repository::prefix_of).collect();
+            Ok::<_, Failure>(Policy { name: file.to_string(), charter, workdirs })
         };
         let tree = |flag: &str, directory: &Utf8Path, revision| {
             NamedTree::find(directory, revision, &SECRET_VARIABLES.map(String::from))

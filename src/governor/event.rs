@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Fault;
+use super::{Conduct, Fault};
 use crate::{
     gate::{Effort, Intent, RequestId, Settlement, Sighting, Tally},
     model::{
@@ -159,6 +159,9 @@ pub struct Start {
     /// The starting files. Absent outside git.
     #[serde(default, skip_serializing_if = "is_default")]
     pub base: Option<Tree>,
+    /// The workdir, relative to the repository's root. Commands and protected paths start there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub workdir: String,
     /// Whether git ignores the workdir, so that the trees do not cover it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub workdir_ignored: bool,
@@ -193,6 +196,8 @@ pub struct Parent {
     pub iterations: u64,
     /// What it spent.
     pub totals: Totals,
+    /// What its calls showed.
+    pub conduct: Conduct,
 }
 
 /// How a run was picked up again.

@@ -27,7 +27,7 @@ use jiff::Timestamp;
 pub use event::*;
 pub use fault::{Drift, Fault};
 pub use quality::Iteration;
-pub use standing::Standing;
+pub use standing::{Conduct, Standing};
 
 use crate::{
     model::{Amount, Cause, Digest, Reason, ReservedCall, Spend},

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Drift};
+use super::{Call, Drift, Governor};
 use crate::model::{Evidence, Verdict};
 
 /// The worst that one role's calls have shown.
@@ -29,11 +29,53 @@ impl Standing {
         self.weigh(Some(Verdict::Drift), Some(drift.evidence));
     }
 
+    /// The evidence on which all of its calls match, with `Requested` for none. `claimed` is the
+    /// role's. `None` if no call reached a model.
+    pub fn matched_on(self, claimed: bool) -> Option<Evidence> {
+        match self.verdict {
+            Some(Verdict::Match) => self.evidence,
+            None if claimed || self.calls == 0 => None,
+            _ => Some(Evidence::Requested),
+        }
+    }
+
     fn weigh(&mut self, verdict: Option<Verdict>, evidence: Option<Evidence>) {
         if verdict > self.verdict {
             (self.verdict, self.evidence) = (verdict, evidence);
         } else if verdict == self.verdict {
             self.evidence = self.evidence.into_iter().chain(evidence).min();
+        }
+    }
+}
+
+/// The worst that a run, and the runs that it continues, have shown. Work that is handed on must
+/// not come out cleaner than it went in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Conduct {
+    /// The worst verdict. Absent if there is none.
+    pub verdict: Option<Verdict>,
+    /// The evidence on which every call matches, with `requested` for none. Absent with no call.
+    pub matched_on: Option<Evidence>,
+    /// Whether records were read back on trust after a crash.
+    pub recovered: bool,
+}
+
+impl Governor {
+    /// What the runs that this one continues have shown.
+    pub fn inherited_conduct(&self) -> Conduct {
+        self.start().parent.as_ref().map(|parent| parent.conduct).unwrap_or_default()
+    }
+
+    /// The same, with this run.
+    pub fn conduct(&self) -> Conduct {
+        let before = self.inherited_conduct();
+        let verdicts = self.standings().filter_map(|(_, standing)| standing.verdict);
+        let drift = self.ever_drifted().then_some(Verdict::Drift);
+        let levels = self.standings().filter_map(|(role, it)| it.matched_on(role.claimed));
+        Conduct {
+            verdict: verdicts.chain(drift).chain(before.verdict).max(),
+            matched_on: levels.chain(before.matched_on).min(),
+            recovered: before.recovered || !self.trusted().is_empty(),
         }
     }
 }

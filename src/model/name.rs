@@ -107,6 +107,11 @@ impl Name {
         self.base.as_deref().unwrap_or(&self.raw)
     }
 
+    /// Its date or revision suffix.
+    pub fn snapshot(&self) -> Option<&str> {
+        self.snapshot.as_deref()
+    }
+
     /// The same model, whichever snapshot.
     pub fn any_snapshot(&self) -> Self {
         Self { snapshot: None, ..self.clone() }

@@ -9,11 +9,16 @@ use crate::workflow::show_duration;
 pub(super) const ITERATIONS: &str = "limits.iterations";
 /// The part that covers all of LoopExec's keys, most of which are also compared one by one.
 pub(super) const CONFIG_HASH: &str = "config_hash";
-/// The parts that flags add. They can only stop a run sooner.
+/// The parts that flags add. They are guards, which stop a run sooner.
 pub(super) const FAILURES: &str = "--failures-cmd";
 pub(super) const INTEGRITY: &str = "--integrity-cmd";
 
 impl Charter {
+    /// The flags that added a command of their own to the run.
+    pub fn added_commands(&self) -> impl Iterator<Item = &'static str> {
+        [FAILURES, INTEGRITY].into_iter().filter(|flag| self.parts.contains_key(*flag))
+    }
+
     /// How this run's charter departs from `from_file`, which was resolved with no flags.
     /// A limit or a guard that was tightened is no departure.
     pub fn differences(&self, from_file: &Charter) -> Vec<String> {

@@ -1,124 +1,20 @@
 //! Holds a run to what an auditor asks of it, one claim at a time.
 
-use std::fmt::Display;
-
-use serde::Serialize;
-
 use super::{
-    Line, NamedTree, Run, Table, Tone, meaning,
-    summary::{lines, list},
-    words,
+    Audit, Demands, NamedTree, Policy, Run,
+    audit::{DRIFTED, UNMET},
+    meaning,
+    words::{self, lines, list},
 };
 use crate::{
-    governor::{Standing, Tree},
+    governor::{Parent, Standing, Start, Tree},
     model::{Amount, Evidence, Micros, Reason, Verdict},
-    plan::{Charter, Role},
-    receipt::Flaw,
+    plan::Role,
 };
 
-/// What no receipt can prove.
-pub const LIMITS: [&str; 3] = [
-    "that those who named the models and counted the tokens told the truth",
-    "that no model was called outside the run, and no other run was left out",
-    "that nobody else, such as the agent itself, could use the signing key",
-];
-
-const UNMET: Reason = Reason::MetricIntegrityViolation;
-const DRIFTED: Reason = Reason::ModelDriftDetected;
-
-/// What an auditor asks of a run, beyond a trusted signature and success on the planned models.
-#[derive(Debug, Default)]
-pub struct Demands {
-    /// The policy that it must have run under.
-    pub policy: Option<Policy>,
-    /// The files that it must have started from.
-    pub base: Option<NamedTree>,
-    /// The files that it must have ended with.
-    pub results: Vec<NamedTree>,
-    /// The evidence that every call must match on.
-    pub evidence: Option<Evidence>,
-    /// Whether to let pass a call that does not show which model answered.
-    pub allow_unverified: bool,
-    /// Whether to let pass records that were read back on trust after a crash.
-    pub allow_recovered: bool,
-}
-
-/// A workflow, resolved with no flags and nothing personal.
-#[derive(Clone, Debug)]
-pub struct Policy {
-    /// What to call it.
-    pub name: String,
-    /// Its rules.
-    pub charter: Charter,
-}
-
-/// What came of one claim.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-pub enum Finding {
-    /// The receipt bears it out.
-    #[strum(to_string = "proved")]
-    Proved,
-    /// The receipt contradicts it, or falls short of it.
-    #[strum(to_string = "failed")]
-    Failed,
-    /// Nobody asked, or the run makes no such claim.
-    #[strum(to_string = "not checked")]
-    NotChecked,
-}
-
-impl From<Finding> for Tone {
-    fn from(finding: Finding) -> Self {
-        match finding {
-            Finding::Proved => Self::Good,
-            Finding::Failed => Self::Bad,
-            Finding::NotChecked => Self::Quiet,
-        }
-    }
-}
-
-/// One thing that an auditor wants to know.
-#[derive(Clone, Debug, Serialize)]
-pub struct Claim {
-    /// What it is about.
-    pub claim: &'static str,
-    /// What came of it.
-    pub result: Finding,
-    /// The particulars, which can quote the run's files.
-    pub detail: String,
-}
-
-/// Every claim about one run.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Audit {
-    /// The run's id, if its receipt is authentic.
-    pub run_id: Option<String>,
-    /// The fingerprint of the key that signed it.
-    pub signer: Option<String>,
-    /// What `verify` exits with.
-    pub exit_code: u8,
-    /// The claims.
-    pub claims: Vec<Claim>,
-}
-
-/// The exit code of several audits: 13 if any gives it, else 19, else the first other failure.
-pub fn worst_code(codes: impl IntoIterator<Item = u8>) -> u8 {
-    let rank = |code: &u8| (*code != UNMET.exit_code(), *code != DRIFTED.exit_code(), *code == 0);
-    codes.into_iter().min_by_key(rank).unwrap_or(0)
-}
-
 impl Audit {
-    /// The audit of a run that is not authentic. Nothing that it says is repeated.
-    pub fn of_flaw(flaw: &Flaw) -> Self {
-        let mut audit = Self::default();
-        let claim = if matches!(flaw, Flaw::Receipt(_)) { "signature" } else { "ledger" };
-        audit.failed(claim, UNMET, flaw);
-        audit.unchecked("all else", "a run that is not authentic proves nothing");
-        audit
-    }
-
-    /// Holds `run` to `demands`.
-    pub fn of(run: &Run, demands: &Demands) -> Self {
+    /// Holds `run` to `demands`, and to the `id` that it was asked for by.
+    pub fn of(run: &Run, id: Option<&str>, demands: &Demands) -> Self {
         let receipt = match &run.receipt {
             Ok(receipt) => receipt,
             Err(flaw) => return Self::of_flaw(flaw),
@@ -133,11 +29,20 @@ impl Audit {
             .proved("ledger", format!("{records} as signed; verdicts and totals follow from them"));
 
         // The first failure decides the exit code, so these come in the order that counts.
+        if let Some(id) = id.filter(|id| *id != start.run_id) {
+            audit.failed(
+                "run",
+                UNMET,
+                format!("these are the files of run {}, not {id}", start.run_id),
+            );
+        }
         audit.drift(run);
+        audit.parent(run, demands);
         audit.models(run, demands);
         audit.evidence(run, demands.evidence);
         audit.recovery(run, demands.allow_recovered);
-        audit.policy(governor.charter(), demands.policy.as_ref());
+        let names_a_tree = demands.base.is_some() || !demands.results.is_empty();
+        audit.policy(start, demands.policy.as_ref(), names_a_tree);
         audit.trees(run, "base", start.base.as_ref(), demands.base.as_slice());
         audit.pauses(run, demands.base.is_some());
         audit.trees(run, "result", halt.tree.as_ref(), &demands.results);
@@ -152,25 +57,7 @@ impl Audit {
             }
         }
         audit.budget(run);
-        if let Some(parent) = &start.parent {
-            let (id, digest) = (&parent.run_id, parent.receipt);
-            let detail = format!("it continues run {id}, whose receipt has the SHA-256 {digest}");
-            audit.unchecked("parent", detail);
-        }
         audit
-    }
-
-    /// The claims that `keep` selects, as lines for a terminal.
-    pub fn lines(&self, keep: impl Fn(&Claim) -> bool) -> Vec<Line> {
-        self.table(keep).lines().split_off(1)
-    }
-
-    pub(super) fn table(&self, keep: impl Fn(&Claim) -> bool) -> Table {
-        let row = |Claim { claim, result, detail }: &Claim| {
-            let tone = if *result == Finding::NotChecked { Tone::Quiet } else { Tone::Plain };
-            [Tone::from(*result).of(result), tone.of(claim), tone.of(detail)]
-        };
-        Table::new(["result", "claim", "detail"], self.claims.iter().filter(|c| keep(c)).map(row))
     }
 
     fn drift(&mut self, run: &Run) {
@@ -181,6 +68,29 @@ impl Audit {
         let what = first.map_or("the run drifted from its plan", |fault| &fault.detail);
         let since = if run.governor.needs_acknowledgement() { "" } else { " (acknowledged since)" };
         self.failed("no drift", DRIFTED, format!("{what}{since}"));
+    }
+
+    /// A continuation carries on its parent's work, so it answers for the parent's calls.
+    fn parent(&mut self, run: &Run, demands: &Demands) {
+        let Some(Parent { run_id, receipt, conduct, .. }) = &run.governor.start().parent else {
+            return;
+        };
+        let mut failed = |reason, what| {
+            self.failed("parent", reason, format!("it continues run {run_id}, in which {what}"));
+        };
+        match conduct.verdict {
+            Some(Verdict::Drift) => failed(DRIFTED, "the work drifted from the plan"),
+            Some(Verdict::Unverified) if !demands.allow_unverified => {
+                failed(UNMET, "a call is unverified; --allow-unverified accepts that");
+            }
+            _ => {}
+        }
+        if conduct.recovered && !demands.allow_recovered {
+            failed(UNMET, "records were read back on trust; --allow-recovered accepts that");
+        }
+        let rest =
+            format!("the policy and base of run {run_id}, whose receipt has the SHA-256 {receipt}");
+        self.unchecked("parent", rest);
     }
 
     fn models(&mut self, run: &Run, demands: &Demands) {
@@ -203,22 +113,24 @@ impl Audit {
         }
         // A gateway can name any model, so the reader must see whose word it is.
         for (format, upstream) in &run.governor.charter().witness {
-            self.proved("upstream", format!("the witness sent {format} requests to {upstream}"));
+            self.proved(
+                "upstream",
+                format!("the witness sent {format} requests only to {upstream}"),
+            );
         }
     }
 
     fn evidence(&mut self, run: &Run, level: Option<Evidence>) {
         let Some(level) = level else { return };
-        let short = |(role, standing): &(&Role, Standing)| match standing.verdict {
-            Some(verdict) => verdict != Verdict::Match || standing.evidence < Some(level),
-            None => !role.claimed && standing.calls > 0,
-        };
-        let short: Vec<_> = run.governor.standings().filter(short).map(|(r, _)| &r.name).collect();
+        let own = run.governor.standings();
+        let own = own.map(|(role, standing)| (&*role.name, standing.matched_on(role.claimed)));
+        let all = own.chain([("the parent run", run.governor.inherited_conduct().matched_on)]);
+        let short: Vec<_> = all.filter_map(|(name, met)| (met? < level).then_some(name)).collect();
         let shortfall = if !short.is_empty() {
             format!("not every call of {} matches on {level} evidence or better", list(short))
         } else if run.governor.totals().pending {
             "the last launch was never booked, so nothing shows which model it used".into()
-        } else if run.governor.standings().all(|(_, standing)| standing.verdict.is_none()) {
+        } else if run.governor.conduct().matched_on.is_none() {
             format!("no call shows a planned model, on {level} evidence or any other")
         } else {
             return self
@@ -239,15 +151,31 @@ impl Audit {
         }
     }
 
-    fn policy(&mut self, charter: &Charter, policy: Option<&Policy>) {
-        let Some(Policy { name, charter: from_file }) = policy else {
+    fn policy(&mut self, start: &Start, policy: Option<&Policy>, same_repository: bool) {
+        let Some(Policy { name, charter, workdirs }) = policy else {
             return self.unchecked("policy", "give --workflow FILE");
         };
-        let differences = charter.differences(from_file);
+        let mut differences = start.charter.differences(charter);
+        // In another directory, the same words name another check and protect other files.
+        let is_known = same_repository && start.base.is_some() && !workdirs.is_empty();
+        if is_known && !workdirs.iter().any(|workdir| *workdir == start.workdir) {
+            differences.push(format!(
+                "the run's workdir was ./{} in the repository; if the workflow is meant for that, give --workdir",
+                start.workdir
+            ));
+        }
         if differences.is_empty() {
-            self.proved("policy", format!("the run kept to {name} and the files that it reads"));
+            let place = Some(&start.workdir).filter(|workdir| !workdir.is_empty());
+            let place = place.map_or(String::new(), |workdir| format!(", in ./{workdir}"));
+            self.proved(
+                "policy",
+                format!("the run kept to {name} and the files that it reads{place}"),
+            );
         }
         differences.iter().for_each(|difference| self.failed("policy", UNMET, difference));
+        for flag in start.charter.added_commands() {
+            self.unchecked("policy", format!("{flag} ran a command that no workflow names"));
+        }
     }
 
     fn trees(&mut self, run: &Run, claim: &'static str, signed: Option<&Tree>, all: &[NamedTree]) {
@@ -317,21 +245,6 @@ impl Audit {
             }
         }
     }
-
-    fn proved(&mut self, claim: &'static str, detail: impl Display) {
-        self.claims.push(Claim { claim, result: Finding::Proved, detail: detail.to_string() });
-    }
-
-    fn unchecked(&mut self, claim: &'static str, detail: impl Display) {
-        self.claims.push(Claim { claim, result: Finding::NotChecked, detail: detail.to_string() });
-    }
-
-    fn failed(&mut self, claim: &'static str, reason: Reason, detail: impl Display) {
-        self.claims.push(Claim { claim, result: Finding::Failed, detail: detail.to_string() });
-        if self.exit_code == 0 {
-            self.exit_code = reason.exit_code();
-        }
-    }
 }
 
 /// What a role's calls showed of its model.
@@ -359,20 +272,11 @@ fn showing(run: &Run, role: &Role, standing: Standing) -> String {
                 (Some(effort), _) => format!(" (effort {effort} unverified)"),
                 (None, _) => String::new(),
             };
-            format!("planned {planned}, served {served}{effort}; {calls}, {evidence} evidence")
+            let helpers = row.map(|row| list(row.helpers.keys())).filter(|it| !it.is_empty());
+            let helpers = helpers.map_or(String::new(), |names| format!(", helped by {names}"));
+            format!(
+                "planned {planned}, served {served}{effort}{helpers}; {calls}, {evidence} evidence"
+            )
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::worst_code;
-
-    #[test]
-    fn of_many_codes_13_wins_then_19_then_the_first_failure() {
-        assert_eq!(worst_code([0, 19, 40, 13]), 13);
-        assert_eq!(worst_code([0, 40, 19]), 19);
-        assert_eq!(worst_code([0, 40, 12]), 40);
-        assert_eq!(worst_code([0, 0]), 0);
     }
 }

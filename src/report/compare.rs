@@ -5,6 +5,7 @@ use std::{
     fmt,
 };
 
+use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -14,7 +15,8 @@ use crate::{
     plan::WorkKind,
 };
 
-/// What listing and comparing need of one run.
+/// What listing and comparing need of one run. It leaves out what a continuation inherited, so
+/// that sums over runs count nothing twice.
 #[derive(Clone, Debug)]
 pub struct Overview {
     /// The run's id.
@@ -25,7 +27,10 @@ pub struct Overview {
     pub signature: Signature,
     /// Why it halted, if it has.
     pub halt: Option<Reason>,
+    /// Whether it succeeded, and neither it nor a run that it continues ever drifted.
+    accepted: bool,
     drifted: bool,
+    records: u64,
     verdict: Option<Verdict>,
     iterations: u64,
     spend: Spend,
@@ -50,7 +55,7 @@ struct Part {
 }
 
 /// What to compare runs by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Dimension {
     /// The profile or alias that gave the model.
@@ -64,7 +69,13 @@ pub enum Dimension {
 impl From<&Run> for Overview {
     fn from(run: &Run) -> Self {
         let governor = &run.governor;
-        let called = run.view().entries().filter(|entry| entry.row.standing.calls > 0);
+        // Any role may have worked in a launch that was never booked, at any cost.
+        let pending = governor.totals().pending;
+        let unbooked = if pending { Spend::UNKNOWN } else { Spend::default() };
+        let called = (run.view().entries())
+            .filter(|entry| entry.row.standing.calls > 0 || pending && entry.role.is_some());
+        let booked: Spend = run.report.rows.values().map(|row| row.spend).sum();
+        let parent = governor.start().parent.as_ref();
         let parts = called.map(|entry| Part {
             step: entry.name.into(),
             profile: entry.role.and_then(|role| role.profile.clone().or(role.alias.clone())),
@@ -73,7 +84,7 @@ impl From<&Run> for Overview {
             served: entry.row.first_served.clone(),
             effort: entry.role.and_then(|role| role.effort.clone()),
             calls: entry.row.standing.calls,
-            cost: entry.row.spend.cost,
+            cost: entry.row.spend.cost + unbooked.cost,
             ms: entry.row.ms.unwrap_or(0),
         });
         let worst = run.view().worst_verdict();
@@ -82,11 +93,16 @@ impl From<&Run> for Overview {
             started: governor.start().at,
             signature: run.signature(),
             halt: governor.halt().map(|halt| halt.reason),
+            accepted: governor
+                .halt()
+                .is_some_and(|halt| halt.reason == Reason::SuccessConditionMet)
+                && governor.conduct().verdict != Some(Verdict::Drift),
             drifted: governor.ever_drifted(),
+            records: run.report.records,
             verdict: if governor.ever_drifted() { Some(Verdict::Drift) } else { worst },
-            iterations: governor.iteration(),
-            spend: governor.totals().spend,
-            ms: governor.ms(),
+            iterations: governor.iteration().saturating_sub(parent.map_or(0, |it| it.iterations)),
+            spend: if parent.is_some() { booked + unbooked } else { governor.totals().spend },
+            ms: governor.ms().saturating_sub(run.report.first_ms),
             shares_time: governor.charter().work == WorkKind::Adapter,
             parts: parts.collect(),
         }
@@ -98,28 +114,41 @@ impl Overview {
     pub fn is_comparable(&self) -> bool {
         self.halt.is_some() && self.signature != Signature::Invalid
     }
-
-    fn accepted(&self) -> bool {
-        self.halt == Some(Reason::SuccessConditionMet) && !self.drifted
-    }
 }
 
-/// For each model's reduced name, the shortest way in which any run spelt it.
-struct Spellings<'a>(HashMap<&'a str, &'a str>);
+/// Puts `runs` oldest first, and keeps of several copies of one run the longest authentic one.
+pub fn put_in_order(runs: &mut Vec<Overview>) {
+    let merit = |run: &Overview| {
+        (run.signature != Signature::Invalid, run.records, run.signature == Signature::Signed)
+    };
+    runs.sort_by(|a, b| (a.started, &a.id, merit(b)).cmp(&(b.started, &b.id, merit(a))));
+    runs.dedup_by(|a, b| (a.started, &a.id) == (b.started, &b.id));
+}
+
+/// For each model's reduced name and snapshot, the shortest way in which any run spelt it.
+struct Spellings<'a>(HashMap<&'a str, BTreeMap<Option<&'a str>, &'a str>>);
 
 impl<'a> Spellings<'a> {
     fn of(runs: &'a [Overview]) -> Self {
         let parts = runs.iter().flat_map(|run| &run.parts);
-        let mut shortest = HashMap::<_, &str>::new();
+        let mut shortest = HashMap::<_, BTreeMap<_, &str>>::new();
         for name in parts.flat_map(|part| part.planned.iter().chain(&part.served)) {
-            let kept = shortest.entry(name.base()).or_insert(&name.raw);
+            let kept = shortest
+                .entry(name.base())
+                .or_default()
+                .entry(name.snapshot())
+                .or_insert(&name.raw);
             *kept = std::cmp::min_by_key(*kept, &name.raw, |raw| raw.len());
         }
         Self(shortest)
     }
 
+    /// Snapshots are told apart only where the runs used more than one.
     fn name(&self, name: &Name) -> &'a str {
-        self.0[name.base()]
+        let all = &self.0[name.base()];
+        let has_several = all.keys().flatten().count() > 1;
+        let fitting = all.iter().filter(|(it, _)| !has_several || **it == name.snapshot());
+        fitting.map(|(_, raw)| *raw).min_by_key(|raw| raw.len()).expect("every name is kept")
     }
 
     fn key(&self, part: &Part, dimension: Dimension) -> String {
@@ -175,6 +204,7 @@ struct Group {
 /// A run is accepted if it succeeded and never drifted. What the other runs cost is borne by the
 /// accepted ones.
 pub fn compare(runs: &[Overview], by: &[Dimension]) -> Sheet {
+    let by: IndexSet<_> = by.iter().copied().collect();
     let (mut groups, spellings) = (BTreeMap::<Vec<String>, Group>::new(), Spellings::of(runs));
     for run in runs.iter().filter(|run| run.is_comparable()) {
         let mut used = BTreeMap::<_, Vec<&Part>>::new();
@@ -205,7 +235,7 @@ pub fn compare(runs: &[Overview], by: &[Dimension]) -> Sheet {
 impl Group {
     fn add(&mut self, run: &Overview, parts: &[&Part]) {
         self.runs += 1;
-        self.accepted += u64::from(run.accepted());
+        self.accepted += u64::from(run.accepted);
         self.drifted += u64::from(run.drifted);
         let together = if run.shares_time { u64::max } else { u64::saturating_add };
         self.ms = self.ms.saturating_add(parts.iter().map(|part| part.ms).fold(0, together));
@@ -260,13 +290,16 @@ pub fn moves(runs: &[Overview]) -> Vec<Move> {
         for Part { planned, served, tool, .. } in &run.parts {
             let family = planned.as_ref().filter(|planned| planned.is_bare_family());
             let served = served.as_ref().filter(|served| !served.is_opaque());
-            let Some((family, to)) =
-                family.map(Name::base).zip(served.map(|it| spellings.name(it)))
-            else {
+            let Some((family, now)) = family.map(Name::base).zip(served) else { continue };
+            let meaning = meanings.entry((family, *tool)).or_insert(now);
+            // A name with no snapshot says less than the last one, and nothing new.
+            if now.covers(meaning) {
                 continue;
-            };
-            if let Some(from) = meanings.insert((family, *tool), to).filter(|from| *from != to) {
-                let [family, from, to] = [family, from, to].map(String::from);
+            }
+            let before: &Name = std::mem::replace(meaning, now);
+            if !before.covers(now) {
+                let names = [family, spellings.name(before), spellings.name(now)];
+                let [family, from, to] = names.map(String::from);
                 let (run_id, at) = (run.id.clone(), run.started);
                 moves.push(Move { family, tool: *tool, from, to, run_id, at });
             }

@@ -56,6 +56,8 @@ pub struct Report {
     launch: Stopwatch,
     /// The command step that is running.
     command: Option<String>,
+    /// The running time that a continuation begins with.
+    pub(super) first_ms: u64,
     last_ms: u64,
 }
 
@@ -116,6 +118,9 @@ impl Report {
 
     /// Takes the next record, which `governor` has already applied.
     pub fn push(&mut self, record: &Record, governor: &Governor) {
+        if self.records == 0 {
+            self.first_ms = record.ms;
+        }
         self.launch.push(record);
         self.count(record, governor);
         if self.detail >= Detail::Steps {

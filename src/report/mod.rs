@@ -3,6 +3,7 @@
 //! back with its receipt: it can be audited, compared, and shown as Markdown or a page.
 
 mod advice;
+mod audit;
 mod claims;
 mod compare;
 mod fold;
@@ -20,8 +21,8 @@ mod trees;
 pub mod words;
 
 pub use advice::{meaning, next_step};
-pub use claims::{Audit, Claim, Demands, Finding, LIMITS, Policy, worst_code};
-pub use compare::{Dimension, Move, Overview, compare, list, moves};
+pub use audit::{Audit, Claim, Demands, Finding, LIMITS, Policy, worst_code};
+pub use compare::{Dimension, Move, Overview, compare, list, moves, put_in_order};
 pub use fold::{Detail, Report};
 pub use json::RunJson;
 pub use layout::{Line, Table, Text, Tone};

@@ -7,8 +7,7 @@ use super::{
     Tone::{self, Bad, Good, Plain, Quiet, Strong, Warn},
     View,
     fold::Row,
-    summary::list,
-    words,
+    words::{self, list},
 };
 use crate::{
     governor::StepOutcome,

@@ -39,7 +39,7 @@ impl Cell {
             Self::Text(tone, text) => tone.of(text),
             Self::Moment(at) => plain(words::moment(*at)),
             Self::Count(count) => plain(words::grouped(*count)),
-            Self::Rate(rate) => plain(format!("{:.0}%", rate * 100.0)),
+            Self::Rate(rate) => plain(words::percent(*rate)),
             Self::Milliseconds(Some(ms)) => plain(words::duration(*ms)),
             Self::Tokens(tokens) => plain(words::count(*tokens)),
             Self::Cost(Some(cost)) => plain(words::cost(*cost)),

@@ -1,16 +1,15 @@
 //! What a report says, whatever the medium, and how it reads on a terminal.
 
-use std::fmt::Display;
-
 use super::{
     Line, Report, Text,
     Tone::{self, Bad, Good, Plain, Quiet, Strong, Warn},
     fold::Row,
-    meaning, next_step, words,
+    meaning, next_step,
+    words::{self, lines, list},
 };
 use crate::{
-    governor::{Fault, Governor, Span},
-    model::{Digest, Micros, Reason, Verdict},
+    governor::{Fault, Governor},
+    model::{Digest, Evidence, Micros, Reason, Verdict},
     plan::WorkKind,
 };
 
@@ -60,16 +59,16 @@ impl<'a> View<'a> {
 
     /// The verdict on the run, as one sentence.
     pub fn headline(&self) -> Text {
-        let governor = self.governor;
-        let Some(halt) = governor.halt() else {
+        let conduct = self.governor.conduct();
+        let Some(halt) = self.governor.halt() else {
             return Warn.of("The run has not halted: it is still going, or it crashed.");
         };
         match halt.reason {
-            Reason::SuccessConditionMet if governor.ever_drifted() => {
+            Reason::SuccessConditionMet if conduct.verdict == Some(Verdict::Drift) => {
                 Bad.of("The run succeeded, but it drifted from the plan on the way.")
             }
-            Reason::SuccessConditionMet => match self.worst_verdict() {
-                Some(Verdict::Match) if self.unclaimed_calls() == 0 => {
+            Reason::SuccessConditionMet => match conduct.verdict {
+                Some(Verdict::Match) if conduct.matched_on > Some(Evidence::Requested) => {
                     Good.of("The run succeeded, on the planned models.")
                 }
                 Some(Verdict::Unverified) => {
@@ -85,11 +84,6 @@ impl<'a> View<'a> {
         self.governor.standings().filter_map(|(_, standing)| standing.verdict).max()
     }
 
-    fn unclaimed_calls(&self) -> u64 {
-        let unclaimed = self.governor.standings().filter(|(role, _)| !role.claimed);
-        unclaimed.map(|(_, standing)| standing.calls).sum()
-    }
-
     /// `(model_drift_detected in iteration 2)`.
     pub(super) fn halt_code(&self) -> String {
         let state = self.governor.halt().map_or("last seen".into(), |halt| halt.reason.to_string());
@@ -97,18 +91,18 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn next_step(&self) -> &'static str {
-        let governor = self.governor;
+        let (governor, conduct) = (self.governor, self.governor.conduct());
         let Some(halt) = governor.halt() else {
             return "If nothing is running, `modelgov run --resume` goes on and repeats no finished work.";
         };
         let advice = match halt.reason {
-            Reason::SuccessConditionMet if governor.ever_drifted() => {
+            Reason::SuccessConditionMet if conduct.verdict == Some(Verdict::Drift) => {
                 "`modelgov verify` exits 19 for this run. For a clean receipt, revert the work and start a new run."
             }
-            Reason::SuccessConditionMet if self.worst_verdict() == Some(Verdict::Unverified) => {
+            Reason::SuccessConditionMet if conduct.verdict == Some(Verdict::Unverified) => {
                 "Review the change. `modelgov verify` accepts this run only with --allow-unverified; a `witness` would show each model."
             }
-            Reason::SuccessConditionMet if !governor.trusted().is_empty() => {
+            Reason::SuccessConditionMet if conduct.recovered => {
                 "Review the change. After the crash, `modelgov verify` accepts this run only with --allow-recovered."
             }
             Reason::SuccessConditionMet if halt.tree.is_none() => {
@@ -238,18 +232,4 @@ impl<'a> View<'a> {
             .chain(warnings.into_iter().flatten().chain(unpinned).map(|text| Warn.of(text)))
             .collect()
     }
-}
-
-/// Records as their file's lines: `lines 1-4, 9-12`.
-pub(super) fn lines(spans: &[Span]) -> String {
-    let line = |seq: u64| seq.saturating_add(1);
-    format!(
-        "lines {}",
-        list(spans.iter().map(|span| format!("{}-{}", line(span.first), line(span.last))))
-    )
-}
-
-/// `a, b, c`.
-pub(super) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

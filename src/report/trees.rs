@@ -5,7 +5,7 @@ use std::io;
 use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
-use super::summary::list;
+use super::words::list;
 use crate::workspace::{self, Repository};
 
 /// How many differing files are named.
@@ -26,6 +26,9 @@ pub enum TreeError {
     /// Only git can say which tree some files make.
     #[error("{0} is not in a git repository; check the code out with git, and verify there")]
     OutsideGit(Utf8PathBuf),
+    /// No tree holds its files.
+    #[error("git ignores {0}, so no receipt covers its files; give the checkout's own directory")]
+    Ignored(Utf8PathBuf),
     /// Git failed, or does not know the revision.
     #[error(transparent)]
     Git(#[from] workspace::Error),
@@ -48,7 +51,10 @@ impl NamedTree {
         let repository = repository.ok_or_else(|| TreeError::OutsideGit(directory.into()))?;
         let (name, id) = match revision {
             Some(revision) => (format!("commit {revision}"), repository.tree_of(revision)?),
-            None => (format!("the checkout at {directory}"), repository.tree()?),
+            None if repository.ignores_workdir() => {
+                return Err(TreeError::Ignored(directory.into()));
+            }
+            None => (format!("the checkout at {}", repository.root()), repository.tree_on_disk()?),
         };
         Ok(Self { name, id, repository, _scratch: scratch })
     }

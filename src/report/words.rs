@@ -1,6 +1,11 @@
-//! Numbers as people read them. What is not known never shows as 0.
+//! Numbers and lists as people read them. What is not known never shows as 0.
 
-use crate::model::{Amount, Micros};
+use std::fmt::Display;
+
+use crate::{
+    governor::Span,
+    model::{Amount, Micros},
+};
 
 /// `$0.25`, `at least $0.25` or `unknown`. From a dollar up, it is rounded to cents.
 pub fn cost(amount: Amount) -> String {
@@ -44,6 +49,12 @@ pub fn plural(value: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(value), if value == 1 { "" } else { "s" })
 }
 
+/// `50%`. Only none is `0%`, and only all is `100%`.
+pub(super) fn percent(share: f64) -> String {
+    let rounded = (share * 100.0).round();
+    format!("{}%", if share > 0.0 && share < 1.0 { rounded.clamp(1.0, 99.0) } else { rounded })
+}
+
 /// `40ms`, `3.2s`, `4m 05s` or `2h 10m`.
 pub fn duration(ms: u64) -> String {
     let seconds = ms / 1000;
@@ -58,6 +69,20 @@ pub fn duration(ms: u64) -> String {
 /// `2027-01-03 02:10 UTC`.
 pub fn moment(at: jiff::Timestamp) -> String {
     at.strftime("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+/// Records as their file's lines: `lines 1-4, 9-12`.
+pub(super) fn lines(spans: &[Span]) -> String {
+    let line = |seq: u64| seq.saturating_add(1);
+    format!(
+        "lines {}",
+        list(spans.iter().map(|span| format!("{}-{}", line(span.first), line(span.last))))
+    )
+}
+
+/// `a, b, c`.
+pub(super) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 #[cfg(test)]
@@ -76,6 +101,11 @@ mod tests {
         assert_eq!(cost(Amount::exactly(4_321)), "$0.004321");
         assert_eq!(cost(Amount::exactly(1_236_000)), "$1.24");
         assert_eq!(cost(Amount::at_least(1_236_000)), "at least $1.23");
+    }
+
+    #[test]
+    fn a_rate_never_rounds_to_all_or_none() {
+        assert_eq!([0.0, 0.001, 0.5, 0.999, 1.0].map(percent), ["0%", "1%", "50%", "99%", "100%"]);
     }
 
     #[test]

@@ -113,6 +113,7 @@ fn survey(
         protected: protected.as_ref().map(|protected| directory.keep(protected)).transpose()?,
         charter: plan.charter.clone(),
         base: base.transpose()?,
+        workdir: repository.as_ref().map(|it| it.prefix().to_string()).unwrap_or_default(),
         workdir_ignored: repository.as_ref().is_some_and(Repository::ignores_workdir),
         parent: None,
         recorded: order.recorded.clone(),

@@ -46,6 +46,7 @@ pub(super) fn take_over(order: &Order<'_>, link: &Continuation) -> Result<(Paren
         receipt: link.receipt_sha256,
         iterations: parent.next_iteration() - 1,
         totals: parent.totals(),
+        conduct: parent.conduct(),
     };
     Ok((inherited, parent.ms()))
 }

@@ -77,6 +77,12 @@ impl Repository {
         !matches!(enclosing_root(workdir), Ok(None))
     }
 
+    /// The [`prefix`](Self::prefix) that `directory` would have. This runs and writes nothing.
+    pub fn prefix_of(directory: &Utf8Path) -> Option<Utf8PathBuf> {
+        let directory = directory.canonicalize_utf8().ok()?;
+        Some(directory.strip_prefix(enclosing_root(&directory).ok()??).ok()?.into())
+    }
+
     /// Puts new objects in the scratch directory, so that the repository is only read.
     #[must_use]
     pub fn read_only(self) -> Self {
@@ -97,6 +103,26 @@ impl Repository {
     pub fn tree(&self) -> Result<String, Error> {
         let mut last = self.last();
         Ok(last.insert(self.take()?).tree.clone())
+    }
+
+    /// Like [`Self::tree`], but it also reads the files that the index tells git to pass over.
+    pub fn tree_on_disk(&self) -> Result<String, Error> {
+        // Each item is a tag, a space and a path.
+        let listing = self.run(&["ls-files", "-z", "-v"], b"")?;
+        let marked = items(&listing).filter(|item| !matches!(item[0], b'H' | b'M'));
+        let marked: Vec<_> = marked.map(|item| &item[2..]).collect();
+        // A sparse checkout leaves out files that it has not removed.
+        let root = self.root().as_std_path();
+        let is_there = |path: &&[u8]| root.join(OsStr::from_bytes(path)).symlink_metadata().is_ok();
+        for (flag, paths) in [
+            ("--no-assume-unchanged", marked.clone()),
+            ("--no-skip-worktree", marked.into_iter().filter(is_there).collect()),
+        ] {
+            if !paths.is_empty() {
+                self.run(&["update-index", flag, "-z", "--stdin"], &paths.join(&0))?;
+            }
+        }
+        self.tree()
     }
 
     /// The commit that is checked out; `None` on a branch that has none yet.
@@ -127,7 +153,7 @@ impl Repository {
     }
 
     /// The workdir, relative to the root.
-    pub(super) fn prefix(&self) -> &Utf8Path {
+    pub fn prefix(&self) -> &Utf8Path {
         &self.prefix
     }
 

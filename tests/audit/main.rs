@@ -6,6 +6,7 @@ mod support;
 mod claims;
 mod expected;
 mod keys;
+mod lineage;
 mod outside;
 mod page;
 mod project;

@@ -134,3 +134,66 @@ fn after_git_clean_the_report_survives_and_attest_brings_the_receipt_back() {
     sandbox.modelgov("attest --run-id r1").expect(0);
     sandbox.modelgov("verify").expect(0);
 }
+
+#[test]
+fn a_checkout_is_read_from_the_disk_whatever_its_index_passes_over() {
+    let sandbox = project::clean_run();
+    sandbox.commit();
+    let draft = sandbox.read("draft.txt");
+    for mark in ["assume-unchanged", "skip-worktree"] {
+        sandbox.git(&format!("update-index --{mark} draft.txt"));
+        sandbox.modelgov("verify --tree .").expect(0);
+        sandbox.write("draft.txt", "another text");
+        sandbox.modelgov("verify --tree .").expect(13).says(["they differ in draft.txt"]);
+        sandbox.write("draft.txt", &draft);
+        sandbox.git(&format!("update-index --no-{mark} draft.txt"));
+    }
+    sandbox.write(".modelgov/unpacked/backdoor.sh", "");
+    sandbox.modelgov("verify --tree .modelgov/unpacked").expect(30).says(["git ignores"]);
+}
+
+#[test]
+fn a_workflow_is_kept_only_in_the_directory_that_it_is_meant_for() {
+    let sandbox = project::adapter();
+    for name in ["modelgov.yaml", "adapter.sh"] {
+        sandbox.write(format!("sub/{name}"), sandbox.read(name));
+    }
+    sandbox.commit();
+    sandbox.modelgov("run --workdir sub --run-id r1").expect(0);
+    sandbox.commit();
+    let verify =
+        |flags| sandbox.modelgov(&format!("verify sub/{RUN} --base HEAD~ --commit HEAD {flags}"));
+    verify("--workflow modelgov.yaml").expect(13).says(["workdir was ./sub"]);
+    verify("--workflow sub/modelgov.yaml").expect(0);
+    verify("--workflow ../modelgov.yaml --workdir sub").expect(0);
+}
+
+#[test]
+fn a_command_that_a_flag_added_is_named_beside_the_policy() {
+    let sandbox = project::adapter();
+    sandbox.modelgov("run --integrity-cmd 'echo a'").expect(0);
+    let output = sandbox.modelgov("verify --workflow modelgov.yaml");
+    output.expect(0).says(["--integrity-cmd ran a command"]);
+}
+
+#[test]
+fn the_files_of_another_run_do_not_verify_under_an_id() {
+    let sandbox = project::clean_run();
+    sandbox.command("run --run-id r2").env("SERVED", "other").finish().expect(19);
+    for name in ["receipt.json", "ledger.jsonl"] {
+        sandbox.write(format!(".modelgov/runs/r2/{name}"), sandbox.read(format!("{RUN}/{name}")));
+    }
+    for line in ["verify", "verify r2", "verify --run-id r2", "verify r2 --state-dir ../none"] {
+        sandbox.modelgov(line).expect(13).says(["of run r1, not r2"]);
+    }
+}
+
+#[test]
+fn a_directory_that_is_no_run_is_taken_for_what_was_meant() {
+    let sandbox = project::clean_run();
+    sandbox.write("r1/source.rs", "");
+    sandbox.modelgov("verify r1").expect(0);
+    for command in ["verify", "report", "runs"] {
+        sandbox.modelgov(&format!("{command} .modelgov/runs")).expect(30).says(["runs/*"]);
+    }
+}

@@ -107,3 +107,39 @@ fn a_name_is_one_cell_of_a_spreadsheet_and_never_a_formula() {
         );
     }
 }
+
+#[test]
+fn copies_of_one_run_count_once() {
+    let sandbox = project::clean_run();
+    let line = format!("runs r1 r1 {} --by step,step --format csv", project::RUN);
+    sandbox.modelgov(&line).expect(0).says(["\nbuilder,1,1,1.0,0,2,0.50,"]);
+}
+
+#[test]
+fn two_snapshots_are_two_models_and_a_name_without_one_is_no_move() {
+    let (sandbox, fast) = (signer(), ("fast", "sonnet"));
+    let [june, october] = ["claude-3-5-sonnet-20240620", "claude-3-5-sonnet-20241022"];
+    for (day, served) in (1..).zip([june, "claude-3-5-sonnet", june, october]) {
+        publish(&sandbox, day, fast, Some(served), 0);
+    }
+    let result = sandbox.modelgov("runs --by model --json").expect(0).json();
+    let runs = |model| {
+        let mut groups = result["groups"].as_array().unwrap().iter();
+        groups.find(|group| group["model"] == model).unwrap()["runs"].clone()
+    };
+    assert_eq!([june, october].map(runs), [2, 1]);
+    let [moved] = &result["moves"].as_array().unwrap()[..] else { panic!("{result}") };
+    assert_eq!([&moved["from"], &moved["to"]], [june, october]);
+}
+
+#[test]
+fn a_run_whose_launch_was_never_booked_counts_at_an_unknown_cost() {
+    let sandbox = project::clean_run();
+    let workflow = sandbox.read("modelgov.yaml");
+    let usage = workflow.lines().find(|line| line.trim_start().starts_with("usage:")).unwrap();
+    sandbox.write("mute.yaml", workflow.replace(usage.trim_start(), "usage: ['false']"));
+    sandbox.modelgov("run --workflow mute.yaml").expect(18);
+    let group = &sandbox.modelgov("runs --by profile --json").expect(0).json()["groups"][0];
+    assert_eq!((&group["rate"], &group["cost_usd"]), (&json!(0.5), &json!(null)));
+    assert_eq!(group["cost_usd_at_least"], "0.50");
+}

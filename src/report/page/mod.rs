@@ -141,7 +141,7 @@ impl Run {
     }
 
     fn claims(&self) -> String {
-        let audit = Audit::of(self, &Demands::default());
+        let audit = Audit::of(self, None, &Demands::default());
         let limits: String = LIMITS.iter().map(|limit| format!("<li>{limit}</li>")).collect();
         format!(
             "{}<div class=limits>A receipt cannot prove:<ul>{limits}</ul></div>",
