@@ -8,6 +8,7 @@ mod console;
 mod demo;
 mod doctor;
 mod failure;
+mod files;
 mod init;
 mod key;
 mod locate;

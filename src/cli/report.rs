@@ -12,6 +12,7 @@ use serde::Serialize;
 use super::{
     Console, Failure, Outcome,
     console::{BAD, BOLD, DIM, GOOD, PLAIN, WARN},
+    files::Files,
     key::Trust,
     locate::{Located, Whereabouts},
 };
@@ -49,6 +50,8 @@ enum Format {
 struct Reported<'a> {
     #[serde(flatten)]
     run: RunJson<'a>,
+    #[serde(flatten)]
+    files: Files,
     directory: &'a Utf8Path,
     #[serde(skip_serializing_if = "Option::is_none")]
     html: Option<&'a Utf8Path>,
@@ -85,17 +88,29 @@ pub fn run(args: Args, console: &Console) -> Outcome {
             ));
         }
     }
+    let working = match &located {
+        Located::Own { working, .. } => Some(working),
+        Located::At(_) | Located::Published(_) => None,
+    };
+    let files = Files::of(run.governor(), located.published(), working);
     if console.json {
-        let body = Reported { run: run.view().json(), directory, html, report: run.json() };
+        let workdir = working.map(|_| args.whereabouts.workdir.resolve()).transpose()?;
+        let mut report = run.json();
+        let paths = [
+            ("workdir", &workdir),
+            ("receipt", &files.receipt),
+            ("best_candidate", &files.best_candidate),
+        ];
+        for (name, path) in paths {
+            path.iter().for_each(|path| report[name] = path.as_str().into());
+        }
+        let body = Reported { run: run.view().json(), files, directory, html, report };
         console.emit("ok", body, &[]);
     } else if args.format == Format::Markdown {
         console.document(run.markdown().as_bytes());
     } else {
-        let notes = |digest| match &located {
-            Located::Own { working, .. } => working.note_text(digest),
-            Located::At(_) | Located::Published(_) => None,
-        };
-        print(console, &run.text(notes));
+        print(console, &run.text(|digest| working?.note_text(digest)));
+        files.print_snapshots(console);
     }
     Ok(0)
 }

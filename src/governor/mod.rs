@@ -26,7 +26,7 @@ use jiff::Timestamp;
 
 pub use event::*;
 pub use fault::{Drift, Fault};
-pub use quality::Iteration;
+pub use quality::{Iteration, Scores};
 pub use standing::{Conduct, Standing};
 
 use crate::{
@@ -59,6 +59,7 @@ pub struct Governor {
     last_check: Option<(u64, Check)>,
     prepared: Option<Prepared>,
     quality: quality::Quality,
+    replaced: Option<Digest>,
     succeeded: bool,
     unreviewed: u64,
 
@@ -199,6 +200,7 @@ impl Governor {
             }
             Event::IterationEnded(attempt) => self.on_iteration_ended(*attempt)?,
             Event::CandidateRestored { to, replaced } => {
+                self.replaced = replaced.or(self.replaced);
                 if let Some(iteration) = &mut self.open {
                     iteration.set_aside = if iteration.set_aside == Some(*to) {
                         None

@@ -44,11 +44,22 @@ impl Iteration {
 pub(super) struct Quality {
     /// The best candidate's iteration and check.
     pub best: Option<(u64, Check)>,
-    pub best_score: Option<f64>,
-    anchor: Option<f64>,
-    stale: u64,
+    pub scores: Scores,
     idle: u64,
     failures: FailureHistory,
+}
+
+/// What earlier scores have shown.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Scores {
+    /// The best one.
+    pub best: Option<f64>,
+    /// The one that the next must improve on.
+    pub anchor: Option<f64>,
+    /// How many attempts were reviewed.
+    pub reviewed: u64,
+    /// How many of them in a row have used patience.
+    pub stale: u64,
 }
 
 impl Quality {
@@ -60,7 +71,7 @@ impl Quality {
             Some(rule) => match valued(iteration) {
                 None => (false, false, false),
                 Some(value) => {
-                    let over_best = self.best_score.map_or(0.0, |best| gain(&rule, value, best));
+                    let over_best = self.scores.best.map_or(0.0, |best| gain(&rule, value, best));
                     (
                         over_best >= -rule.tolerance,
                         gain(&rule, value, rule.target) >= -rule.tolerance,
@@ -92,9 +103,9 @@ impl Quality {
         let scored = charter
             .guards
             .score
-            .and_then(|rule| self.learn_score(charter, &rule, iteration, attempt));
+            .and_then(|rule| self.scores.learn(charter, &rule, iteration, attempt));
         if iteration.number == 0 {
-            self.stale = 0;
+            self.scores.stale = 0;
             return None;
         }
         if attempt.green {
@@ -114,19 +125,23 @@ impl Quality {
         });
         scored.or(listed).or(idle)
     }
+}
 
-    fn learn_score(
+impl Scores {
+    fn learn(
         &mut self,
         charter: &Charter,
         rule: &ScoreRule,
         iteration: &Iteration,
         attempt: Attempt,
     ) -> Option<Fault> {
-        let had_best = self.best_score;
+        let had_best = self.best;
+        let reviewed = iteration.score.is_some_and(|score| score.reviewed);
+        self.reviewed += u64::from(reviewed);
         let mut on_target = false;
         if let Some(value) = valued(iteration) {
             if had_best.is_none_or(|best| gain(rule, value, best) > 0.0) {
-                self.best_score = Some(value);
+                self.best = Some(value);
             }
             if self.anchor.is_none_or(|anchor| gain(rule, value, anchor) >= rule.min_improvement) {
                 (self.anchor, self.stale) = (Some(value), 0);
@@ -134,7 +149,7 @@ impl Quality {
                 self.stale += 1;
             }
             on_target = attempt.accepted && gain(rule, value, rule.target) >= -rule.tolerance;
-        } else if iteration.score.is_some_and(|score| score.technical) {
+        } else if reviewed {
             self.stale += 1;
         }
         if let Some(best) = had_best.filter(|_| !attempt.accepted && !charter.guards.candidate) {

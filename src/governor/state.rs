@@ -1,6 +1,8 @@
 //! What a run's events add up to, for those who act on it or show it.
 
-use super::{Check, Fault, Governor, Halt, Iteration, Pending, Prepared, Span, Standing, Start};
+use super::{
+    Check, Fault, Governor, Halt, Iteration, Pending, Prepared, Scores, Span, Standing, Start,
+};
 use crate::{
     gate::RequestId,
     model::{Cause, Digest, ReservedCall, Spend},
@@ -109,9 +111,14 @@ impl Governor {
         self.quality.best?.1.candidate
     }
 
-    /// The best score.
-    pub fn best_score(&self) -> Option<f64> {
-        self.quality.best_score
+    /// The snapshot of the files that the last restore replaced.
+    pub fn replaced_candidate(&self) -> Option<Digest> {
+        self.replaced
+    }
+
+    /// What the scores have shown.
+    pub fn scores(&self) -> Scores {
+        self.quality.scores
     }
 
     /// What the guards compare with, once it has been taken.

@@ -3,10 +3,13 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Run, Signature, Tone, View, timeline::Iteration};
+use super::{
+    Run, Signature, Tone, View,
+    timeline::{Iteration, What},
+};
 use crate::{
     governor::Fault,
-    model::{Cause, Reason},
+    model::{Cause, Digest, Reason},
     plan::{Selection, WorkKind},
 };
 
@@ -54,8 +57,6 @@ impl<'a> View<'a> {
             Some(cause) => format!("{}: {cause}", fault.reason),
             None => format!("{}: {fault}", fault.reason),
         };
-        // Running out of iterations or of progress is an outcome, not a failure.
-        let failures = governor.faults().iter().filter(|fault| fault.cause.is_some());
         RunJson {
             status: if broke { "error" } else { "halted" },
             errors: governor.faults().iter().filter(|_| broke).map(error).collect(),
@@ -63,7 +64,7 @@ impl<'a> View<'a> {
             iteration: governor.iteration(),
             halt_reason: halt.map(|halt| halt.reason),
             failure_cause: halt.and_then(|halt| halt.cause),
-            failures: failures.map(failure).collect(),
+            failures: self.failures(),
             check_exit: governor.last_check().map(|(_, check)| check.exit),
             model_selection: charter.model_selection.as_ref(),
             accounting: charter.metering.map(|_| self.accounting()),
@@ -73,6 +74,41 @@ impl<'a> View<'a> {
             steps: (charter.work == WorkKind::Steps)
                 .then(|| self.report.steps.json(governor.start())),
         }
+    }
+
+    /// Running out of iterations or of progress is an outcome, not a failure.
+    fn failures(&self) -> Vec<Value> {
+        self.governor.faults().iter().filter(|fault| fault.cause.is_some()).map(failure).collect()
+    }
+
+    /// What is booked, call by call.
+    fn budget(&self) -> Value {
+        let (governor, settled) = (self.governor, self.governor.settled());
+        let entries = self.report.timeline.marks.iter().filter_map(|mark| {
+            let What::Call(call) = &mark.what else { return None };
+            let cost = call.spend.cost.exact();
+            let entry = json!({
+                "id": call.id,
+                "phase": call.role,
+                "status": if cost.is_some() { "actual" } else { "unknown" },
+                "microusd": cost,
+                "tokens": call.spend.tokens.exact(),
+            });
+            Some((call.id.clone(), without_nulls(entry)))
+        });
+        let mut budget = json!({
+            "mode": governor.charter().mode(),
+            "microusd": settled.spend.cost.known,
+            "monetary_known": governor.pending().is_none() && settled.spend.cost.exact().is_some(),
+            "calls": settled.calls,
+            "tokens": settled.spend.tokens.known,
+            "entries": serde_json::Map::from_iter(entries),
+        });
+        if let Some(pending) = governor.pending() {
+            (budget["pending"], budget["dispatch_pending"]) =
+                (json!(pending.reserved), json!(true));
+        }
+        budget
     }
 
     fn accounting(&self) -> Value {
@@ -144,6 +180,7 @@ impl Run {
         let remarks = view.remarks().into_iter().filter(|remark| remark.tone() == Tone::Warn);
         let doubt = (signature != Signature::Signed).then(|| self.vouching());
         let warnings = doubt.into_iter().chain(remarks).map(|text| text.as_str().to_owned());
+        let (scores, rule, pins) = (governor.scores(), start.charter.guards.score, &start.recorded);
         let mut report = without_nulls(json!({
             "phase": if halt.is_some() { "halted" } else { "running" },
             "exit_code": halt.map(|halt| halt.reason.exit_code()),
@@ -152,6 +189,8 @@ impl Run {
             "iterations": governor.iteration(),
             "events": self.report.records,
             "timeline": self.report.timeline.iterations.iter().map(iteration).collect::<Vec<_>>(),
+            "receipt_status": if halt.is_some() { "complete" } else { "partial" },
+            "failures": Some(view.failures()).filter(|failures| !failures.is_empty()),
             "drifted": governor.ever_drifted(),
             "warnings": warnings.collect::<Vec<_>>(),
             "attestation_status": signature.to_string(),
@@ -160,13 +199,39 @@ impl Run {
             "plan_hash": start.plan_hash,
             "model_selection": start.charter.model_selection,
             "limits": start.charter.limits,
-            "best_score": governor.best_score(),
-            "score_target": start.charter.guards.score.map(|rule| rule.target),
+            "numeric": rule.map(|_| json!({
+                "best_accepted": scores.best,
+                "patience_anchor": scores.anchor,
+                "reviewed": scores.reviewed,
+                "reviews_since_improvement": scores.stale,
+            })),
+            "score_target": rule.map(|rule| rule.target),
+            "candidate": {
+                "initial": governor.prepared().and_then(|prepared| prepared.candidate),
+                "best": governor.best_candidate(),
+                "replaced": governor.replaced_candidate(),
+            },
+            "fingerprint": governor.kept_check().map(|(_, check)| json!({
+                "exit_code": check.exit,
+                "output_sha256": check.output.unwrap_or_else(|| Digest::of("")),
+            })),
             "runtime_version": start.version,
-            "recorded": start.recorded,
+            "model": {
+                "provider": pins.get("model_provider"),
+                "id": pins.get("model_id"),
+                "version": pins.get("model_version"),
+            },
+            "sampling": {
+                "temperature": pins.get("temperature"),
+                "seed": pins.get("seed"),
+                "max_tokens": pins.get("max_tokens"),
+            },
+            "cost_usd": pins.get("cost_usd"),
+            "context_files": pins.get("context_files").and_then(Value::as_array).map(Vec::len),
+            "recorded": pins,
         }));
         if start.charter.metering.is_some() {
-            report["accounting"] = view.accounting();
+            (report["accounting"], report["budget"]) = (view.accounting(), view.budget());
         }
         report
     }

@@ -195,7 +195,7 @@ impl<'a> View<'a> {
                 .map(|names| format!("The cost of {names} is the tool's own estimate.")),
             (start.charter.work == WorkKind::Adapter && timed > 1)
                 .then(|| "Roles that share a launch each show all of its time.".into()),
-            governor.best_score().map(|best| format!("The best score is {best}.")),
+            governor.scores().best.map(|best| format!("The best score is {best}.")),
             start.parent.as_ref().map(|parent| {
                 format!("The total includes run {}, which this one continues.", parent.run_id)
             }),

@@ -5,17 +5,19 @@ use std::fs;
 use jiff::Timestamp;
 
 use super::{
-    Equipment, Error, Observer, Order, Run, RunDir, continuation,
+    Equipment, Error, Observer, Order, Run, RunDir,
+    children::Tails,
+    continuation,
     error::At,
     journal::{Journal, Recalled},
     setup::{self, Saved},
-    store::{Marker, absent_if_missing, make_directory},
+    store::{Marker, make_directory},
 };
 use crate::{
     agents::Host,
     governor::{Event, FORMAT, Governor, Resumption, Start, Tree},
     model::Cause,
-    workspace::{Protected, Repository},
+    workspace::{Protected, Repository, if_present},
 };
 
 impl<'a> Run<'a> {
@@ -38,7 +40,6 @@ impl<'a> Run<'a> {
         };
         // If this is gone at the halt, so are the other runs that were published in it.
         store.in_workdir("runs")?;
-        let (snapshots, replaced, tails) = Default::default();
         Ok(Self {
             order,
             host,
@@ -47,10 +48,9 @@ impl<'a> Run<'a> {
             inputs,
             repository,
             protected,
-            snapshots,
+            snapshots: None,
             untidy,
-            replaced,
-            tails,
+            tails: Tails::default(),
         })
     }
 }
@@ -68,7 +68,7 @@ fn start<'a>(
     observer: &'a mut dyn Observer,
 ) -> Result<Opened<'a>, Error> {
     // Whatever is here is from a start that never reached its first record.
-    absent_if_missing(fs::remove_dir_all(&directory.path)).at(&directory.path)?;
+    if_present(fs::remove_dir_all(&directory.path)).at(&directory.path)?;
     make_directory(&directory.path)?;
     let surveyed = survey(order, &directory);
     let (start, ms, repository, protected) =

@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeMap, fs, io, time::Duration};
 
-use camino::Utf8Path;
-
 use super::{Break, Error, Go, Run, RunDir, Store, error::At, store::make_directory};
 use crate::{
     adapter::{
@@ -13,7 +11,7 @@ use crate::{
     governor::{Fault, Governor},
     model::{Cause, Digest, Reason},
     plan::Command,
-    process::{Exit, Flow, Job, Stream},
+    process::{Exit, Flow, Job},
 };
 
 /// The request that a hook of `iteration` gets, before what is particular to its phase.
@@ -135,19 +133,6 @@ impl Run<'_> {
         self.governor().charter().limits.command_timeout_ms.map(Duration::from_millis)
     }
 
-    /// Runs a child that spends nothing.
-    pub(super) fn run_child(
-        &mut self,
-        label: &str,
-        job: &Job,
-        sink: impl FnMut(Stream, &[u8]) -> Flow,
-    ) -> Result<Exit, Error> {
-        self.journal.flush()?;
-        let exit = self.order.supervisor.run(job, sink);
-        self.tails.keep(label, &exit);
-        Ok(exit)
-    }
-
     /// Runs a hook and reads its reply. A warning on stderr does not void it.
     pub(super) fn ask<T>(
         &mut self,
@@ -156,10 +141,12 @@ impl Run<'_> {
         read: impl FnOnce(&[u8]) -> Result<T, String>,
     ) -> Go<T> {
         let mut capture = Capture::up_to(asked.longest);
-        let exit = self.run_child(asked.label, job, |stream, piece| {
+        self.journal.flush()?;
+        let exit = self.order.supervisor.run(job, |stream, piece| {
             capture.push(stream, piece);
             if capture.whole().is_some() { Flow::Continue } else { Flow::Stop }
-        })?;
+        });
+        self.tails.keep(asked.label, &exit);
         let mut note = last_output(&exit);
         let problem = match capture.whole() {
             None => {
@@ -202,7 +189,7 @@ impl Tails {
     }
 
     pub fn save(&self, run: &RunDir) -> Result<(), Error> {
-        let directory: &Utf8Path = &run.tails();
+        let directory = &run.tails();
         self.0.iter().try_for_each(|(label, output)| {
             let path = directory.join(format!("{label:.200}.txt"));
             make_directory(directory).and_then(|()| fs::write(&path, output).at(&path))

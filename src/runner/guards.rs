@@ -199,12 +199,8 @@ impl Run<'_> {
             self.journal.sync()?;
         }
         let within = self.order.recovery_timeout;
-        let Some(replaced) = self.restoring(|snapshots| snapshots.restore(to, within))? else {
-            return Ok(());
-        };
-        let kept = self.snapshots.as_ref().zip(replaced).map(|(snapshots, id)| snapshots.path(id));
-        self.replaced = kept.or(self.replaced.take());
-        if !ahead {
+        let restored = self.restoring(|snapshots| snapshots.restore(to, within))?;
+        if let Some(replaced) = restored.filter(|_| !ahead) {
             self.journal.record(Event::CandidateRestored { to, replaced })?;
         }
         Ok(())

@@ -77,23 +77,10 @@ pub struct Order<'a> {
     pub recorded: BTreeMap<String, serde_json::Value>,
 }
 
-/// A run that has halted, and whose receipt is published.
-#[derive(Debug)]
-pub struct Ending {
-    /// What its records add up to.
-    pub governor: Governor,
-    /// The directory of its ledger and receipt.
-    pub published: Utf8PathBuf,
-    /// The snapshot of its best candidate.
-    pub best_candidate: Option<Utf8PathBuf>,
-    /// The snapshot of the files that the last restore replaced.
-    pub replaced: Option<Utf8PathBuf>,
-}
-
-/// Runs until there is a reason to halt, then signs and publishes the receipt.
+/// Runs until there is a reason to halt, signs and publishes the receipt, and gives the final state.
 ///
 /// An error means that the run was refused, or that its records could not be kept.
-pub fn run(order: &Order<'_>, observer: &mut dyn Observer) -> Result<Ending, Error> {
+pub fn run(order: &Order<'_>, observer: &mut dyn Observer) -> Result<Governor, Error> {
     let Order { plan, store, id, supervisor, .. } = order;
     let _lock = store.lock(&format!("run {id}"))?;
     if let Some(waiting) = store.unacknowledged()? {
@@ -124,7 +111,6 @@ struct Run<'a> {
     snapshots: Option<Snapshots>,
     /// Whether a crash or a failed restore may have left an attempt's files in place.
     untidy: bool,
-    replaced: Option<Utf8PathBuf>,
     tails: children::Tails,
 }
 

@@ -9,9 +9,9 @@ use std::{
 use camino::Utf8PathBuf;
 use jiff::Timestamp;
 
-use super::{Ending, Error, Run, RunDir, Store, error::At, journal::Journal, store::write_durably};
+use super::{Error, Run, RunDir, Store, error::At, journal::Journal, store::write_durably};
 use crate::{
-    governor::{Event, Fault, Tree},
+    governor::{Event, Fault, Governor, Tree},
     ledger,
     model::{Cause, Reason},
     receipt::{self, Authentic, Receipt, SigningKey},
@@ -24,7 +24,7 @@ pub(super) fn ledger_changed() -> Fault {
 }
 
 impl Run<'_> {
-    pub(super) fn finish(mut self) -> Result<Ending, Error> {
+    pub(super) fn finish(mut self) -> Result<Governor, Error> {
         let (order, journal) = (self.order, &mut self.journal);
         if journal.governor.halt().is_none() {
             let tree = self.repository.as_ref().map(final_tree).transpose().or_else(|error| {
@@ -35,17 +35,14 @@ impl Run<'_> {
             journal.halt(tree)?;
         }
         let wiped = !order.store.published_root().exists();
-        let published = journal.seal(order.key)?;
+        journal.seal(order.key)?;
         if wiped {
             republish_others(order.store, &journal.directory, order.key)?;
         }
         if let Err(error) = self.tails.save(&journal.directory) {
             journal.notice(&format!("the children's last output is not kept: {error}"));
         }
-        let governor = self.journal.governor;
-        let best = self.snapshots.as_ref().zip(governor.best_candidate());
-        let best_candidate = best.map(|(snapshots, id)| snapshots.path(id));
-        Ok(Ending { governor, published, best_candidate, replaced: self.replaced })
+        Ok(self.journal.governor)
     }
 }
 

@@ -8,11 +8,12 @@ use std::{
 use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, RunDir, error::At, store::absent_if_missing};
+use super::{Error, RunDir, error::At};
 use crate::{
     governor::Event,
     ledger::{self, LONGEST_RECORD},
     plan::{Candidate, Command, Flags, Plan},
+    workspace::if_present,
 };
 
 /// The command line that a plan was made from.
@@ -91,7 +92,7 @@ impl Setup {
 /// The working ledger's first line, if it has a whole one.
 pub(super) fn first_line(run: &RunDir) -> Result<Option<Vec<u8>>, Error> {
     let path = run.ledger();
-    let Some(file) = absent_if_missing(File::open(&path)).at(&path)? else { return Ok(None) };
+    let Some(file) = if_present(File::open(&path)).at(&path)? else { return Ok(None) };
     let mut line = Vec::new();
     BufReader::new(file.take(LONGEST_RECORD as u64 + 1)).read_until(b'\n', &mut line).at(&path)?;
     Ok((line.ends_with(b"\n") || line.len() > LONGEST_RECORD).then_some(line))

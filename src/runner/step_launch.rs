@@ -13,7 +13,7 @@ use super::{
     guards::some_of,
     result,
     steps::Finished,
-    store::{absent_if_missing, write_durably},
+    store::write_durably,
 };
 use crate::{
     adapter::Capture,
@@ -24,7 +24,7 @@ use crate::{
     plan::{Prompt, Step},
     process::{Exit, Flow, Job},
     workflow::Template,
-    workspace::{self, Mark, Watch},
+    workspace::{self, Mark, Watch, if_present},
 };
 
 /// The most of a command's stdout that later steps can read whole.
@@ -204,7 +204,7 @@ impl Run<'_> {
     /// Makes the read-only check of the launch that a crash interrupted, if it is owed one.
     pub(super) fn compare_files_after_crash(&mut self) -> Result<(), Error> {
         let path = self.journal.directory.path.join(MARK);
-        let Some(saved) = absent_if_missing(fs::read(&path)).at(&path)? else { return Ok(()) };
+        let Some(saved) = if_present(fs::read(&path)).at(&path)? else { return Ok(()) };
         let (launch, step, mark): (u64, String, Mark) =
             serde_json::from_slice(&saved).map_err(|_| Error::NoteChanged(path))?;
         let owed = launch == self.governor().launches();

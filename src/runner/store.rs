@@ -15,7 +15,7 @@ use crate::{
     ledger,
     model::Digest,
     receipt,
-    workspace::{self, Lock},
+    workspace::{self, Lock, if_present},
 };
 
 /// The runs of one workdir.
@@ -91,7 +91,7 @@ impl Store {
     /// Every run, in the order of their ids.
     pub fn runs(&self) -> Result<Vec<RunDir>, Error> {
         let directory = self.root.join("runs");
-        let Some(entries) = absent_if_missing(directory.read_dir_utf8()).at(&directory)? else {
+        let Some(entries) = if_present(directory.read_dir_utf8()).at(&directory)? else {
             return Ok(Vec::new());
         };
         let mut ids = Vec::new();
@@ -124,7 +124,7 @@ impl Store {
         T: FromStr<Err: std::error::Error + Send + Sync + 'static>,
     {
         for path in self.marker_paths(marker) {
-            if let Some(file) = absent_if_missing(File::open(&path)).at(&path)? {
+            if let Some(file) = if_present(File::open(&path)).at(&path)? {
                 let text = io::read_to_string(file.take(8192)).at(&path)?;
                 return text.trim().parse().map(Some).map_err(io::Error::other).at(&path);
             }
@@ -162,7 +162,7 @@ impl Store {
     pub(super) fn unmark(&self, marker: Marker<'_>) -> Result<(), Error> {
         self.marker_paths(marker)
             .iter()
-            .try_for_each(|path| absent_if_missing(fs::remove_file(path)).map(drop).at(path))
+            .try_for_each(|path| if_present(fs::remove_file(path)).map(drop).at(path))
     }
 
     /// A marker that forbids something is also kept in the workdir, so that neither `git clean`
@@ -201,7 +201,7 @@ impl RunDir {
     /// The value that a ledger holds only as `digest`, checked against it.
     pub fn note<T: DeserializeOwned>(&self, digest: Digest) -> Result<T, Error> {
         let path = self.note_path(digest);
-        let bytes = absent_if_missing(fs::read(&path)).at(&path)?;
+        let bytes = if_present(fs::read(&path)).at(&path)?;
         let intact = bytes.filter(|bytes| Digest::of(bytes) == digest);
         intact.and_then(|bytes| serde_json::from_slice(&bytes).ok()).ok_or(Error::NoteChanged(path))
     }
@@ -225,13 +225,6 @@ impl RunDir {
 
     fn note_path(&self, digest: Digest) -> Utf8PathBuf {
         self.path.join(format!("notes/{digest}.json"))
-    }
-}
-
-pub(super) fn absent_if_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        result => result.map(Some),
     }
 }
 

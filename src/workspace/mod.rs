@@ -72,7 +72,7 @@ fn real_directory(path: &Utf8Path) -> io::Result<()> {
 }
 
 /// Turns "there is no such file" into `None`.
-fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)

@@ -66,7 +66,12 @@ impl Snapshots {
 
     /// The directory that holds a snapshot's `manifest.json` and `files/`.
     pub fn path(&self, id: Digest) -> Utf8PathBuf {
-        self.store.join(id.to_string())
+        Self::path_in(&self.store, id)
+    }
+
+    /// The same, for a store that is not open.
+    pub fn path_in(store: &Utf8Path, id: Digest) -> Utf8PathBuf {
+        store.join(id.to_string())
     }
 
     /// The id of the files as they are now. Nothing is stored.

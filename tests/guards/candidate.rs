@@ -1,6 +1,7 @@
 use modelgov::model::Digest;
+use serde_json::json;
 
-use crate::project::{CANDIDATE, DRIFT, Project, Work, on_both, score};
+use crate::project::{CANDIDATE, COST, DRIFT, Project, Work, on_both, score};
 
 #[test]
 fn the_check_is_told_the_id_of_the_files_that_it_judges() {
@@ -120,4 +121,35 @@ fn a_reviewer_that_drifts_does_not_cost_the_builders_work() {
     project.modelgov("ack --reason seen").expect(0);
     project.run("--resume", "0");
     assert_eq!(project.paid(), ["build", "review", "review"]);
+}
+
+#[test]
+fn a_report_and_a_resume_point_to_the_same_snapshots_as_the_run() {
+    on_both(&(score("direction: maximize, tolerance: 0, patience: 3") + CANDIDATE), |project| {
+        project.attempts(&["8 pass", "7 pass", "9 pass"]);
+        project.on("check", "echo checked");
+        let ran = project.run("--model-id m --seed 7", "0").json();
+        assert_eq!(project.in_snapshot(&ran, "replaced_files", "state"), "7 pass");
+        let shown = project.modelgov("report --json").expect(0).json();
+        let resumed = project.run("--resume", "0").json();
+        for field in ["receipt", "best_candidate", "replaced_files"] {
+            assert_eq!([&shown[field], &resumed[field]], [&ran[field]; 2], "{field}");
+        }
+
+        let report = &shown["report"];
+        assert_eq!(project.in_snapshot(report, "best_candidate", "state"), "9 pass");
+        assert_eq!(report["workdir"], project.work.as_str());
+        let output = Digest::of("checked\n");
+        assert_eq!(report["fingerprint"], json!({ "exit_code": 0, "output_sha256": output }));
+        let numeric = json!({
+            "best_accepted": 9.0, "patience_anchor": 9.0, "reviewed": 3, "reviews_since_improvement": 0,
+        });
+        assert_eq!(report["numeric"], numeric);
+        assert_eq!(report["budget"]["microusd"], 3 * COST);
+        assert_eq!(report["budget"]["entries"].as_object().unwrap().len(), 3);
+        assert_eq!(
+            [&report["model"], &report["sampling"]],
+            [&json!({ "id": "m" }), &json!({ "seed": 7 })]
+        );
+    });
 }

@@ -5,18 +5,20 @@ mod progress;
 
 use std::time::Duration;
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
 use jiff::Timestamp;
 use modelgov::{
+    governor::Governor,
     model::Reason,
     plan::{Plan, Purpose, Request, Store as AllowanceStore},
     process::{self, Interrupts, Role, Supervisor},
     report::{Detail, Report, RunJson},
-    runner::{self, Ending, Order, RunId, Setup, Store},
+    runner::{self, Order, RunId, Setup, Store},
 };
 
 use super::{
     Console, Failure, Outcome,
+    files::Files,
     key::{Key, SECRET_VARIABLES},
     models::{self, PlanArgs, assignment, duration_flag},
     places::StateDir,
@@ -108,9 +110,9 @@ fn governed(args: Args, console: &Console) -> Outcome {
     };
     let report = Report::new(if console.json { Detail::Steps } else { Detail::Totals });
     let mut progress = Progress::new(console, report);
-    let ending = runner::run(&order, &mut progress)?;
-    show(&ending, &progress.report, &order, console);
-    Ok(match ending.governor.halt().expect("a run ends in a halt").reason {
+    let governor = runner::run(&order, &mut progress)?;
+    show(&governor, &progress.report, &order, console);
+    Ok(match governor.halt().expect("a run ends in a halt").reason {
         Reason::SuccessConditionMet if args.detailed_exitcode => 10,
         reason => reason.exit_code(),
     })
@@ -166,33 +168,23 @@ pub fn supervisor(
 struct Json<'a> {
     #[serde(flatten)]
     run: &'a RunJson<'a>,
-    receipt: &'a Utf8Path,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    best_candidate: &'a Option<Utf8PathBuf>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    replaced_files: &'a Option<Utf8PathBuf>,
+    #[serde(flatten)]
+    files: Files,
 }
 
-fn show(ending: &Ending, report: &Report, order: &Order<'_>, console: &Console) {
-    let Ending { governor, published, best_candidate, replaced } = ending;
+fn show(governor: &Governor, report: &Report, order: &Order<'_>, console: &Console) {
     let (view, directory) = (report.view(governor), order.store.run(&order.id));
-    let receipt = &published.join(modelgov::receipt::FILE_NAME);
+    let files = Files::of(governor, &order.store.published(&order.id), Some(&directory));
     if console.json {
         // The result holds nothing that the ledger keeps out, such as a tool's own error.
         view.notes()
             .filter_map(|note| directory.note_text(note))
             .for_each(|note| console.note(note));
         let run = &view.json();
-        let body = Json { run, receipt, best_candidate, replaced_files: replaced };
-        return console.emit(run.status, body, &run.errors);
+        return console.emit(run.status, Json { run, files }, &run.errors);
     }
     console.note("");
     super::report::print(console, &view.text(|digest| directory.note_text(digest)));
-    if let Some(snapshot) = best_candidate {
-        console.say(format_args!("Best candidate: {snapshot}"));
-    }
-    if let Some(snapshot) = replaced {
-        console.say(format_args!("Files that the last restore replaced: {snapshot}"));
-    }
-    console.say(format_args!("Receipt: {receipt}"));
+    files.print_snapshots(console);
+    files.receipt.iter().for_each(|receipt| console.say(format_args!("Receipt: {receipt}")));
 }

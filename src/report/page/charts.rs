@@ -68,8 +68,11 @@ pub(super) fn score(run: &Run) -> Option<String> {
         )
     });
     let dots: String = if scored.len() <= MOST_DOTS { dots.collect() } else { String::new() };
-    let best =
-        run.governor.best_score().map_or("no accepted score".into(), |best| format!("best {best}"));
+    let best = run
+        .governor
+        .scores()
+        .best
+        .map_or("no accepted score".into(), |best| format!("best {best}"));
     Some(chart(
         &format!("The score by iteration: {best}, target {target}"),
         &format!("<path class=curve d='{}'/>", path(&points)),
