@@ -6,11 +6,13 @@
 //! the same code, so a ledger whose verdicts or totals do not follow from its facts cannot be read.
 
 mod account;
+mod admission;
 mod budget;
 mod calls;
 mod event;
 mod fault;
 mod identity;
+mod iterations;
 mod launch;
 mod quality;
 mod replies;
@@ -31,14 +33,15 @@ pub use standing::{Conduct, Standing};
 
 use crate::{
     model::{Amount, Cause, Digest, Reason, ReservedCall, Spend},
-    plan::{Charter, Mode, WorkKind},
+    plan::Mode,
 };
-use spending::NO_LAUNCH;
 
 /// An event that does not follow from the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Inconsistency(pub &'static str);
+
+const NO_LAUNCH: Inconsistency = Inconsistency("it belongs to no launch");
 
 fn ensure(holds: bool, otherwise: &'static str) -> Result<(), Inconsistency> {
     if holds { Ok(()) } else { Err(Inconsistency(otherwise)) }
@@ -227,32 +230,6 @@ impl Governor {
         Ok(())
     }
 
-    /// Why iteration [`next_iteration`](Self::next_iteration) must not start, if there is a reason.
-    pub fn obstacle_to_iteration(&self) -> Option<Fault> {
-        let Charter { limits, guards, .. } = self.charter();
-        if let Some(every) = guards.comprehension_every.filter(|&every| self.unreviewed >= every) {
-            let detail = format!("a person must look at the work after every {every} iterations");
-            return Some(Fault::new(Reason::ComprehensionDebtExceeded, None, detail));
-        }
-        if let Some(step) = self
-            .previous
-            .as_ref()
-            .and_then(Iteration::failed_step)
-            .filter(|_| !self.charter().checked)
-        {
-            let fault =
-                Fault::new(Reason::StepFailed, step.failure, format!("step {} failed", step.step));
-            return Some(fault);
-        }
-        let last = self.used_iterations;
-        (last >= limits.iterations).then(|| {
-            let judged = self.previous.as_ref().is_some_and(|previous| previous.number == last);
-            let end = if judged { "it did not pass" } else { "it ended in an earlier halt" };
-            let detail = format!("iteration {last} was the last one allowed, and {end}");
-            Fault::new(Reason::MaxIterationsReached, None, detail)
-        })
-    }
-
     /// A fault if running time `ms` is past the run's timeout.
     pub fn overtime(&self, ms: u64) -> Option<Fault> {
         let timeout = self.charter().limits.timeout_ms.filter(|&timeout| ms >= timeout)?;
@@ -261,11 +238,6 @@ impl Governor {
             jiff::SignedDuration::from_millis(timeout.try_into().unwrap_or(i64::MAX))
         );
         Some(Fault::new(Reason::ExecutionFailure, Cause::DeadlineExceeded, detail))
-    }
-
-    /// The judgement of the open iteration, to be recorded as [`Event::IterationEnded`].
-    pub fn attempt(&self) -> Option<Attempt> {
-        Some(self.quality.judge(self.charter(), self.open.as_ref()?))
     }
 
     /// How the run ends if it stops now, to be recorded as [`Event::Halted`]. `None` while it has
@@ -314,62 +286,6 @@ impl Governor {
         }
     }
 
-    /// Steps go on where they were, unless that would bring back another model's edits, which the
-    /// person who acknowledged them saw undone. An adapter's iteration ends with its halt.
-    fn resumes_in_place(&self) -> bool {
-        let goes_on =
-            |open: &Iteration| open.number > 0 && !(open.tainted && open.set_aside.is_some());
-        self.charter().work == WorkKind::Steps && self.open.as_ref().is_some_and(goes_on)
-    }
-
-    /// Whether a resume would find no iteration left, and nothing to settle or put back.
-    pub fn is_used_up(&self) -> bool {
-        !(self.succeeded || self.resumes_in_place() || self.launch.is_some())
-            && !self.has_fault(Cause::RestorationFailed)
-            && self.next_iteration() > self.charter().limits.iterations
-    }
-
-    fn on_iteration_started(&mut self, number: u64) -> Result<(), Inconsistency> {
-        ensure(self.open.is_none() && self.launch.is_none(), "an iteration starts inside another")?;
-        ensure(
-            !self.is_halting() && !self.succeeded,
-            "an iteration starts although the run must halt",
-        )?;
-        if number > 0 {
-            ensure(number == self.next_iteration(), "an iteration is out of order")?;
-            ensure(
-                self.obstacle_to_iteration().is_none(),
-                "an iteration starts past the run's limits",
-            )?;
-            (self.iteration, self.used_iterations) = (number, number);
-        }
-        self.open = Some(Iteration { number, ..Iteration::default() });
-        Ok(())
-    }
-
-    fn on_iteration_ended(&mut self, attempt: Attempt) -> Result<(), Inconsistency> {
-        ensure(
-            !self.is_halting() && self.launch.is_none(),
-            "an iteration is judged although the run must halt",
-        )?;
-        ensure(
-            self.attempt() == Some(attempt),
-            "its judgement does not follow from the iteration",
-        )?;
-        let iteration = self.open.take().ok_or(NO_ITERATION)?;
-        let stuck = self.quality.learn(&self.start.charter, &iteration, attempt);
-        let fault = self.overtime(self.ms).or(stuck);
-        self.succeeded = attempt.green && fault.is_none();
-        self.unreviewed += u64::from(iteration.number > 0);
-        self.previous = Some(iteration);
-        self.raise(fault);
-        Ok(())
-    }
-
-    fn open_iteration(&mut self) -> Result<&mut Iteration, Inconsistency> {
-        self.open.as_mut().ok_or(NO_ITERATION)
-    }
-
     /// Faults that follow from a fact take effect at once, and are owed to the ledger.
     fn raise(&mut self, faults: impl IntoIterator<Item = Fault>) {
         for fault in faults {
@@ -393,8 +309,6 @@ impl Governor {
         self.faults.push(fault.clone());
     }
 }
-
-const NO_ITERATION: Inconsistency = Inconsistency("it belongs to no iteration");
 
 /// Wording may change between releases, so faults are compared by kind.
 fn expect(owed: &Event, found: &Event) -> Result<(), Inconsistency> {

@@ -12,7 +12,7 @@ use crate::{
         CallStatus, Evidence, Identity, Micros, Name, Price, Thread, Tokens, Tool, UsedCall,
         Verdict, WireFormat,
     },
-    plan::{Declared, Helpers, Limits, Metering, Priced, Role},
+    plan::{Charter, Declared, Helpers, Limits, Metering, Priced, Role, WorkKind},
 };
 
 /// A governor, and the ledger that it would have written.
