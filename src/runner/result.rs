@@ -37,6 +37,8 @@ pub(super) fn request(output: Option<&ValueType>, gate: bool) -> String {
 
 /// Ends a step by its final message.
 pub(super) fn read(text: String, declared: Option<&ValueType>) -> Finished {
+    // A summary was asked for, and `false` or an object in its place may be meant as a rejection.
+    let declared = declared.or(Some(&ValueType::String));
     let (cause, why, output) = match parse(&text) {
         Ok(Verdict { output, failure: Some(Failure { code, message }) }) => {
             (Cause::Rejected, format!("{code}: {message}"), output)
@@ -87,6 +89,8 @@ mod tests {
             "Looks good!",
             "{}",
             r#"["fine", null]"#,
+            r#"{"output": false}"#,
+            r#"{"output": {"failure": {"code": "bug", "message": "off by one"}}}"#,
             r#"No. {"output": "fine"}"#,
             r#"{"output": "x", "failure": "bug"}"#,
             r#"{"output": "x", "rejected": true}"#,
