@@ -1,11 +1,13 @@
 //! Validates a workflow and resolves every role and step to a model, an effort and a reason.
 
 mod adapter;
+mod args;
 mod charter;
 mod choice;
 mod differences;
 mod evidence;
 mod guards;
+mod ignored;
 mod inputs;
 mod limits;
 mod load;
@@ -21,6 +23,7 @@ mod work;
 
 pub use charter::*;
 pub use load::{Purpose, Request};
+pub(crate) use steps::unfit_variable;
 pub use work::*;
 
 pub use crate::workflow::{Agent, Binding, Diagnostic, Diagnostics, Direction, Mode, PolicyMode};

@@ -3,11 +3,10 @@
 use camino::{Utf8Component, Utf8Path};
 
 use super::{
-    Diagnostic, Invocation, Prompt, Role,
+    Diagnostic, Invocation, Prompt, Role, args,
     order::Ordered,
     scope::View,
     steps::{Inherited, Resolver},
-    tools::check_args,
 };
 use crate::{
     model::Cause,
@@ -81,7 +80,7 @@ impl Resolver<'_, '_> {
         let step = entry.step;
         let allow_commands = self.allowed_commands(step);
         let program = self.program(entry, path, inherited)?;
-        check_args(&step.args, program.tool, self.reader());
+        args::check(&step.args, program.tool, &self.planner.plan.charter, &mut self.planner.reader);
         let mut definition = match step.agent.located() {
             Some((name, place)) => Some(self.agent(name, place, program)?),
             None if step.agent.is_given() => return None,
@@ -101,7 +100,7 @@ impl Resolver<'_, '_> {
         self.planner.check_witnessed(&role, entry.place);
         self.planner.check_priced(self.root, &role, entry.place);
         self.planner.plan.charter.roles.push(role.clone());
-        Some(Invocation {
+        let invocation = Invocation {
             tool: program.tool,
             program: program.name.into(),
             role,
@@ -109,7 +108,9 @@ impl Resolver<'_, '_> {
             agent: definition.map(|definition| definition.agent),
             allow_commands,
             args: step.args.strings(),
-        })
+        };
+        invocation.refuse_what_is_ignored(entry.place, self.reader());
+        Some(invocation)
     }
 
     fn allowed_commands(&mut self, step: &Step) -> Vec<String> {

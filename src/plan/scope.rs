@@ -60,6 +60,10 @@ impl View<'_> {
         for reference in template.references() {
             self.check_reference(reference, with, place, reader);
         }
+        if let Some((typed, root)) = template.misspelt_reference() {
+            let literal = place.problem(format_args!("`{{{{ {typed} }}}}` is sent as it is"));
+            reader.warn(Diagnostic { nearest: Some(root.into()), ..literal });
+        }
         let after_dollar = template.texts().flat_map(|text| text.split("${{").skip(1));
         for rest in after_dollar {
             let braces = format!("{{{{{}", excerpt(rest));

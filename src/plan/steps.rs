@@ -174,8 +174,11 @@ impl Resolver<'_, '_> {
     }
 
     fn command(&mut self, step: &step::Step, view: &View) -> Option<Action> {
-        for (_, template, place) in step.env.entries() {
+        for (name, template, place) in step.env.entries() {
             view.check_template(template, None, place, self.reader());
+            if let Some(why) = unfit_variable(name, &template.render(&Value::Null)) {
+                self.reader().report(place.problem(why));
+            }
         }
         let script = step.command.text()?;
         refuse_template(script, &step.command.place, self.reader());
@@ -279,6 +282,20 @@ fn content(action: &Action, step: &step::Step) -> Value {
             "args": prompt.invocation.args,
         }),
     }
+}
+
+/// Why no environment can hold this variable, and what to do instead.
+pub(crate) fn unfit_variable(name: &str, value: &str) -> Option<String> {
+    /// Linux's limit on `NAME=VALUE` and its closing NUL.
+    const LONGEST: usize = 128 << 10;
+    let why = if value.contains('\0') {
+        "holds a NUL character, which no variable can".into()
+    } else if name.len() + value.len() + 2 > LONGEST {
+        format!("is {} bytes long, and a variable holds at most 128 KiB", value.len())
+    } else {
+        return None;
+    };
+    Some(format!("{why}; hand it over in a file, or have the command work it out"))
 }
 
 /// A value that was rendered into a command could become code.

@@ -1,4 +1,4 @@
-//! Which agent CLI runs a step, and which of its flags a step may pass.
+//! Which agent CLI runs a step.
 
 use super::{
     Action, Diagnostic, Sequence,
@@ -6,13 +6,7 @@ use super::{
     order::Ordered,
     steps::{Inherited, Resolver},
 };
-use crate::{
-    model::{Cause, Tool},
-    workflow::{
-        Field, List, Reader, excerpt,
-        scalars::{Program, Text},
-    },
-};
+use crate::{model::Cause, workflow::scalars::Program};
 
 const FLAG: &str = "--tools";
 
@@ -78,49 +72,4 @@ impl Resolver<'_, '_> {
             self.reader().report(problem);
         }
     }
-}
-
-/// Refuses arguments that would choose a model, an effort or a provider behind the plan's back.
-pub(super) fn check_args(args: &Field<List<Text>>, tool: Tool, reader: &mut Reader) {
-    let mut previous = "";
-    for (argument, place) in args.items() {
-        let setting = codex_setting(previous, argument).filter(|_| tool == Tool::Codex);
-        if chooses_model(argument, tool) || setting.is_some_and(is_model_setting) {
-            let problem = format!("`{}` could change the model or the effort", excerpt(argument));
-            reader.report(
-                place.problem(problem).remedy("set them with `model`, `agent` or an alias"),
-            );
-        }
-        previous = argument;
-    }
-}
-
-fn chooses_model(argument: &str, tool: Tool) -> bool {
-    // After `--`, the plan's own flags would be read as text.
-    const ANY: [&str; 6] = ["--", "--model", "--effort", "--variant", "--agent", "-m"];
-    let own: &[&str] = match tool {
-        Tool::Claude => &["--fallback-model", "--agents", "--settings", "--advisor"],
-        Tool::Codex => &["--profile", "-p", "--oss", "--local-provider"],
-        Tool::OpenCode => &["--attach", "--command"],
-        Tool::Gemini => &[],
-    };
-    let name = argument.split_once('=').map_or(argument, |(name, _)| name);
-    // A short flag may have its value attached.
-    ANY.iter()
-        .chain(own)
-        .any(|flag| name == *flag || (!flag.starts_with("--") && name.starts_with(flag)))
-}
-
-/// The `KEY=VALUE` that `argument` gives to Codex's `-c`.
-fn codex_setting<'a>(previous: &str, argument: &'a str) -> Option<&'a str> {
-    if matches!(previous, "-c" | "--config") {
-        return Some(argument);
-    }
-    ["--config=", "-c=", "-c"].iter().find_map(|flag| argument.strip_prefix(flag))
-}
-
-fn is_model_setting(setting: &str) -> bool {
-    let key = setting.split(['=', '.']).next().unwrap_or_default().trim_matches([' ', '"', '\'']);
-    let endings = ["model", "_provider", "_providers", "_effort", "base_url"];
-    matches!(key, "profile" | "profiles" | "agents") || endings.iter().any(|end| key.ends_with(end))
 }

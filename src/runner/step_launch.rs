@@ -21,7 +21,7 @@ use crate::{
     allowance,
     governor::{Event, Fault, Launch, PromptLaunch},
     model::{Cause, Digest, Reason},
-    plan::{Prompt, Step},
+    plan::{Prompt, Step, unfit_variable},
     process::{Exit, Flow, Job},
     workflow::Template,
     workspace::{self, Mark, Watch, if_present},
@@ -42,9 +42,15 @@ impl Run<'_> {
         scope: &Value,
     ) -> Go {
         let mut job = Job::shell(script);
-        job.env.extend(
-            env.iter().map(|(name, value)| (name.into(), Some(value.render(scope).into()))),
-        );
+        for (name, template) in env {
+            let value = template.render(scope);
+            if let Some(why) = unfit_variable(name, &value) {
+                let what = format!("cannot start: `env.{name}` {why}");
+                self.step_fault(step, Cause::StartFailed, &what, "")?;
+                return self.go_on();
+            }
+            job.env.push((name.into(), Some(value.into())));
+        }
         let line = self.open_unwitnessed_line()?;
         self.start_launch(Launch::Command { step: step.path.clone() }, |_| Vec::new())?;
         job.timeout = Some(self.time_for(step));

@@ -102,6 +102,23 @@ impl Template {
         })
     }
 
+    /// The first path in braces whose root is one slip away from a known one, and that root.
+    pub(crate) fn misspelt_reference(&self) -> Option<(Reference, &'static str)> {
+        let mut insides = self.texts().flat_map(|text| text.split("{{").skip(1));
+        insides.find_map(|inside| {
+            let path = Reference::parse(inside.split_once("}}")?.0.trim())?;
+            let roots: &[_] = if path.segments.is_empty() {
+                &["diff", "feedback"]
+            } else {
+                &["inputs", "steps", "with"]
+            };
+            let typed = path.root.to_lowercase();
+            let is_meant =
+                |root: &&str| path.root != *root && strsim::osa_distance(&typed, root) <= 1;
+            roots.iter().copied().find(is_meant).map(|root| (path, root))
+        })
+    }
+
     fn push_text(&mut self, text: String) {
         if !text.is_empty() {
             self.0.push(Piece::Text(text));

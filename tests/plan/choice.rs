@@ -279,3 +279,26 @@ fn args_cannot_choose_a_model_or_an_effort() {
     assert_eq!(step("args: [--max-turns, 5]").invocation("a").args, ["--max-turns", "5"]);
     assert_eq!(step("tool: codex, args: [-c, model_verbosity=low]").invocation("a").args.len(), 2);
 }
+
+#[test]
+fn what_a_tool_would_ignore_on_any_machine_is_refused_by_the_plan() {
+    for (keys, fact) in [
+        ("model: { name: opus, effort: bogus }", "low, medium, high, xhigh, max"),
+        ("model: { name: claude-sonnet-4-6, effort: xhigh }", "low, medium, high, max"),
+        ("model: { name: claude-haiku-4-5-20251001, effort: high }", "remove the effort"),
+        ("tool: codex, model: { name: gpt-6-sol, effort: ultra }", "xhigh"),
+        ("tool: gemini, model: { name: pro, effort: high }", "remove the effort"),
+        ("tool: opencode, model: 'acme/big#high'", "the effort high"),
+        ("tool: opencode, agent: off", "enable it in"),
+    ] {
+        Project::new(prompt_step(keys))
+            .with(".opencode/agents/off.md", "---\ndescription: Off\ndisable: true\n---\nRest.")
+            .refused(&["modelgov.yaml:3", "step `a`", fact]);
+    }
+}
+
+#[test]
+fn an_opencode_model_without_a_provider_gets_a_warning() {
+    let plan = Project::new(prompt_step("tool: opencode, model: sonnet")).plan();
+    assert!(plan.warnings[0].to_string().contains("PROVIDER/MODEL"));
+}

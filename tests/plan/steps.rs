@@ -208,3 +208,36 @@ fn the_sources_are_all_files_that_were_or_could_have_been_read() {
         ]
     );
 }
+
+#[test]
+fn a_slip_in_a_references_first_word_gets_a_warning() {
+    let warnings = |prompt: &str| {
+        let plan = Project::new(format!("tool: claude\nsteps: [{{ id: a, prompt: '{prompt}' }}]"));
+        Vec::from_iter(plan.plan().warnings.iter().map(ToString::to_string)).join("\n")
+    };
+    assert_says(&warnings("Fix {{ feedbak }}"), &["{{ feedbak }}", "`feedback`"]);
+    assert_says(&warnings("Fix {{ input.issue }}"), &["{{ input.issue }}", "`inputs`"]);
+    assert_eq!(warnings("{{ width }} {{ step }} {{.Names}} \\{{ diff }}"), "");
+}
+
+#[test]
+fn a_variable_that_no_environment_can_hold_is_refused() {
+    let value = "x".repeat(128 << 10);
+    Project::new(format!("steps: [{{ id: a, command: env, env: {{ BIG: {value} }} }}]"))
+        .refused(&["env.BIG", "128 KiB"]);
+}
+
+#[test]
+fn flags_that_would_blind_the_run_or_falsify_its_spend_are_refused() {
+    for (keys, fact) in [
+        ("args: [--output-format, text]", "stream"),
+        ("tool: opencode, args: [--format=default]", "stream"),
+        ("args: [--continue]", "cost again"),
+        ("tool: codex, args: [resume, --last]", "cost again"),
+    ] {
+        Project::new(crate::prompt_step(keys)).refused(&["args[0]", fact]);
+    }
+    let own_cap = crate::prompt_step("args: [--max-budget-usd, '100']");
+    Project::new(format!("{own_cap}limits: {{ usd: 1 }}")).refused(&["dollar cap"]);
+    assert_eq!(Project::new(own_cap).invocation("a").args, ["--max-budget-usd", "100"]);
+}

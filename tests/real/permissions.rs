@@ -128,3 +128,24 @@ fn a_read_only_opencode_step_keeps_the_projects_provider_guide_and_refusals() {
         assert!(last.mentions("Use tabs throughout.") && !last.mentions("the needle"));
     });
 }
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn a_mention_in_a_prompt_attaches_no_file_from_outside_the_workdir() {
+    offline(|| {
+        for (mention, attached) in [
+            ("@inside", true),
+            ("@~/outside", false),
+            ("@link.", false),
+            ("@../home/outside", false),
+        ] {
+            let rig = Rig::new();
+            rig.write("inside", "The contents");
+            rig.write(rig.home.join("outside"), "The contents");
+            std::os::unix::fs::symlink(rig.home.join("outside"), rig.work.join("link")).unwrap();
+            let step = format!("{{ id: a, tool: claude, model: sonnet, prompt: 'See {mention}' }}");
+            rig.govern(&format!("steps: [{step}]")).expect(0);
+            assert_eq!(rig.provider.requests()[0].mentions("The contents"), attached, "{mention}");
+        }
+    });
+}

@@ -243,13 +243,9 @@ steps:
 fn an_effort_that_the_tool_would_ignore_is_refused() {
     for (tool, model, effort, remedy) in [
         ("claude", "opus", "bogus", "low, medium, high, xhigh, max"),
-        ("claude", "claude-sonnet-4-6", "xhigh", "low, medium, high, max"),
-        ("claude", "claude-haiku-4-5-20251001", "high", "remove the effort"),
-        ("codex", "gpt-6-sol", "ultra", "xhigh"),
         ("opencode", "acme/big", "bogus", "high, low"),
         ("opencode", "acme/small", "high", "remove the effort"),
         ("opencode", "acme/unheard-of", "high", "does not list it"),
-        ("gemini", "gemini-2.5-pro", "high", "effort"),
     ] {
         let project =
             Project::new(&one_step(tool, &format!("model: {{ name: {model}, effort: {effort} }}")));

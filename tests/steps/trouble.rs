@@ -166,3 +166,17 @@ fn a_mistyped_check_costs_at_most_one_iteration() {
     project.run_aloud(40).says(["carg"]);
     assert!(project.launches().len() <= 1);
 }
+
+#[test]
+fn a_value_that_no_variable_can_hold_halts_the_run_and_is_named() {
+    for (source, why) in [("printf 'a\\0b'", "NUL"), ("seq 40000", "128 KiB")] {
+        let project = Project::new(&format!(
+            "steps:
+  - id: a
+    command: {source}
+  - {{ id: b, command: touch ran, env: {{ TEXT: '{{{{ steps.a.text }}}}' }} }}"
+        ));
+        project.run_aloud(40).says(["step b", "`env.TEXT`", why, "in a file"]);
+        assert!(!project.exists("ran"));
+    }
+}

@@ -3,16 +3,17 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use camino::Utf8Path;
 use serde_json::{Value, json};
 
-use super::{Case, Driver, Facts, Hindrance, Start, ignored_effort, tied_elsewhere};
+use super::{Case, Driver, Facts, Hindrance, Start, tied_elsewhere};
 use crate::{
     agents::{
         probe::Probe,
         settings::{Override, Place, Settings},
     },
     model::{Cause, Name, WireFormat},
-    plan::{Agent, Source},
+    plan::{Agent, Invocation, Source},
 };
 
 pub(super) struct Claude;
@@ -23,7 +24,6 @@ const EFFORT: &str = "CLAUDE_CODE_EFFORT_LEVEL";
 const SIDE_MODEL: &str = "ANTHROPIC_SMALL_FAST_MODEL";
 const EXTRA_BODY: &str = "CLAUDE_CODE_EXTRA_BODY";
 const EFFORT_CAP: &str = "maxEffortLevel";
-const LEVELS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 const SUBAGENT_EFFORT: &str = "CLAUDE_CODE_SUBAGENT_EFFORT";
 const SUBAGENT_MODELS: [&str; 2] =
     ["CLAUDE_CODE_SUBAGENT_MODEL", "CLAUDE_CODE_WORKFLOW_SUBAGENT_MODEL"];
@@ -117,7 +117,7 @@ impl Driver for Claude {
     }
 
     fn arrange(&self, case: &Case) -> Result<Start, Hindrance> {
-        check_effort(case)?;
+        check_effort_cap(case)?;
         let mut start = Start::new(case, &["-p", "--output-format", "stream-json", "--verbose"]);
         // Without this, a subagent that calls no tool never shows its model.
         start.pass(&["--forward-subagent-text"]);
@@ -135,6 +135,9 @@ impl Driver for Claude {
             variables.extend([(BASE_URL, &**endpoint), ("CLAUDE_CODE_GATEWAY_HINT_HEADERS", "1")]);
         }
         variables.insert("CLAUDE_CODE_DISABLE_TERMINAL_TITLE", "1");
+        if mentions_outside(case.prompt, case.settings.place.workdir) {
+            variables.insert("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
+        }
         for (name, value) in &variables {
             start.set(name, value);
         }
@@ -249,14 +252,11 @@ fn extra_body(settings: &Settings) -> Option<Override> {
     chooses.then(|| Override { value: "set".into(), ..found })
 }
 
-fn check_effort(case: &Case) -> Result<(), Hindrance> {
+fn check_effort_cap(case: &Case) -> Result<(), Hindrance> {
     let Some(effort) = case.effort() else { return Ok(()) };
-    let levels = effort_levels(case.invocation.role.model.as_ref());
-    if !levels.contains(&effort) {
-        return Err(ignored_effort(case, levels));
-    }
     // The lowest cap in any file binds, and nothing lifts it.
-    let rank = |level: Option<&str>| LEVELS.iter().position(|&known| Some(known) == level);
+    let rank =
+        |level: Option<&str>| Invocation::EFFORTS.iter().position(|&known| Some(known) == level);
     for (file, cap) in case.settings.all(&[EFFORT_CAP]) {
         if rank(cap.as_str()).is_some_and(|cap| Some(cap) < rank(Some(effort))) {
             let why = format!(
@@ -267,18 +267,6 @@ fn check_effort(case: &Case) -> Result<(), Hindrance> {
         }
     }
     Ok(())
-}
-
-/// The levels that it sends for `model` as they are. Any other it drops or lowers, in silence.
-fn effort_levels(model: Option<&Name>) -> &'static [&'static str] {
-    let base = model.map_or("", Name::base);
-    let version = base.strip_prefix("claude-").and_then(|rest| rest.split_once('-'));
-    match version.unwrap_or_default() {
-        (_, "3" | "3-5" | "3-7" | "4" | "4-1") | ("haiku" | "sonnet", "4-5") => &[],
-        ("opus", "4-5") => &["low", "medium", "high"],
-        (_, "4-6") => &["low", "medium", "high", "max"],
-        _ => &LEVELS,
-    }
 }
 
 /// Passes the flags that say what it may do, and gives the settings that go with them.
@@ -306,6 +294,20 @@ fn permissions(case: &Case, start: &mut Start) -> Value {
         "permissions": { "deny": Vec::from_iter(denied) },
         "sandbox": { "autoAllowBashIfSandboxed": false },
     })
+}
+
+/// Whether an `@path` in `prompt` may lead out of `workdir`. It would attach that file without
+/// asking for permission, and the words may come from a diff or an issue.
+fn mentions_outside(prompt: &str, workdir: &Utf8Path) -> bool {
+    let leaves = |path: &str| {
+        let file = path.split('#').next().unwrap_or_default();
+        let file = workdir.join(file.trim_end_matches(|c: char| !c.is_ascii_alphanumeric()));
+        path.starts_with(['/', '~', '"'])
+            || path.contains("..")
+            || file.canonicalize().is_ok_and(|file| !file.starts_with(workdir))
+    };
+    let words = prompt.split(|c: char| c.is_whitespace() || "\u{feff}。、？！".contains(c));
+    words.filter_map(|word| word.strip_prefix('@')).any(leaves)
 }
 
 fn definition(agent: &Agent) -> Value {

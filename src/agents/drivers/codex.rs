@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Case, Driver, Facts, Hindrance, Start, ignored_effort, tied_elsewhere, unservable};
+use super::{Case, Driver, Facts, Hindrance, Start, tied_elsewhere, unservable};
 use crate::{
     agents::{
         probe::Probe,
@@ -83,10 +83,6 @@ impl Driver for Codex {
     }
 
     fn arrange(&self, case: &Case) -> Result<Start, Hindrance> {
-        // These two are modes of its own, in which it sends another effort.
-        if matches!(case.effort(), Some("ultra" | "persistent")) {
-            return Err(ignored_effort(case, &["low", "medium", "high", "xhigh", "max"]));
-        }
         let mut start = Start::new(case, &["exec", "--json", "--skip-git-repo-check"]);
         let sandbox = if case.writes() { "workspace-write" } else { "read-only" };
         start.pass(&["--sandbox", sandbox, "-c", "approval_policy=never"]);
@@ -151,11 +147,6 @@ fn redirection(case: &Case) -> Result<Vec<String>, Hindrance> {
             return Err(tied_elsewhere(id, "a host of that provider's own"));
         }
     }
-    if let Some(flag) = case.invocation.args.iter().find(|flag| chooses_provider(flag)) {
-        return Err(unservable(format!(
-            "`{flag}` in `args` may choose another provider; remove it, or remove `witness`"
-        )));
-    }
     let url = toml::Value::from(case.endpoint(WireFormat::OpenAi, "", urls)?);
     Ok(match chosen.map(|id| id.value) {
         Some(id) => vec![
@@ -172,10 +163,4 @@ fn redirection(case: &Case) -> Result<Vec<String>, Hindrance> {
             ),
         ],
     })
-}
-
-fn chooses_provider(argument: &str) -> bool {
-    let flag = argument.split('=').next().unwrap_or_default();
-    ["-p", "--profile", "--oss", "--remote", "--cloud", "--ignore-user-config"].contains(&flag)
-        || argument.contains("model_provider")
 }

@@ -3,10 +3,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Case, Driver, Hindrance, Start, ignored_effort, tied_elsewhere};
+use super::{Case, Driver, Hindrance, Start, tied_elsewhere};
 use crate::{
     agents::settings::{Override, Place, Settings},
     model::WireFormat,
+    plan::Mode,
 };
 
 pub(super) struct Gemini;
@@ -57,9 +58,6 @@ impl Driver for Gemini {
     }
 
     fn arrange(&self, case: &Case) -> Result<Start, Hindrance> {
-        if case.effort().is_some() {
-            return Err(ignored_effort(case, &[]));
-        }
         let mut start = Start::new(case, &["--output-format", "stream-json"]);
         // It does no unattended work in a folder that it does not trust.
         start.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
@@ -114,6 +112,16 @@ fn rules(case: &Case) -> Vec<Value> {
         }));
     } else {
         rules.push(rule("deny", 999, &["write_file", "replace", "run_shell_command"]));
+    }
+    // Flash runs these, and the provider's own search has no worst case to reserve.
+    let role = &case.invocation.role;
+    let allows_flash = role
+        .helpers
+        .models
+        .iter()
+        .any(|helper| helper.base().contains("flash") && !helper.base().contains("lite"));
+    if role.claimed && !allows_flash || case.charter.mode() == Some(Mode::Strict) {
+        rules.push(rule("deny", 999, &["google_web_search", "web_fetch"]));
     }
     if case.pin().is_some() {
         // Only the generalist inherits the model, and the others' cannot be set from here.

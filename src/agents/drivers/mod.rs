@@ -65,6 +65,8 @@ pub(super) struct Case<'a> {
     pub charter: &'a Charter,
     pub settings: &'a Settings<'a>,
     pub facts: Facts,
+    /// Empty in the rehearsal.
+    pub prompt: &'a str,
     /// Where the witness listens.
     pub endpoints: &'a BTreeMap<WireFormat, String>,
     pub dollars_left: Option<Micros>,
@@ -146,17 +148,6 @@ fn tied_elsewhere(switch: &Override, host: &str) -> Hindrance {
         "{switch}, which ties it to {host}, and the witness cannot serve that; {}, or remove `witness`",
         switch.remedy()
     ))
-}
-
-/// Refuses an effort that the tool would drop or change.
-fn ignored_effort(case: &Case, levels: &[&str]) -> Hindrance {
-    let (tool, effort) = (&case.invocation.program, case.effort().unwrap_or_default());
-    let model = case.model().unwrap_or("its default model");
-    let remedy = match levels {
-        [] => "it takes none there, so remove the effort".into(),
-        _ => format!("use one of {}", levels.join(", ")),
-    };
-    (Cause::ModelUnavailable, format!("{tool} would ignore effort `{effort}` on {model}; {remedy}"))
 }
 
 /// How to start a tool. The prompt goes to its stdin.

@@ -8,7 +8,7 @@ use camino::Utf8PathBuf;
 use providers::{VENDORS, redirect};
 use serde_json::{Value, json};
 
-use super::{Case, Driver, Facts, Hindrance, Start, ignored_effort};
+use super::{Case, Driver, Facts, Hindrance, Start};
 use crate::{
     agents::{
         probe::Probe,
@@ -78,7 +78,8 @@ impl Driver for OpenCode {
             })?;
             let levels = Vec::from_iter(listed.iter().map(String::as_str));
             if !levels.contains(&effort) {
-                return Err(ignored_effort(case, &levels));
+                let (why, remedy) = case.invocation.lost_effort(&levels);
+                return Err((Cause::ModelUnavailable, format!("{why}; {remedy}")));
             }
         }
         Ok(facts)
@@ -208,13 +209,6 @@ fn hand_over(
                  also {model}; drop the step's `model`, or use an alias with an effort"
             ),
         ));
-    }
-    if agent.settings.get("disable") == Some(&json!(true)) {
-        let why = format!(
-            "agent `{name}` is disabled in {}, so opencode would run without it; enable it",
-            agent.path
-        );
-        return Err((Cause::AgentUnavailable, why));
     }
     // With the project's settings off, it cannot find the project's agents.
     if !agent.native || !case.writes() {
