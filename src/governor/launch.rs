@@ -365,6 +365,7 @@ fn served_as_asked<'a>(charter: &Charter, asked: &'a Name, served: &Name) -> Fit
 fn served_drift(role: &Role, planned: Option<String>, sighting: &Sighting) -> Fault {
     let how = match sighting.evidence {
         _ if sighting.rerouted => "the tool switched to",
+        Evidence::Requested if sighting.thread == Thread::Unattributed => "the tool also called",
         Evidence::Requested => "the tool started",
         Evidence::Adapter | Evidence::Tool => "the tool reported",
         Evidence::Wire => "the provider served",

@@ -114,7 +114,9 @@ fn after_cause(cause: Cause) -> &'static str {
             "Compare the reported usage with its reservation and the provider's bill before you go on."
         }
         UsageLimited => "Wait until the provider's limit resets, then `modelgov run --resume`.",
-        CostUnknown => "Declare the model under `prices`, or run without a dollar cap.",
+        CostUnknown => {
+            "Declare the model under `prices`, with the `max_output_tokens` that bounds a broken reply, or run without a cap."
+        }
         ProtectedPolicyDrift => {
             "Put the protected files back, and start a new run. If the change is wanted, make it yourself first."
         }

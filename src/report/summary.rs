@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     governor::{Fault, Governor},
-    model::{Digest, Evidence, Micros, Reason, Verdict},
+    model::{Cause, Digest, Evidence, Micros, Reason, Verdict},
     plan::WorkKind,
 };
 
@@ -113,7 +113,11 @@ impl<'a> View<'a> {
             {
                 "The halt is acknowledged. Go on with `modelgov run --resume`, or start a new run."
             }
-            Reason::ExecutionFailure if governor.cannot_keep_its_caps() => {
+            reason
+                if (reason == Reason::ExecutionFailure
+                    || halt.cause == Some(Cause::UsageLimited))
+                    && governor.cannot_keep_its_caps() =>
+            {
                 "What was cut short cost an unknown amount, so `--resume` could not keep this run's cap. Start a new run; the files are as this one left them."
             }
             reason => next_step(reason, halt.cause),

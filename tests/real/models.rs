@@ -199,3 +199,30 @@ fn codex_on_its_own_provider_brings_its_login_to_the_witness() {
         assert_eq!(rig.provider.requests()[0].headers["authorization"], "Bearer dummy-login");
     });
 }
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn a_hook_that_calls_another_model_is_drift() {
+    offline(|| {
+        let rig = Rig::new();
+        let hook = json!({ "type": "prompt", "prompt": "Done?", "model": "claude-opus-4-7" });
+        let settings = json!({ "hooks": { "Stop": [{ "hooks": [hook] }] } });
+        rig.write(".claude/settings.json", settings.to_string());
+        rig.govern(&step("claude", "model: sonnet, workspace: write"))
+            .expect(19)
+            .says(["claude-opus-4-7"]);
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn gemini_does_not_search_the_web_on_a_model_that_the_plan_leaves_out() {
+    offline(|| {
+        let rig = Rig::new();
+        rig.provider.script([Turn::Call("google_web_search".into(), json!({ "query": "x" }))]);
+        rig.govern(&step("gemini", "model: gemini-2.5-pro, helpers: []"))
+            .expect(0)
+            .says(["denied"]);
+        all_asked_for(&rig, "gemini-2.5-pro", None);
+    });
+}

@@ -187,3 +187,16 @@ fn drift_decides_the_code_when_the_step_also_overspends_and_edits() {
         assert!(failures.contains(fault), "{fault} is not in {failures}");
     }
 }
+
+#[test]
+fn a_model_that_only_the_totals_name_is_drift_unless_it_is_a_helper() {
+    let (planned, other) = ("claude-sonnet-5-6", "claude-opus-5");
+    let totals = result("done", &[(planned, 0.1), (other, 0.5)]);
+    for (helpers, code) in [("haiku", 19), ("opus", 0)] {
+        let project =
+            Project::new(&one_step("claude", &format!("model: sonnet, helpers: [{helpers}]")));
+        project.replies(1, &[init(planned), assistant("m1", planned, "done"), totals.clone()]);
+        let output = project.run_aloud(code);
+        assert_eq!(output.stdout.contains("also called `claude-opus-5`"), code == 19);
+    }
+}

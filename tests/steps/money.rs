@@ -130,3 +130,22 @@ fn a_usage_limit_halts_says_when_to_resume_and_resumes_on_the_same_model() {
         assert_eq!(project.choices(), ["--model claude-opus-5"; 2]);
     }
 }
+
+#[test]
+fn a_usage_limit_before_any_answer_is_free_so_a_capped_run_can_resume() {
+    let error = json!({ "message": "You've hit your usage limit" });
+    let failed = json!({ "type": "turn.failed", "error": error });
+    let worked = json!({ "type": "item.completed", "item": { "type": "reasoning" } });
+    for (tool, events, resumed) in [
+        ("codex", vec![failed.clone()], 0),
+        ("opencode", vec![json!({ "type": "error", "error": error })], 0),
+        ("codex", vec![worked, failed], 18),
+    ] {
+        let cap = "limits: { usd: 5 }\nprices: { acme/big: { input: 1, output: 1 } }\n";
+        let project = Project::new(&(one_step(tool, "model: acme/big") + cap));
+        project.replies(1, &events);
+        let advice = if resumed == 0 { "then `modelgov run --resume`" } else { "Start a new run" };
+        project.modelgov("run").expect(18).says(["usage_limited", advice]);
+        project.modelgov("run --resume").expect(resumed);
+    }
+}

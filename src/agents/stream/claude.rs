@@ -146,7 +146,8 @@ fn result(event: &Object, notes: &mut Notes) {
     }
 }
 
-/// `modelUsage` has the names that were asked for, so it is booked and is never evidence.
+/// `modelUsage` has the names that were asked for, so it can show drift and never a match.
+/// It is the only trace of a call that has no event, such as a hook's.
 fn totals(event: &Object, notes: &mut Notes) {
     let by_model = event.object("modelUsage");
     let models = by_model.children().map(|(model, counts)| {
@@ -165,7 +166,10 @@ fn totals(event: &Object, notes: &mut Notes) {
     }
     // After a crash the totals are zeroed.
     if total(&models) > 0 || notes.tokens() == 0 {
-        notes.settle(models);
+        notes.settle(models.clone());
+    }
+    for model in models.into_iter().filter(|it| it.tokens.total() > 0).filter_map(|it| it.model) {
+        notes.see(&model.raw, Evidence::Requested, Thread::Unattributed);
     }
 }
 

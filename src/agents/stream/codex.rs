@@ -7,6 +7,8 @@ use crate::model::{Thread, Tokens};
 pub(super) struct Codex {
     /// Subagents' usage is missing from the totals.
     delegated: bool,
+    /// A model has answered, or may have before its stream broke.
+    begun: bool,
 }
 
 impl Dialect for Codex {
@@ -15,7 +17,7 @@ impl Dialect for Codex {
             "turn.started" => notes.done = false,
             "item.started" | "item.completed" => self.item(&event.object("item"), notes),
             "turn.completed" => {
-                notes.done = true;
+                (self.begun, notes.done) = (true, true);
                 // Errors along the way were retried.
                 notes.transcript.error = None;
                 if let Some(counts) = event.get("usage") {
@@ -25,10 +27,12 @@ impl Dialect for Codex {
             }
             "turn.failed" => {
                 notes.done = true;
-                notes.fail(&event.object("error").text("message").unwrap_or("turn.failed".into()));
+                let error = event.object("error").text("message").unwrap_or("turn.failed".into());
+                if self.begun { notes.fail(&error) } else { notes.fail_unanswered(&error) }
             }
             "error" => {
                 let message = event.text("message").unwrap_or("error".into());
+                self.begun |= message.starts_with("Reconnecting");
                 reroute(&message, notes);
                 notes.fail(&message);
             }
@@ -45,6 +49,7 @@ impl Dialect for Codex {
 
 impl Codex {
     fn item(&mut self, item: &Object, notes: &mut Notes) {
+        self.begun |= item.word("type") != "error";
         match (&*item.word("type"), &*item.word("status")) {
             ("agent_message", _) => notes.transcript.message = item.word("text").into(),
             ("error", _) => reroute(&item.word("message"), notes),

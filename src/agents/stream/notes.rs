@@ -114,6 +114,14 @@ impl Notes {
         self.transcript.error = Some(clip(error, MOST_TEXT));
     }
 
+    /// The tool failed before any model began to answer. If a usage limit refused it, that was free.
+    pub fn fail_unanswered(&mut self, error: &str) {
+        self.fail(error);
+        if is_usage_limit(error) {
+            self.set_complete(true);
+        }
+    }
+
     /// `tool` was not permitted to act on `target`: a command or a path.
     pub fn deny(&mut self, tool: &str, target: Option<&str>) {
         let denial = target.map_or_else(|| tool.into(), |target| format!("{tool}: {target}"));

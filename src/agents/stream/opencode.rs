@@ -6,6 +6,8 @@ use crate::model::{Evidence, Thread, Tokens};
 #[derive(Default)]
 pub(super) struct OpenCode {
     dollars: f64,
+    /// A model has begun to answer.
+    begun: bool,
     /// Some usage is missing: a subagent's, or that of a step which gave none.
     undercounted: bool,
 }
@@ -15,7 +17,7 @@ impl Dialect for OpenCode {
         let part = event.object("part");
         match &*event.word("type") {
             "step_start" => {
-                notes.done = false;
+                (self.begun, notes.done) = (true, false);
                 notes.transcript.message.clear();
                 notes.set_complete(false);
             }
@@ -25,7 +27,8 @@ impl Dialect for OpenCode {
             "error" => {
                 let error = event.object("error");
                 let text = error.object("data").text("message").or_else(|| error.text("message"));
-                notes.fail(&text.or_else(|| error.text("name")).unwrap_or("error".into()));
+                let error = text.or_else(|| error.text("name")).unwrap_or("error".into());
+                if self.begun { notes.fail(&error) } else { notes.fail_unanswered(&error) }
             }
             _ => {}
         }

@@ -120,7 +120,7 @@ proptest! {
     fn where_a_stream_is_cut_changes_nothing(size in 1..200_usize) {
         let stream = lines(&[reply("a", "opus"), reply("b", "sonnet"), result("é\n😀")]);
         let (cut, whole) = (hear(Tool::Claude, stream.chunks(size)), hear(Tool::Claude, [&*stream]));
-        prop_assert_eq!(whole.sightings.len(), 2);
+        prop_assert_eq!(whole.sightings.len(), 3);
         prop_assert_eq!(
             (cut.sightings, cut.tally, cut.transcript),
             (whole.sightings, whole.tally, whole.transcript)
