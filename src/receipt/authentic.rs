@@ -107,7 +107,7 @@ pub fn authenticate(
 
 impl Receipt {
     /// Whether it signs exactly this ledger, and says only what follows from it.
-    pub fn vouches_for(&self, folded: &Folded) -> Result<(), Flaw> {
+    fn vouches_for(&self, folded: &Folded) -> Result<(), Flaw> {
         self.seals(&folded.scan)?;
         self.unfounded_field(&folded.governor).map_or(Ok(()), |field| Err(Flaw::Predicate(field)))
     }

@@ -3,7 +3,7 @@
 use crate::model::{Cause, Reason};
 
 /// What a kind of halt means, as a sentence without its full stop.
-pub fn meaning(reason: Reason) -> &'static str {
+pub(super) fn meaning(reason: Reason) -> &'static str {
     match reason {
         Reason::SuccessConditionMet => "The run succeeded",
         Reason::MaxIterationsReached => "The last allowed iteration was still red",
@@ -25,7 +25,7 @@ pub fn meaning(reason: Reason) -> &'static str {
 }
 
 /// What to do after a halt. The cause decides where it says more than the reason.
-pub fn next_step(reason: Reason, cause: Option<Cause>) -> &'static str {
+pub(super) fn next_step(reason: Reason, cause: Option<Cause>) -> &'static str {
     match (reason, cause) {
         // These causes come with more than one reason, and a cap is not a broken report.
         (Reason::BudgetExceeded, Some(Cause::ReservationDenied | Cause::UsageInvalidOrLimit))

@@ -20,7 +20,7 @@ mod timeline;
 mod trees;
 pub mod words;
 
-pub use advice::{meaning, next_step};
+use advice::{meaning, next_step};
 pub use audit::{Audit, Claim, Demands, Finding, LIMITS, Policy, worst_code};
 pub use compare::{Dimension, Move, Overview, compare, list, moves, put_in_order};
 pub use fold::{Detail, Report};

@@ -109,7 +109,7 @@ impl Run {
     }
 
     /// [`signature`](Self::signature), as a sentence.
-    pub fn vouching(&self) -> Text {
+    pub(super) fn vouching(&self) -> Text {
         let signature = self.signature();
         Tone::from(signature).of(match (&self.receipt, signature) {
             (Ok(receipt), _) => format!("Signed by `{}`.", receipt.signer.id()),

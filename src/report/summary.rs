@@ -58,7 +58,7 @@ impl<'a> View<'a> {
     }
 
     /// The verdict on the run, as one sentence.
-    pub fn headline(&self) -> Text {
+    pub(super) fn headline(&self) -> Text {
         let conduct = self.governor.conduct();
         let Some(halt) = self.governor.halt() else {
             return Warn.of("The run has not halted: it is still going, or it crashed.");

@@ -19,7 +19,7 @@ pub fn cost(amount: Amount) -> String {
 }
 
 /// The same, to the last micro-dollar.
-pub fn exact_cost(amount: Amount) -> String {
+pub(super) fn exact_cost(amount: Amount) -> String {
     partly_known(amount, |micros| Micros(micros).to_string())
 }
 
