@@ -1,15 +1,13 @@
 //! `modelgov budget`.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use modelgov::{
     allowance::{Allowance, Call, Dimension, Error, Location, Policy, Status, WorstCase},
     model::{Micros, Reason},
-    workflow::read_text,
+    workflow::AllowanceFile,
 };
-use serde::{Deserialize, Deserializer, de};
-use serde_json::value::RawValue;
 
 use super::{Console, Failure, Outcome};
 
@@ -113,8 +111,7 @@ impl Source {
             (None, Some(variable)) => Location::Url(url_in(&variable)?),
             _ => return Err(Failure::usage("give either --store-dir or --store-url-env")),
         };
-        let invalid = |why| Failure::new(Reason::InvariantFailed, format!("{policy}: {why}"));
-        Ok((location, read_policy(&policy).map_err(invalid)?))
+        Ok((location, read_policy(&policy)?))
     }
 }
 
@@ -126,51 +123,13 @@ fn url_in(variable: &str) -> Result<String, Failure> {
     })
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct PolicyFile {
-    schema_version: u64,
-    scope: String,
-    #[serde(default)]
-    max_calls: u64,
-    #[serde(deserialize_with = "distinct_phases")]
-    phase_limits: BTreeMap<String, u64>,
-    max_usd: Option<Box<RawValue>>,
-    max_tokens: Option<u64>,
-}
-
-/// A plain map would let the last of two limits for one phase win.
-fn distinct_phases<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, u64>, D::Error> {
-    struct Distinct;
-    impl<'de> de::Visitor<'de> for Distinct {
-        type Value = BTreeMap<String, u64>;
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a number of calls for each phase")
-        }
-        fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-            let mut limits = BTreeMap::new();
-            while let Some((phase, limit)) = map.next_entry::<String, u64>()? {
-                if limits.insert(phase.clone(), limit).is_some() {
-                    return Err(de::Error::custom(format!("phase_limits lists `{phase}` twice")));
-                }
-            }
-            Ok(limits)
-        }
-    }
-    input.deserialize_map(Distinct)
-}
-
-fn read_policy(path: &Utf8Path) -> Result<Policy, Box<dyn std::error::Error>> {
-    let file: PolicyFile = serde_json::from_str(&read_text(path)?)?;
-    let PolicyFile { schema_version: 1, scope, max_calls, phase_limits, max_usd, max_tokens } =
-        file
-    else {
-        return Err("schema_version must be 1".into());
-    };
-    let max_usd = max_usd.map(|number| number.get().parse()).transpose()?;
+fn read_policy(path: &Utf8Path) -> Result<Policy, Failure> {
+    let AllowanceFile { scope, max_calls, phase_limits, max_usd, max_tokens } =
+        AllowanceFile::read(path)
+            .map_err(|found| Failure::many(Reason::InvariantFailed, found.problems()))?;
     let policy = Policy { scope, max_calls, phase_limits, max_usd, max_tokens };
-    policy.check()?;
-    Ok(policy)
+    let invalid = |why| Failure::new(Reason::InvariantFailed, format!("{path}: {why}"));
+    policy.check().map_err(invalid).map(|()| policy)
 }
 
 impl From<Error> for Failure {

@@ -5,6 +5,7 @@
 
 pub(crate) mod agent;
 pub(crate) mod aliases;
+mod allowance;
 mod config_hash;
 mod diagnostic;
 mod duration;
@@ -22,6 +23,7 @@ mod value;
 mod yaml;
 
 pub use agent::Agent;
+pub use allowance::AllowanceFile;
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use duration::{InvalidDuration, parse_duration, show_duration};
 pub use file::{Direction, Mode, PolicyMode, schema};
@@ -29,5 +31,4 @@ pub(crate) use reader::{Opened, Place, Reader};
 pub(crate) use shape::{Field, List, Map};
 pub use template::{InvalidTemplate, Reference, Segment, Template};
 pub(crate) use template::{excerpt, stray_references};
-pub use text::{UnreadableText, decode_text, read_text};
 pub use value::{Binding, Mismatch, ValueType};

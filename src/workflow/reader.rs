@@ -5,8 +5,9 @@ use std::{fmt::Display, rc::Rc};
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{
-    Diagnostic, Diagnostics, excerpt, read_text,
+    Diagnostic, Diagnostics, excerpt,
     shape::Shape,
+    text::read_text,
     tree::{Malformed, Node, Size, parse_json},
     yaml::parse_yaml,
 };

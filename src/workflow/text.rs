@@ -12,7 +12,7 @@ pub(super) const MOST_FILE_BYTES: usize = 1 << 20;
 
 /// Why a file gives no text.
 #[derive(Debug, thiserror::Error)]
-pub enum UnreadableText {
+pub(super) enum UnreadableText {
     /// The system refused.
     #[error("cannot be read: {0}")]
     Io(#[from] io::Error),
@@ -42,7 +42,7 @@ impl UnreadableText {
 }
 
 /// Reads a regular file of at most 1 MiB, through any symlinks, as [`decode_text`] does.
-pub fn read_text(path: &Utf8Path) -> Result<String, UnreadableText> {
+pub(super) fn read_text(path: &Utf8Path) -> Result<String, UnreadableText> {
     // Opening a named pipe would wait for a writer.
     let metadata = fs::metadata(path).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound if path.is_symlink() => UnreadableText::Dangling,
@@ -61,7 +61,7 @@ pub fn read_text(path: &Utf8Path) -> Result<String, UnreadableText> {
 }
 
 /// Decodes UTF-8, or what a byte order mark names, and ends every line with a line feed alone.
-pub fn decode_text(bytes: &[u8]) -> Result<String, UnreadableText> {
+fn decode_text(bytes: &[u8]) -> Result<String, UnreadableText> {
     let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     match text.find(|c| c == '\0' || (damaged && c == char::REPLACEMENT_CHARACTER)) {

@@ -62,15 +62,16 @@ fn an_adapter_can_claim_dollars_and_tokens() {
 #[test]
 fn a_bad_policy_is_20_and_says_why() {
     for (from, to, says) in [
-        (r#"version":1"#, r#"version":2"#, "schema_version must be 1"),
-        ("s1", "../s1", "lowercase letters"),
+        (r#"version":1"#, r#"version":2"#, "schema_version: must be 1"),
+        ("s1", "../s1", "not a valid name"),
         (r#"calls":2"#, r#"calls":1000001"#, "at most 1000000"),
-        (r#"calls":2"#, r#"calls":-1"#, "line 1"),
+        (r#"calls":2"#, r#"calls":-1"#, "policy.json:1: max_calls"),
         (r#"builder":1"#, r#"builder":3"#, "phase_limits.builder"),
         (r#""builder":1,"critic":1"#, "", "at least one phase"),
-        ("critic", "builder", "`builder` twice"),
-        ("max_calls", "max_call", "unknown field `max_call`"),
+        ("critic", "builder", "phase_limits.builder"),
+        ("max_calls", "max_call", "did you mean `max_calls`"),
         ("}}", r#"},"max_usd":0.0000001}"#, "six decimals"),
+        ("}}", r#"},"max_usd":"n/a"}"#, "policy.json:1: max_usd"),
         ("}}", "},}", "trailing comma"),
     ] {
         let sandbox = with_policy(POLICY.replace(from, to));
