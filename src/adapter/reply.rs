@@ -15,9 +15,10 @@ pub fn reply<T: DeserializeOwned>(stdout: &[u8]) -> Result<T, String> {
         Some(b'{') => {}
         Some(_) => return Err("stdout must hold one JSON object, with nothing before it".into()),
     }
-    serde_json::from_str(&String::from_utf8_lossy(stdout))
-        .and_then(|Lowercased(value)| T::deserialize(value))
-        .map_err(|error| format!("{:.300}", error.to_string()))
+    let brief = |error: &dyn fmt::Display| format!("{:.300}", error.to_string());
+    let Lowercased(value) =
+        serde_json::from_str(&String::from_utf8_lossy(stdout)).map_err(|error| brief(&error))?;
+    serde_path_to_error::deserialize(value).map_err(|error| brief(&error))
 }
 
 /// Reads what a collector printed: one id a line, or `{"ids": [...]}`.

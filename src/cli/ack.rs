@@ -3,7 +3,7 @@
 use modelgov::runner::{self, Acknowledged};
 use serde_json::json;
 
-use super::{Console, Failure, Outcome, key::Key, places::Which};
+use super::{Console, Failure, Outcome, key::Key, locate::Which};
 
 const LONGEST_REASON: usize = 4096;
 

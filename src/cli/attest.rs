@@ -1,16 +1,17 @@
 //! `modelgov attest`.
 
+use camino::Utf8PathBuf;
 use modelgov::{
     model::Reason,
-    receipt,
-    runner::{self, Store},
+    receipt::{self, Receipt},
+    runner,
 };
 use serde_json::json;
 
 use super::{
     Console, Failure, Outcome,
     key::{Key, Trust},
-    places::Which,
+    locate::Which,
 };
 
 /// Check a run's working copy against its receipt, and publish both again
@@ -28,30 +29,17 @@ pub struct Args {
     trust: Trust,
 }
 
+/// A run's id, the directory that it is published in, and its receipt.
+type Attested = (String, Utf8PathBuf, Receipt);
+
 pub fn run(args: Args, console: &Console) -> Outcome {
-    let store = args.which.store()?;
-    let (id, receipt, status) = if args.verify {
-        let id = published_id(&args.which, &store)?;
-        let trusted = if args.trust.is_local() {
-            vec![args.key.load()?.public()]
-        } else {
-            args.trust.keys()?
-        };
-        let directory = store.published(&id);
-        let authentic = receipt::authenticate(&directory, &trusted, |_, _| ()).map_err(|flaw| {
-            Failure::new(Reason::MetricIntegrityViolation, format!("{directory}: {flaw}"))
-        })?;
-        (id, authentic.receipt, "verified")
-    } else if args.trust.is_local() {
-        let run = store.find(args.which.id()?.as_ref())?;
-        let receipt = runner::attest(&store, &run, &args.key.load()?)?;
-        (run.id, receipt, "attested")
-    } else {
-        return Err(Failure::usage("--trust needs --verify"));
+    let (status, (id, directory, receipt)) = match args.verify {
+        true => ("verified", verify(&args)?),
+        false => ("attested", publish(&args)?),
     };
-    let (path, key) = (store.published(&id).join(receipt::FILE_NAME), receipt.signer.id());
+    let (path, key) = (directory.join(receipt::FILE_NAME), receipt.signer.id());
     if console.json {
-        let body = json!({ "run_id": id.as_str(), "verified": true, "receipt": path, "key": key, "signature": receipt.digest });
+        let body = json!({ "run_id": id, "verified": true, "receipt": path, "key": key, "signature": receipt.digest });
         console.emit(status, body, &[]);
     } else {
         console.say(format_args!("Run {id} is {status}: {path} is as {key} signed it."));
@@ -59,10 +47,22 @@ pub fn run(args: Args, console: &Console) -> Outcome {
     Ok(0)
 }
 
-/// A run that is only published, as on another machine, has no working copy to be found by.
-fn published_id(which: &Which, store: &Store) -> Result<runner::RunId, Failure> {
-    match which.id()? {
-        Some(id) if store.published(&id).exists() => Ok(id),
-        id => Ok(store.find(id.as_ref())?.id),
+fn verify(args: &Args) -> Result<Attested, Failure> {
+    let directory = args.which.locate()?.published().to_owned();
+    let trusted =
+        if args.trust.is_local() { vec![args.key.load()?.public()] } else { args.trust.keys()? };
+    let authentic = receipt::authenticate(&directory, &trusted, |_, _| ()).map_err(|flaw| {
+        Failure::new(Reason::MetricIntegrityViolation, format!("{directory}: {flaw}"))
+    })?;
+    Ok((authentic.governor.start().run_id.clone(), directory, authentic.receipt))
+}
+
+fn publish(args: &Args) -> Result<Attested, Failure> {
+    if !args.trust.is_local() {
+        return Err(Failure::usage("--trust needs --verify"));
     }
+    let store = args.which.store()?;
+    let run = store.find(args.which.id()?.as_ref())?;
+    let receipt = runner::attest(&store, &run, &args.key.load()?)?;
+    Ok((run.id.to_string(), store.published(&run.id), receipt))
 }

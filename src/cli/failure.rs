@@ -79,7 +79,7 @@ impl From<runner::Error> for Failure {
                 "read `modelgov report`, review or revert the run's edits, then run `modelgov ack --reason TEXT`"
             }
             NoRun { .. } => {
-                "`modelgov runs` lists the runs; give the --workdir and --state-dir that the run had"
+                "`modelgov runs` lists the runs; this command needs the --state-dir that the run had, and its workdir at the same path"
             }
             Exists(_) => {
                 "give another --run-id; or --resume, which needs the state directory that the run had"

@@ -1,4 +1,4 @@
-//! Finds the runs that `verify`, `report` and `runs` read.
+//! Finds the runs that a command reads.
 
 use camino::{Utf8Path, Utf8PathBuf};
 use modelgov::{
@@ -20,6 +20,34 @@ pub struct Whereabouts {
     pub workdir: Workdir,
     #[command(flatten)]
     state_dir: StateDir,
+}
+
+/// The flags that name one run.
+#[derive(clap::Args)]
+pub struct Which {
+    /// The run [default: the latest]
+    #[arg(long, value_name = "ID")]
+    run_id: Option<String>,
+    #[command(flatten)]
+    whereabouts: Whereabouts,
+}
+
+impl Which {
+    /// Where the workdir's runs are kept.
+    pub fn store(&self) -> Result<Store, Failure> {
+        let Whereabouts { workdir, state_dir } = &self.whereabouts;
+        Ok(Store::new(&state_dir.resolve()?, &workdir.resolve()?))
+    }
+
+    /// The id, if one is given.
+    pub fn id(&self) -> Result<Option<RunId>, Failure> {
+        self.run_id.as_deref().map(places::run_id).transpose()
+    }
+
+    /// The run, even if it is only published.
+    pub fn locate(&self) -> Result<Located, Failure> {
+        self.whereabouts.flagged(self.run_id.as_deref())
+    }
 }
 
 /// A run's files.

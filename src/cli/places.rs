@@ -2,7 +2,7 @@
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use modelgov::runner::{RunId, Store};
+use modelgov::runner::RunId;
 
 use super::Failure;
 
@@ -46,30 +46,6 @@ impl StateDir {
                         .hint("set HOME or XDG_STATE_HOME, or give --state-dir")
                 }),
         }
-    }
-}
-
-/// The flags that name one run.
-#[derive(clap::Args)]
-pub struct Which {
-    /// The run [default: the latest]
-    #[arg(long, value_name = "ID")]
-    run_id: Option<String>,
-    #[command(flatten)]
-    workdir: Workdir,
-    #[command(flatten)]
-    state_dir: StateDir,
-}
-
-impl Which {
-    /// Where the workdir's runs are kept.
-    pub fn store(&self) -> Result<Store, Failure> {
-        Ok(Store::new(&self.state_dir.resolve()?, &self.workdir.resolve()?))
-    }
-
-    /// The id, if one is given.
-    pub fn id(&self) -> Result<Option<RunId>, Failure> {
-        self.run_id.as_deref().map(run_id).transpose()
     }
 }
 

@@ -6,7 +6,7 @@ use modelgov::{
 };
 use serde_json::json;
 
-use super::{Console, Outcome, key::Key, places::Which, run};
+use super::{Console, Outcome, key::Key, locate::Which, run};
 
 /// Run a finished run's check again, and see whether it gives the same verdict
 #[derive(clap::Args)]

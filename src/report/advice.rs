@@ -102,7 +102,7 @@ fn after_cause(cause: Cause) -> &'static str {
             "`modelgov budget status` shows what is left. Dollars and tokens come back as other runs settle; then `modelgov run --resume`. Calls never do, and need a new scope."
         }
         SharedCallAllowanceInvalid => {
-            "Make sure that the store can be reached and that `call_scope` is as it was first used, then `modelgov run --resume`."
+            "Make sure that the store can be reached, that `call_scope` is as it was first used, and that each call has a listed phase and the maxima that its caps need. Then `modelgov run --resume`."
         }
         UsageUnavailable => {
             "Make the usage hook exit 0 with one JSON reply. `modelgov run --resume` then settles the spend without repeating the work."

@@ -73,6 +73,13 @@ fn start<'a>(
     let surveyed = survey(order, &directory);
     let (start, ms, repository, protected) =
         surveyed.inspect_err(|_| _ = fs::remove_dir_all(&directory.path))?;
+    let latest = order.store.latest().unwrap_or_default();
+    if let Some(crashed) = latest.filter(|id| order.store.run(id).has_crashed()) {
+        observer.notice(&format!(
+            "run {crashed} crashed, so its last work may be neither booked nor compared with the \
+             plan; `modelgov run --resume --run-id {crashed}` settles it"
+        ));
+    }
     // So that `--resume` after a crash in the next moments means this run, and no earlier one.
     order.store.mark(Marker::Latest, order.id.as_str())?;
     for pattern in protected.iter().flat_map(Protected::unmatched) {

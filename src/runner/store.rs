@@ -188,6 +188,13 @@ impl RunDir {
         self.path.join(receipt::FILE_NAME)
     }
 
+    /// Whether its ledger was written to after its last receipt. Ask only under the workdir's lock.
+    pub(super) fn has_crashed(&self) -> bool {
+        let [ledger, receipt] = [self.ledger(), self.receipt()]
+            .map(|path| path.metadata().and_then(|it| it.modified()).ok());
+        ledger > receipt
+    }
+
     /// Where the last output of its children is kept.
     pub fn tails(&self) -> Utf8PathBuf {
         self.path.join("tails")

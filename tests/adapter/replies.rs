@@ -35,6 +35,7 @@ fn a_reply_is_one_strict_json_object() {
         (format!("loading...\n{SOUND}"), "nothing before it"),
         (format!("{SOUND}\n{SOUND}"), "line 2"),
         (SOUND.replace("calls", "cals"), "cals"),
+        (SOUND.replace("[]", r#"[{},{"id":3.0}]"#), "calls[1].id: invalid type"),
         (SOUND.replace("[]", r#"[],"calls":[]"#), "duplicate"),
         (SOUND.replace("[]", r#"[],"Calls":[]"#), "alls"),
         (SOUND.replace("[]", r#"[{"id":"a","cost":1}]"#), "cost"),

@@ -167,3 +167,12 @@ fn a_halt_does_not_advise_a_resume_that_has_no_iteration_left() {
     project.modelgov("run --resume").expect(12).says(["it ended in an earlier halt"]);
     project.modelgov("run --resume --max-iterations 3").expect(30).says(["was 2, and would be 3"]);
 }
+
+#[test]
+fn a_new_run_names_the_crashed_one_whose_spend_is_not_settled() {
+    let project = Project::new(Work::Adapter, "");
+    project.on("exec", &format!("echo 9 pass >draft/state; {}", crash_once()));
+    project.run_until_crash("");
+    project.run("", "0").says(["modelgov run --resume --run-id crashed"]);
+    assert!(!project.run("", "0").stderr.contains("crashed"));
+}

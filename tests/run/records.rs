@@ -113,6 +113,7 @@ fn attest_publishes_again_only_what_was_signed() {
 
     sandbox.write(working(&sandbox, "r").join("ledger.jsonl"), forged);
     sandbox.modelgov("attest").expect(13).says(["line"]);
+    sandbox.modelgov("attest --verify --state-dir ../elsewhere").expect(0).says(["Run r"]);
     sandbox.modelgov("attest --verify").expect(0);
 }
 
