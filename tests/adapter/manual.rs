@@ -1,21 +1,11 @@
 //! What the manual shows an operator works as it is written.
 
-use std::{fs, os::unix::fs::symlink};
+use std::os::unix::fs::symlink;
 
 use crate::{
     rig::Halt,
-    support::{BINARY, Finish, Output, PROJECT, Sandbox},
+    support::{BINARY, Finish, Output, PROJECT, Sandbox, markdown::blocks},
 };
-
-/// The fenced blocks of `page` that open with `kind`.
-fn blocks(page: &str, kind: &str) -> Vec<String> {
-    let text = fs::read_to_string(format!("{PROJECT}/{page}")).unwrap();
-    let fenced = text.split("```").skip(1).step_by(2);
-    fenced
-        .filter_map(|block| block.strip_prefix(kind)?.strip_prefix('\n'))
-        .map(Into::into)
-        .collect()
-}
 
 fn shell(sandbox: &Sandbox, script: &str) -> Output {
     let _ = symlink(BINARY, sandbox.bin.join("modelgov"));

@@ -3,15 +3,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod markdown;
-
 use std::fs;
 
-use markdown::{Page, example_files, pages};
 use modelgov::{
     model::Name,
     plan::{Plan, Request},
 };
+use support::markdown::{Page, example_files, pages};
 use support::{Finish, PROJECT, Sandbox};
 
 #[track_caller]

@@ -10,6 +10,7 @@ mod choice;
 mod drift;
 mod flow;
 mod launching;
+mod manual;
 mod money;
 mod opencode;
 mod records;

@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
+pub mod markdown;
+
 use std::{
     fs,
     os::unix::fs::{PermissionsExt, symlink},

@@ -4,7 +4,7 @@ use std::fs;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use crate::support::PROJECT;
+use super::PROJECT;
 
 pub struct Page {
     pub path: Utf8PathBuf,
@@ -41,6 +41,12 @@ pub fn pages() -> Vec<Page> {
         .filter(|path| path.extension() == Some("md"))
         .map(|path| Page::read(path))
         .collect()
+}
+
+/// The text of each block of the project's `page` that opens with `info`.
+pub fn blocks(page: &str, info: &str) -> Vec<String> {
+    let blocks = Page::read(&Utf8Path::new(PROJECT).join(page)).blocks.into_iter();
+    blocks.filter(|block| block.info == info).map(|block| block.text).collect()
 }
 
 impl Page {
