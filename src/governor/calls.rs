@@ -86,7 +86,9 @@ pub(super) fn close_step(
             call.helpers.insert(name.clone(), account.spend());
         }
     }
-    if !(launch.tally_complete || unstarted || witnessed && !bypassed) {
+    // A provider that does not count makes its tool say 0, and no answer is free.
+    let uncounted = (finished || own.seen.answered()) && call.spend.tokens.known == 0;
+    if !(launch.tally_complete && !uncounted || unstarted || witnessed && !bypassed) {
         call.spend = call.spend + Spend::UNKNOWN;
     }
     let reached_no_model = !finished && call.spend == Spend::default() && !own.seen.answered();

@@ -149,3 +149,19 @@ fn a_usage_limit_before_any_answer_is_free_so_a_capped_run_can_resume() {
         project.modelgov("run --resume").expect(resumed);
     }
 }
+
+#[test]
+fn an_answer_that_is_counted_as_no_tokens_has_an_unknown_cost() {
+    let step_finish = json!({ "reason": "stop", "cost": 0, "tokens": { "input": 0, "output": 0 } });
+    for (tool, end) in [
+        ("claude", json!({ "type": "result", "usage": {}, "total_cost_usd": 0 })),
+        ("codex", json!({ "type": "turn.completed", "usage": { "input_tokens": 0 } })),
+        ("opencode", json!({ "type": "step_finish", "part": step_finish })),
+        ("gemini", json!({ "type": "result", "stats": { "models": {} } })),
+    ] {
+        let cap = "limits: { usd: 5 }\nprices: { acme/big: { input: 1, output: 1 } }\n";
+        let project = Project::new(&(one_step(tool, "model: acme/big") + cap));
+        project.replies(1, &[end]);
+        assert_eq!(project.run(18)["failure_cause"], "cost_unknown", "{tool}");
+    }
+}
