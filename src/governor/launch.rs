@@ -174,7 +174,7 @@ impl OpenLaunch {
         if names.is_empty() {
             return Ok(request(None, Holder::Anyone, None));
         }
-        Err(drift(names.join(" or "), "model", Some(models.join("` or `")), &model.raw))
+        Err(drift(names.join(" or "), "model", Some(models.join(" or ")), &model.raw))
     }
 
     pub fn admit(
