@@ -9,7 +9,7 @@ use std::{
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::Value;
 
-use crate::model::text::without_secrets;
+use crate::model::text::{is_on, without_secrets};
 
 const ENVIRONMENT: &str = "the environment";
 
@@ -62,7 +62,7 @@ impl Override {
     }
 
     pub(super) fn is_on(&self) -> bool {
-        ["1", "true", "yes", "on"].contains(&&*self.value.to_lowercase())
+        is_on(&self.value)
     }
 
     /// How to be rid of it.

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{is_default, text::clip};
 
 /// A line of models whose bare name means "any version".
 #[derive(
@@ -67,10 +67,7 @@ const LONGEST: usize = 512;
 impl Name {
     /// Reduces `raw`.
     pub fn new(raw: &str) -> Self {
-        let raw = match raw.char_indices().nth(LONGEST) {
-            Some((end, _)) => format!("{}…", &raw[..end]),
-            None => raw.to_owned(),
-        };
+        let raw = clip(raw, LONGEST);
         let lower = raw.trim().to_lowercase();
         if is_opaque(&lower) {
             return Self { raw, base: None, snapshot: None, family: None };

@@ -12,6 +12,19 @@ pub fn printable_lines(text: &str) -> Cow<'_, str> {
     escape(text, |c| is_hidden(c) && !matches!(c, '\n' | '\t'))
 }
 
+/// The first `most` characters of `text`, and an ellipsis if there were more.
+pub fn clip(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}
+
+/// Whether a variable with this value is a switch that is on.
+pub fn is_on(value: &str) -> bool {
+    ["1", "true", "yes", "on"].contains(&&*value.to_lowercase())
+}
+
 /// Compact JSON with the escapes that Go adds for the sake of HTML, which LoopExec's hashes cover.
 pub fn go_json(value: &impl serde::Serialize) -> String {
     let json = serde_json::to_string(value).expect("the value is plain data");

@@ -8,7 +8,10 @@ use std::{
 use strum::VariantArray;
 
 use super::Error;
-use crate::model::{WireFormat, text::without_secrets};
+use crate::model::{
+    WireFormat,
+    text::{is_on, without_secrets},
+};
 
 /// The variables of a process.
 pub type Environment = BTreeMap<OsString, OsString>;
@@ -36,10 +39,8 @@ pub fn preflight(
     upstreams: &BTreeMap<WireFormat, String>,
     environment: &Environment,
 ) -> Result<(), Error> {
-    let is_on = |value: String| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase());
-    if let Some((variable, cloud)) =
-        CLOUDS.into_iter().find(|(variable, _)| value(environment, variable).is_some_and(is_on))
-    {
+    let is_set = |variable| value(environment, variable).is_some_and(|value| is_on(&value));
+    if let Some((variable, cloud)) = CLOUDS.into_iter().find(|(variable, _)| is_set(variable)) {
         return Err(Error::Cloud { variable, cloud });
     }
     for (format, variable) in base_url_variables(environment) {

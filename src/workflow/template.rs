@@ -5,6 +5,8 @@ use std::{fmt, mem, str::FromStr};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use crate::model::text::clip;
+
 /// Text with `{{ path }}` references.
 ///
 /// It is rendered against a JSON object with the keys `inputs`, `with`, `steps`, `diff` and
@@ -189,10 +191,7 @@ fn split_word(text: &str) -> (&str, &str) {
 
 /// The start of `text`, short enough for a message.
 pub(crate) fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(80) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into(),
-    }
+    clip(text, 80)
 }
 
 impl Reference {

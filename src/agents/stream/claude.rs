@@ -6,9 +6,9 @@ use jiff::Timestamp;
 
 use super::{
     Dialect, Notes, Object,
-    notes::{clip, is_usage_limit, total, usage},
+    notes::{is_usage_limit, total, usage},
 };
-use crate::model::{Evidence, Thread, Tokens};
+use crate::model::{Evidence, Thread, Tokens, text::clip};
 
 /// A message's events follow each other, but those of parallel subagents interleave.
 const RECENT_MESSAGES: usize = 64;

@@ -1,10 +1,7 @@
 //! Gemini CLI's `--output-format stream-json`, which names the served models only at its end.
 
-use super::{
-    Dialect, Notes, Object,
-    notes::{clip, usage},
-};
-use crate::model::{Evidence, Thread, Tokens};
+use super::{Dialect, Notes, Object, notes::usage};
+use crate::model::{Evidence, Thread, Tokens, text::clip};
 
 const MOST_TARGET: usize = 200;
 

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Finding, MOST_EVENT_BYTES, Overflow, Transcript, UsageLimit};
 use crate::{
     gate::{ModelUsage, Sighting, Tally},
-    model::{Evidence, Micros, Name, Thread, Tokens},
+    model::{Evidence, Micros, Name, Thread, Tokens, text::clip},
 };
 
 pub(super) const MOST_MODELS: usize = 64;
@@ -202,11 +202,4 @@ fn usage_limit(notice: &str, resumes: Option<Timestamp>) -> UsageLimit {
     });
     let (notice, resumes) = stamped.unwrap_or((notice, resumes));
     UsageLimit { notice: notice.into(), resumes }
-}
-
-pub(super) fn clip(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into(),
-    }
 }
