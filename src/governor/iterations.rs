@@ -40,8 +40,8 @@ impl Governor {
         Some(self.quality.judge(self.charter(), self.open.as_ref()?))
     }
 
-    /// Steps go on where they were, unless that would bring back another model's edits, which the
-    /// person who acknowledged them saw undone. An adapter's iteration ends with its halt.
+    /// Steps go on where they were, unless that would bring back forbidden edits, which the
+    /// person who resumes has seen undone. An adapter's iteration ends with its halt.
     pub(super) fn resumes_in_place(&self) -> bool {
         let goes_on =
             |open: &Iteration| open.number > 0 && !(open.tainted && open.set_aside.is_some());
@@ -50,9 +50,9 @@ impl Governor {
 
     /// Whether a resume would find no iteration left, and nothing to settle or put back.
     pub fn is_used_up(&self) -> bool {
-        !(self.succeeded || self.resumes_in_place() || self.launch.is_some())
-            && !self.has_fault(Cause::RestorationFailed)
-            && self.next_iteration() > self.charter().limits.iterations
+        let untidy = self.launch.is_some() || self.has_fault(Cause::RestorationFailed);
+        let unfinished = untidy || self.succeeded || self.resumes_in_place();
+        !unfinished && self.next_iteration() > self.charter().limits.iterations
     }
 
     pub(super) fn on_iteration_started(&mut self, number: u64) -> Result<(), Inconsistency> {

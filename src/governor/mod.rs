@@ -297,7 +297,8 @@ impl Governor {
     fn note(&mut self, fault: &Fault) {
         self.drifted |= fault.is_drift();
         if let Some(open) = &mut self.open {
-            open.tainted |= open.writing && fault.is_drift();
+            open.tainted |=
+                open.writing && fault.is_drift() || fault.cause == Some(Cause::ReadOnlyDirty);
         }
         if let Some(drift) = &fault.drift
             && let Some(index) =

@@ -22,7 +22,7 @@ pub struct Iteration {
     pub(super) launched: bool,
     /// Whether its last launch may write.
     pub(super) writing: bool,
-    /// Whether a launch that may write has drifted.
+    /// Whether another model, or a read-only step, may have edited its files.
     pub(super) tainted: bool,
     pub(super) score: Option<Score>,
     pub(super) failures: Option<BTreeSet<Digest>>,

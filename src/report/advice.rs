@@ -152,7 +152,7 @@ fn after_cause(cause: Cause) -> &'static str {
             "The best snapshot is damaged. Take the files that you want from the workdir, and start a new run."
         }
         RestorationFailed => {
-            "The workdir may hold a mix of attempts. Make it writable, then `modelgov run --resume`."
+            "The workdir may hold a mix of attempts. Mend what kept the files from being put back, then `modelgov run --resume`."
         }
         WorkspaceUnreadable => "Make the workdir readable to you and to git, and run again.",
         ToolUnconfigured => "Set `tool` in the workflow, or give --tools.",

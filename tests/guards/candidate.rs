@@ -153,3 +153,14 @@ fn a_report_and_a_resume_point_to_the_same_snapshots_as_the_run() {
         );
     });
 }
+
+#[test]
+fn a_resume_never_brings_back_the_undone_edits_of_a_read_only_step() {
+    let review = "  - { id: review, model: opus, prompt: review }\n";
+    let project = Project::new(Work::Steps, &format!("{review}{CANDIDATE}"));
+    project.attempts(&["9 pass", "", "9 pass"]);
+    project.on("exec.2", "echo stray >draft/files");
+    project.run("", "13 read_only_dirty");
+    project.run("--resume", "0");
+    assert!(!project.exists("draft/files"));
+}
