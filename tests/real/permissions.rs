@@ -149,3 +149,19 @@ fn a_mention_in_a_prompt_attaches_no_file_from_outside_the_workdir() {
         }
     });
 }
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn opencode_stays_read_only_when_an_agent_ends_by_allowing_everything() {
+    offline(|| {
+        let rig = Rig::new();
+        let rules = r#"{ "edit": "ask", "bash": "ask", "*": "allow" }"#;
+        let settings = format!(r#"{{ "agent": {{ "build": {{ "permission": {rules} }} }} }}"#);
+        rig.write(rig.home.join(".config/opencode/opencode.jsonc"), settings);
+        rig.provider.script([Turn::write(rig.work.join("new"), "1"), Turn::shell("touch new")]);
+        rig.govern("steps: [{ id: a, tool: opencode, model: local/qwen3, prompt: Hi }]")
+            .expect(0)
+            .says(["denied"]);
+        assert!(!rig.exists("new"));
+    });
+}

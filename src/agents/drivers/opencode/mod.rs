@@ -234,7 +234,10 @@ fn pin_agents(case: &Case, start: &mut Start, config: &mut Value) {
 }
 
 fn restrict(case: &Case, start: &mut Start, config: &mut Value) {
-    let permission = permission(case);
+    let mut permission = permission(case);
+    if cannot_count_subagents(case) {
+        permission["task"] = json!("deny");
+    }
     let own = case.settings.place.variable(PERMISSION).map(serde_json::from_str);
     let mut rules: Value = own.and_then(Result::ok).unwrap_or_default();
     merge(&mut rules, &permission);
@@ -247,9 +250,20 @@ fn restrict(case: &Case, start: &mut Start, config: &mut Value) {
     }
 }
 
+/// Whether a subagent, which its totals leave out, would put a cap past keeping.
+fn cannot_count_subagents(case: &Case) -> bool {
+    let (charter, role) = (case.charter, &case.invocation.role);
+    let price = role.model.as_ref().and_then(|model| charter.price(charter.declared(model)));
+    let uncounted = charter.limits.tokens.is_some() && !case.is_witnessed()
+        || charter.limits.microusd.is_some() && !(case.is_witnessed() && price.is_some());
+    uncounted && !role.helpers.declared
+}
+
 fn permission(case: &Case) -> Value {
     if !case.writes() {
-        return json!({ "edit": "deny", "bash": "deny" });
+        // The last rule that matches wins, and a key that the user has set keeps its place, which
+        // may be before a `*`. A key of our own comes after them all.
+        return json!({ "edit": "deny", "bash": "deny", "edit*": "deny", "bash*": "deny" });
     }
     // The last rule that matches wins. Keys are sorted, and `*` comes before any command.
     let allowed = case.commands().flat_map(|command| [command.into(), format!("{command} *")]);
