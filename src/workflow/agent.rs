@@ -21,7 +21,7 @@ pub struct Agent {
     pub name: String,
     /// The file that it came from.
     pub path: Utf8PathBuf,
-    /// Whether that is the tool's own file, which the tool can find, and not `agents/NAME.yaml`.
+    /// Whether the tool can load that file by itself, as it cannot `agents/NAME.yaml`.
     pub native: bool,
     /// What it is for.
     pub description: String,
@@ -140,12 +140,23 @@ fn front_matter(document: &Document, tool: Tool, reader: &mut Reader) -> Option<
         return reader
             .refuse(problem.remedy("start the file with its fields, between two `---` lines"));
     }
-    let header = Document { place: document.place.clone(), text: header };
+    let text = header.split_inclusive('\n').map(with_description_quoted).collect();
+    let header = Document { place: document.place.clone(), text };
     let Map(fields, _) = reader.parse::<Map<Text, Value>>(&header)?;
     let fields =
         fields.into_iter().filter_map(|(key, field)| Some((key.to_string(), field.value?)));
     let body = (instructions_key(tool).into(), lines.collect::<String>().into());
     Some(fields.chain([body]).collect())
+}
+
+/// The tools take, and write, a one-line description that holds `: ` and so is not YAML.
+fn with_description_quoted(line: &str) -> String {
+    match line.strip_prefix("description: ").map(str::trim) {
+        Some(text) if text.contains(": ") && !text.starts_with(['"', '\'', '|', '>']) => {
+            format!("description: {}\n", Value::from(text))
+        }
+        _ => line.into(),
+    }
 }
 
 fn toml_table(document: &Document, reader: &mut Reader) -> Option<Fields> {
@@ -198,6 +209,8 @@ struct Taker<'a> {
 
 impl Taker<'_> {
     fn agent(&mut self, name: &str, path: Utf8PathBuf, tool: Tool, native: bool) -> Option<Agent> {
+        // Claude Code skips a file that does not name its agent.
+        let native = native && (tool != Tool::Claude || self.fields.contains_key("name"));
         if let Some(other) = self.take::<Prose>("name").filter(|other| other != name) {
             let differs =
                 format_args!("`{other}` is not the file's name, so `{name}` names no agent");

@@ -226,3 +226,35 @@ fn gemini_does_not_search_the_web_on_a_model_that_the_plan_leaves_out() {
         all_asked_for(&rig, "gemini-2.5-pro", None);
     });
 }
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn claude_runs_as_the_planned_agent_even_where_it_would_not_find_the_file() {
+    offline(|| {
+        for (folder, name) in
+            [(".claude", "name: critic"), ("elsewhere", "name: critic"), (".claude", "")]
+        {
+            let rig = Rig::new();
+            let critic =
+                format!("---\n{name}\ndescription: Use when: done. user: \"hi\"\n---\nBe harsh.");
+            rig.write(rig.home.join(".claude/agents/critic.md"), critic);
+            rig.write("modelgov.yaml", step("claude", "model: sonnet, agent: critic"));
+            rig.command("run").env("CLAUDE_CONFIG_DIR", rig.home.join(folder)).finish().expect(0);
+            assert!(rig.provider.requests()[0].mentions("Be harsh."), "{folder}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn under_a_cap_opencode_starts_no_subagent_that_nothing_would_count() {
+    offline(|| {
+        let rig = Rig::new();
+        rig.provider.script([Turn::Subagent(None)]);
+        rig.govern(
+            &(step("opencode", "model: anthropic/claude-sonnet-4-6") + "limits: { usd: 5 }"),
+        )
+        .expect(0);
+        assert!(rig.provider.requests().iter().all(|request| !request.is_subagent()));
+    });
+}

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::{Value, json};
 
 use super::{Case, Driver, Facts, Hindrance, Start, tied_elsewhere};
@@ -65,8 +65,7 @@ type Variables<'a> = BTreeMap<&'static str, &'a str>;
 
 impl Driver for Claude {
     fn settings<'a>(&self, place: Place<'a>) -> Settings<'a> {
-        let user =
-            place.directory("CLAUDE_CONFIG_DIR", ".claude").map(|it| it.join("settings.json"));
+        let user = user_directory(place).map(|it| it.join("settings.json"));
         let project = ["settings.json", "settings.local.json"];
         let project = project.map(|name| place.workdir.join(".claude").join(name));
         Settings::read(place, user.into_iter().chain(project).chain([MANAGED_SETTINGS.into()]))
@@ -154,7 +153,7 @@ impl Driver for Claude {
         start.option("--max-budget-usd", dollars.as_deref());
         let agent = case.invocation.agent.as_ref();
         if let Some(agent) = agent {
-            if !agent.native {
+            if !finds_by_itself(agent, case.settings.place) {
                 start.file(
                     "--agents",
                     case.scratch.join("agents.json"),
@@ -169,6 +168,16 @@ impl Driver for Claude {
         start.option("--effort", case.effort());
         Ok(start)
     }
+}
+
+fn user_directory(place: Place) -> Option<Utf8PathBuf> {
+    place.directory("CLAUDE_CONFIG_DIR", ".claude")
+}
+
+/// Whether the planned definition is in a folder that it reads, which a variable can move.
+fn finds_by_itself(agent: &Agent, place: Place) -> bool {
+    let mut folders = user_directory(place).into_iter().chain([place.workdir.join(".claude")]);
+    agent.native && folders.any(|folder| agent.path.starts_with(folder))
 }
 
 /// The value that it would use.
