@@ -105,9 +105,9 @@ fn survey(
         required,
     )?;
     let protected = Some(protected).filter(|protected| !protected.is_empty());
-    let base = repository.as_ref().map(|repository| {
-        Ok::<_, Error>(Tree { tree: repository.tree()?, commit: repository.head()? })
-    });
+    let base = repository
+        .as_ref()
+        .map(|repository| repository.tree_and_head().map(|(tree, commit)| Tree { tree, commit }));
     let saved = Saved::new(order.setup, plan, order.withheld).at(&directory.path)?;
     let mut start = Start {
         format: FORMAT,

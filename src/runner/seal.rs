@@ -47,12 +47,7 @@ impl Run<'_> {
 }
 
 fn final_tree(repository: &Repository) -> Result<Tree, workspace::Error> {
-    let tree = repository.tree()?;
-    let commit = match repository.head()? {
-        Some(head) if repository.tree_of(&head)? == tree => Some(head),
-        _ => None,
-    };
-    Ok(Tree { tree, commit })
+    repository.tree_and_commit().map(|(tree, commit)| Tree { tree, commit })
 }
 
 impl Journal<'_> {

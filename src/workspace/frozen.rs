@@ -6,7 +6,7 @@
 use std::{
     env,
     fs::{self, File},
-    io::{self, Write},
+    io,
     os::unix::fs::symlink,
 };
 
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Error,
     error::At,
-    git::{Git, items, quoted},
+    git::{Git, both, items, quoted},
     if_present,
 };
 
@@ -61,13 +61,14 @@ impl Frozen {
 
     /// Makes the stand-in at `directory`. `prefix` is the workdir, relative to the root.
     pub fn create(git: &Git, prefix: &Utf8Path, directory: &Utf8Path) -> Result<Self, Error> {
-        let version = git.line(git.real().arg("version"))?;
-        let numbers = version.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
-        if numbers.lt(OLDEST_GIT) {
-            return Err(Error::GitTooOld { version });
-        }
         let facts = "--show-toplevel --absolute-git-dir --git-common-dir --show-object-format";
-        let facts = git.line(git.real().arg("rev-parse").args(facts.split(' ')))?;
+        let ((), (facts, listing)) = both(
+            || ensure_recent(git),
+            || {
+                let facts = git.line(git.real().arg("rev-parse").args(facts.split(' ')))?;
+                Ok((facts, git.run(git.real().args(["config", "--list", "-z"]), b"")?))
+            },
+        )?;
         let [root, own, common, format] = facts.lines().collect::<Vec<_>>()[..] else {
             return Err(git.error("its path holds a line break"));
         };
@@ -84,21 +85,29 @@ impl Frozen {
         for part in ["lfs", "git-crypt"].into_iter().filter(|part| common.join(part).is_dir()) {
             symlink(common.join(part), directory.join(part)).at(directory)?;
         }
-        let listing = git.run(git.real().args(["config", "--list", "-z"]), b"")?;
+        // Git is asked to interpret only what is set.
+        let setting = |kind, key: &str| {
+            let is_set = items(&listing).any(|item| item.starts_with(key.as_bytes()));
+            let get = || git.ask(git.real().args(["config", "--type", kind, "--get", key]));
+            if is_set { get() } else { Ok(None) }
+        };
         let user = |key, name| -> Result<_, Error> {
-            Ok(setting(git, "path", key)?.map(|path| git.root.join(path)).or(user_file(name)))
+            Ok(setting("path", key)?.map(|path| git.root.join(path)).or(user_file(name)))
         };
         let mut excludes = lines(user("core.excludesfile", "ignore")?)?;
         excludes.extend(lines(Some(common.join("info/exclude")))?);
         let attributes = lines(Some(common.join("info/attributes")))?;
         let user_attributes = lines(user("core.attributesfile", "attributes")?)?;
-        save(&directory.join(USER_ATTRIBUTES), &user_attributes)?;
         let objects = common.join("objects");
-        save(&directory.join("HEAD"), b"ref: refs/heads/main\n")?;
-        save(&directory.join("config"), &configuration(&listing, format))?;
-        save(&directory.join("info/exclude"), &excludes)?;
-        save(&directory.join("info/attributes"), &attributes)?;
-        save(&directory.join("objects/info/alternates"), format!("{objects}\n").as_bytes())?;
+        let files = [
+            (USER_ATTRIBUTES, user_attributes),
+            ("HEAD", b"ref: refs/heads/main\n".into()),
+            ("config", configuration(&listing, format)),
+            ("info/exclude", excludes.clone()),
+            ("info/attributes", attributes),
+            ("objects/info/alternates", format!("{objects}\n").into()),
+        ];
+        save(&files.map(|(name, bytes)| (directory.join(name), bytes)))?;
         copy_index(&own.join("index"), &directory.join("index"))?;
         copy_shared_indexes(own, directory)?;
 
@@ -109,19 +118,21 @@ impl Frozen {
             git_directory: own.into(),
             objects,
             excludes: String::from_utf8_lossy(&excludes).into_owned(),
-            fold_case: setting(git, "bool", "core.ignorecase")?.is_some_and(|set| set == "true"),
+            fold_case: setting("bool", "core.ignorecase")?.is_some_and(|set| set == "true"),
             ignores_workdir: prefix != "" && git.ask(&mut ignored)?.is_some(),
         };
         let (draft, path) = (directory.join("frozen.draft"), directory.join("frozen.json"));
-        save(&draft, &serde_json::to_vec(&frozen).at(&draft)?)?;
+        save(&[(draft.clone(), serde_json::to_vec(&frozen).at(&draft)?)])?;
         fs::rename(draft, &path).at(path)?;
         File::open(directory).and_then(|directory| directory.sync_all()).at(directory)?;
         Ok(frozen)
     }
 }
 
-fn setting(git: &Git, kind: &str, key: &str) -> Result<Option<String>, Error> {
-    git.ask(git.real().args(["config", "--type", kind, "--get", key]))
+fn ensure_recent(git: &Git) -> Result<(), Error> {
+    let version = git.line(git.real().arg("version"))?;
+    let numbers = version.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
+    if numbers.lt(OLDEST_GIT) { Err(Error::GitTooOld { version }) } else { Ok(()) }
 }
 
 /// Where git looks for the user's excludes or attributes when no setting says.
@@ -186,7 +197,9 @@ fn copy_index(from: &Utf8Path, to: &Utf8Path) -> Result<(), Error> {
     copy.at(to)
 }
 
-fn save(path: &Utf8Path, bytes: &[u8]) -> Result<(), Error> {
-    let mut file = File::create(path).at(path)?;
-    file.write_all(bytes).and_then(|()| Ok(rustix::fs::fsync(&file)?)).at(path)
+/// Writes every file before it syncs any, so that one commit of the journal can cover them all.
+fn save(files: &[(Utf8PathBuf, Vec<u8>)]) -> Result<(), Error> {
+    files.iter().try_for_each(|(path, bytes)| fs::write(path, bytes).at(path))?;
+    let sync = |path| File::open(path).and_then(|file| Ok(rustix::fs::fsync(&file)?));
+    files.iter().try_for_each(|(path, _)| sync(path).at(path))
 }

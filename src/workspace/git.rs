@@ -105,6 +105,17 @@ impl Git {
     }
 }
 
+/// Does two things at once. A git command is mostly the wait for a process to start and end.
+pub(super) fn both<A: Send, B>(
+    one: impl FnOnce() -> Result<A, Error> + Send,
+    other: impl FnOnce() -> Result<B, Error>,
+) -> Result<(A, B), Error> {
+    thread::scope(|scope| {
+        let (one, other) = (scope.spawn(one), other());
+        Ok((one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, other?))
+    })
+}
+
 fn line(stdout: &[u8]) -> String {
     String::from_utf8_lossy(stdout.strip_suffix(b"\n").unwrap_or(stdout)).into_owned()
 }

@@ -17,7 +17,7 @@ use super::{
     Error, OWN_DIRECTORY,
     error::At,
     frozen::{Frozen, copy_shared_indexes},
-    git::{Git, items, quoted},
+    git::{Git, both, items, quoted},
     if_present,
     rules::{IgnoreFile, Rules},
     stamp::Moment,
@@ -130,6 +130,22 @@ impl Repository {
         self.resolve("HEAD")
     }
 
+    /// [`Self::tree`] and [`Self::head`].
+    pub fn tree_and_head(&self) -> Result<(String, Option<String>), Error> {
+        both(|| self.tree(), || self.head())
+    }
+
+    /// [`Self::tree`], and the commit that is checked out if it holds exactly that.
+    pub fn tree_and_commit(&self) -> Result<(String, Option<String>), Error> {
+        let head_and_its_tree = || {
+            let Some(head) = self.head()? else { return Ok(None) };
+            Ok(self.resolve(&format!("{head}^{{tree}}"))?.map(|tree| (head, tree)))
+        };
+        let (tree, head) = both(|| self.tree(), head_and_its_tree)?;
+        let commit = head.filter(|(_, held)| *held == tree).map(|(commit, _)| commit);
+        Ok((tree, commit))
+    }
+
     /// The tree of a commit, tag or tree.
     pub fn tree_of(&self, revision: &str) -> Result<String, Error> {
         let object = self.resolve(revision)?;
@@ -204,24 +220,24 @@ impl Repository {
         let lock = self.stand_in.join("index.lock");
         if_present(fs::remove_file(&lock)).at(lock)?;
 
+        let list_forced = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
+        // The live index can add a file, through `git add --force`, but never hide one.
+        copy_shared_indexes(&self.frozen.git_directory, &self.stand_in)?;
+        let mut live = self.sealed();
+        live.env("GIT_INDEX_FILE", self.frozen.git_directory.join("index"));
         let differing = ["diff-files", "-z", "--name-status", "--ignore-submodules=dirty"];
-        let differing = self.run(&differing, b"")?;
+        let (forced_since, differing) =
+            both(|| self.git.run(live.args(list_forced), b""), || self.run(&differing, b""))?;
         let differing: Vec<_> = items(&differing).collect();
         let (gone, edited): (Vec<_>, Vec<_>) =
             differing.chunks_exact(2).partition(|pair| pair[0] == b"D");
         self.update("--force-remove", gone.iter().map(|pair| pair[1]))?;
         self.update("--remove", edited.iter().map(|pair| pair[1]))?;
 
-        let list_forced = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
-        let mut forced = self.run(&list_forced, b"")?;
-        let known: BTreeSet<_> = items(&forced).collect();
-        // The live index can add a file, through `git add --force`, but never hide one.
-        copy_shared_indexes(&self.frozen.git_directory, &self.stand_in)?;
-        let mut live = self.sealed();
-        live.env("GIT_INDEX_FILE", self.frozen.git_directory.join("index"));
-        let forced_since = self.git.run(live.args(list_forced), b"")?;
         let own = format!("--exclude={OWN_DIRECTORY}");
-        let new = self.run(&["ls-files", "-z", "--others", "--exclude-standard", &own], b"")?;
+        let list_new = ["ls-files", "-z", "--others", "--exclude-standard", &own];
+        let (mut forced, new) = both(|| self.run(&list_forced, b""), || self.run(&list_new, b""))?;
+        let known: BTreeSet<_> = items(&forced).collect();
         let newly_forced = items(&forced_since).filter(|path| !known.contains(path));
         self.update("--remove", items(&new).chain(newly_forced))?;
 
