@@ -22,6 +22,11 @@ enum Admission {
 }
 
 impl Governor {
+    /// How many requests have been admitted and not yet settled.
+    pub fn requests_in_flight(&self) -> usize {
+        self.launch.as_ref().map_or(0, |launch| launch.in_flight.len())
+    }
+
     /// Whether a request has to wait until others have settled.
     pub fn must_wait(&self, intent: &Intent) -> bool {
         let waits = |launch: &OpenLaunch| {

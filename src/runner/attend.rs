@@ -23,6 +23,11 @@ const TICK: Duration = Duration::from_millis(200);
 /// The most messages between two syncs, so that a busy gate cannot starve those that wait.
 const BATCH: usize = 1024;
 
+/// With this many requests in flight, messages are left to gather between batches. Otherwise each
+/// would wake this thread for a write, and nearly each request would have a sync of its own.
+const CROWD: usize = 16;
+const GATHERING: Duration = Duration::from_micros(500);
+
 /// What connects one launch with its run.
 pub(super) struct Line {
     pub gate: Gate,
@@ -120,6 +125,9 @@ impl Journal<'_> {
             }
             self.admit(&mut waiting, stop)?;
             self.flush()?;
+            if self.governor.requests_in_flight() >= CROWD {
+                thread::sleep(GATHERING);
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! Caps that bind each request, and usage that is booked once.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{Arc, Barrier, Mutex},
     thread,
     time::Duration,
 };
@@ -44,6 +44,20 @@ fn usage_is_booked_once_as_the_larger_of_the_wire_and_the_report() {
         assert_eq!(totals.map(|key| result["accounting"][key].clone()), [1, 2100, booked]);
         assert_eq!(result["roles"][0]["underreported"], reported < booked);
     }
+}
+
+#[test]
+fn sixty_four_requests_can_be_in_flight_at_once_and_each_is_booked() {
+    let all = Barrier::new(64);
+    let project = Project::before(&Server::start(move |_, peer| {
+        all.wait();
+        peer.stream("", &Sample::honest().events)
+    }));
+    let adapter = project.start();
+    thread::scope(|scope| {
+        (0..64).for_each(|_| drop(scope.spawn(|| adapter.ask(&Sample::honest()))));
+    });
+    assert_eq!(adapter.finish().expect(0).json()["accounting"]["total_microusd"], 64 * COST);
 }
 
 #[test]
