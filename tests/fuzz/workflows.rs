@@ -116,7 +116,9 @@ fn a_name_matches_itself_and_no_other_version() {
         let name = Name::new(text);
         assert!(name.covers(&name) && name.any_snapshot().covers(&name));
         assert_eq!(serde_json::from_value::<Name>(json!(name)).unwrap(), name);
-        if !name.is_opaque() && !name.is_bare_family() && !text.ends_with(char::is_whitespace) {
+        // A name past 512 characters is cut, and no plan can hold one.
+        let takes_suffix = text.len() < 500 && !text.ends_with(char::is_whitespace);
+        if takes_suffix && !name.is_opaque() && !name.is_bare_family() {
             let later = Name::new(&format!("{text}-77"));
             assert!(!name.covers(&later) && !later.covers(&name), "{later:?}");
         }
