@@ -27,7 +27,8 @@ mod witness;
 
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::process::ExitCode;
+use std::path::Path;
+use std::process::{Command, ExitCode};
 use std::time::Instant;
 
 use harness::Bench;
@@ -70,6 +71,9 @@ fn main() -> ExitCode {
     let bench = Bench::new(!flags.contains(&"--bench"));
     // A group may start this program again, inside a network namespace.
     let outermost = !flags.contains(&"--no-heading");
+    if outermost && !bench.small {
+        build_as_shipped();
+    }
     if outermost {
         harness::print_heading();
     }
@@ -84,4 +88,20 @@ fn main() -> ExitCode {
         }
     }
     bench.exit_code()
+}
+
+/// Puts the binary that users get in place of the one that `cargo bench` built. That one also has
+/// the features of the dev-dependencies, such as regex's Unicode tables, which slow its start.
+fn build_as_shipped() {
+    let target = Path::new(support::BINARY).ancestors().nth(2).expect("it is in target/release");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--release", "--locked", "--target-dir"]).arg(target);
+    // Build scripts watch what cargo sets for a running benchmark, and would build everything again.
+    for (name, _) in std::env::vars_os() {
+        let set_by_cargo = ["CARGO_PKG_", "CARGO_MANIFEST_"];
+        if set_by_cargo.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(name);
+        }
+    }
+    assert!(cargo.current_dir(support::PROJECT).status().expect("cargo starts").success());
 }
