@@ -26,7 +26,7 @@ const BATCH: usize = 1024;
 /// With this many requests in flight, messages are left to gather between batches. Otherwise each
 /// would wake this thread for a write, and nearly each request would have a sync of its own.
 const CROWD: usize = 16;
-const GATHERING: Duration = Duration::from_micros(500);
+const GATHERING: Duration = Duration::from_micros(200);
 
 /// What connects one launch with its run.
 pub(super) struct Line {
