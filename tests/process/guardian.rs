@@ -107,6 +107,8 @@ fn children_of_the_shell_that_it_replaced_are_left_alone() {
 
 #[test]
 fn each_interrupt_ends_a_stubborn_family_and_leaves_a_receipt() {
+    // If the tests run under `nohup`, a child would inherit its deafness. A handler is not inherited.
+    signal_hook::flag::register(libc::SIGHUP, std::sync::Arc::default()).unwrap();
     for interrupt in [Signal::INT, Signal::TERM, Signal::HUP] {
         let sandbox = Sandbox::new();
         let (front, pid) = start(&sandbox, &mut run(&sandbox, &format!("{FAMILY} sleep 120")));
