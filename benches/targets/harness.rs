@@ -157,10 +157,7 @@ pub fn meter(argv: &[OsString]) -> ExitCode {
 
 /// `1000000` as `1,000,000`.
 pub fn grouped(number: usize) -> String {
-    match number / 1000 {
-        0 => number.to_string(),
-        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
-    }
+    modelgov::report::words::grouped(number as u64)
 }
 
 pub fn megabytes(bytes: u64) -> String {

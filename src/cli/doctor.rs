@@ -8,7 +8,7 @@ use modelgov::agents::{self, Host};
 use modelgov::model::{Reason, Tool};
 use modelgov::plan::{Action, Plan, Purpose};
 use modelgov::runner::{self, Store};
-use modelgov::workspace::{Lock, Protected, Repository};
+use modelgov::workspace::{Lock, OWN_DIRECTORY, Protected, Repository};
 use rustix::fs::{Access, access};
 use serde::Serialize;
 use serde_json::json;
@@ -120,7 +120,7 @@ impl Findings {
         let workdir = host.workdir;
         let lock = Lock::take(workdir, "modelgov doctor", &host.scratch.join("holder"));
         self.unless_failed("records", lock.map(drop).map_err(Failure::invalid));
-        self.writable("records", Ok(workdir.join(".modelgov")));
+        self.writable("records", Ok(workdir.join(OWN_DIRECTORY)));
         let Some(state) = self.writable("records", state_dir.resolve()) else { return };
         let waiting = Store::new(&state, workdir).unacknowledged();
         let free = waiting.and_then(|id| id.map(runner::Error::Unacknowledged).map_or(Ok(()), Err));

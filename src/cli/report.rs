@@ -117,7 +117,8 @@ pub fn run(args: Args, console: &Console) -> Outcome {
 
 fn is_among_the_work(page: &Utf8Path, workdir: &Utf8Path) -> bool {
     let inside = |page: Utf8PathBuf| {
-        page.starts_with(workdir) && !page.starts_with(workdir.join(".modelgov"))
+        page.starts_with(workdir)
+            && !page.starts_with(workdir.join(modelgov::workspace::OWN_DIRECTORY))
     };
     page.canonicalize_utf8().is_ok_and(inside)
 }

@@ -34,7 +34,7 @@ impl Run<'_> {
         if let Some(reserve) = &self.order.plan.hooks.reserve {
             self.reserve(reserve)?;
         }
-        let mut job = self.exec_job(command, "exec")?;
+        let mut job = self.hook_job(command, "exec", request)?;
         let line = self.equipment.witness.is_some().then(|| self.open_line()).transpose()?;
         self.start_launch(Launch::Adapter, |run| {
             let reserved = run.governor().reserved().iter();
@@ -57,7 +57,7 @@ impl Run<'_> {
         };
         self.tails.keep("exec", &exit);
         // Work that the run itself stopped has not failed.
-        if !self.governor().is_halting() && (exit.code != 0 || exit.cause.is_some()) {
+        if !self.governor().is_halting() && !exit.succeeded() {
             let cause = exit.cause.unwrap_or(Cause::WorkCommandFailed);
             let detail = format!("the work command {}", ending(&exit));
             self.journal.fault_with(
@@ -71,14 +71,9 @@ impl Run<'_> {
         self.go_on()
     }
 
-    fn exec_job(&mut self, command: &Command, label: &str) -> Go<Job> {
-        let job = children::job(self.order.store, command, label, || request(self.governor()));
-        self.prepared(job)
-    }
-
     fn reserve(&mut self, command: &Command) -> Go {
         let asked = asked("the reserve hook", "reserve.exec", Cause::ReservationUnavailable);
-        let job = self.exec_job(command, asked.label)?;
+        let job = self.hook_job(command, asked.label, request)?;
         let reply: ReserveReply = self.ask(asked, &job, adapter::reply)?;
         let malformed = reply.malformed(&request(self.governor()));
         let (calls, enforced) = (reply.calls.unwrap_or_default(), reply.enforced == Some(true));
@@ -95,7 +90,7 @@ impl Run<'_> {
         let asked = asked("the usage hook", "usage.exec", Cause::UsageUnavailable);
         let timeout =
             self.command_timeout().or(self.journal.time_left().map(|left| left.max(SETTLEMENT)));
-        let job = Job { timeout, shielded: true, ..self.exec_job(command, asked.label)? };
+        let job = Job { timeout, shielded: true, ..self.hook_job(command, asked.label, request)? };
         let reply: UsageReply = self.ask(asked, &job, adapter::reply)?;
         let malformed = reply.malformed(&request(self.governor()));
         let calls = reply.calls.unwrap_or_default();

@@ -110,9 +110,14 @@ impl Run<'_> {
         self.unless(self.governor().overtime(self.journal.ms()))
     }
 
-    /// Takes a job whose request may not have been written.
-    pub(super) fn prepared(&mut self, job: Result<Job, Error>) -> Go<Job> {
-        match job {
+    /// The [`job`] for a hook of this run, within the time that is allowed.
+    pub(super) fn hook_job(
+        &mut self,
+        command: &Command,
+        label: &str,
+        request: impl FnOnce(&Governor) -> Request<'_>,
+    ) -> Go<Job> {
+        match job(self.order.store, command, label, || request(self.governor())) {
             Ok(job) => Ok(Job { timeout: self.time_allowed(), ..job }),
             Err(error) => {
                 let detail = "a request file could not be written";
@@ -147,20 +152,19 @@ impl Run<'_> {
             if capture.whole().is_some() { Flow::Continue } else { Flow::Stop }
         });
         self.tails.keep(asked.label, &exit);
-        let mut note = last_output(&exit);
-        let problem = match capture.whole() {
+        let (problem, why) = match capture.whole() {
             None => {
-                format!("printed more than the {} MiB that a reply may have", asked.longest >> 20)
+                let limit = asked.longest >> 20;
+                (format!("printed more than the {limit} MiB that a reply may have"), None)
             }
-            Some(_) if exit.code != 0 || exit.cause.is_some() => ending(&exit),
+            Some(_) if !exit.succeeded() => (ending(&exit), None),
             Some(stdout) => match read(stdout) {
                 Ok(reply) => return Ok(reply),
-                Err(why) => {
-                    note = format!("{note}\n{why}");
-                    "gave a reply that cannot be read".into()
-                }
+                Err(why) => ("gave a reply that cannot be read".into(), Some(why)),
             },
         };
+        let mut note = last_output(&exit);
+        note.extend(why.map(|why| format!("\n{why}")));
         // A hook that the run's own end cut short is not what went wrong first.
         if !job.shielded
             && let Err(Break::Failed(error)) = self.ensure_may_go_on()

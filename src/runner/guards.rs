@@ -141,10 +141,9 @@ impl Run<'_> {
     }
 
     fn collect(&mut self, asked: Asked, command: &Command) -> Go<BTreeSet<String>> {
-        let request =
-            || children::request(self.governor(), self.governor().iteration(), Phase::Check);
-        let job = children::job(self.order.store, command, asked.label, request);
-        let job = self.prepared(job)?;
+        let job = self.hook_job(command, asked.label, |governor| {
+            children::request(governor, governor.iteration(), Phase::Check)
+        })?;
         self.ask(asked, &job, |stdout| match adapter::ids(stdout)? {
             ids if ids.len() > MOST_IDS => Err(format!("it lists more than {MOST_IDS} ids")),
             ids => Ok(ids),

@@ -4,7 +4,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::{
     Go, Run,
-    children::{self, Asked, ending, judging_request, last_output, never_ran},
+    children::{Asked, ending, judging_request, last_output, never_ran},
 };
 use crate::{
     adapter::{
@@ -139,9 +139,9 @@ impl Run<'_> {
         candidate: Option<Digest>,
     ) -> Go<(Exit, Option<Digest>)> {
         let label = if iteration == 0 { "baseline.check" } else { "check" };
-        let request = || judging_request(self.governor(), iteration, Phase::Check, candidate);
-        let job = children::job(self.order.store, command, label, request);
-        let job = self.prepared(job)?;
+        let job = self.hook_job(command, label, |governor| {
+            judging_request(governor, iteration, Phase::Check, candidate)
+        })?;
         self.journal.flush()?;
         let (exit, output) = run_check(self.order.supervisor, &job);
         self.tails.keep(label, &exit);
@@ -163,9 +163,9 @@ impl Run<'_> {
             _ => ("score", Cause::ScoreEvidenceInvalid),
         };
         let (name, reason) = ("the score hook", Reason::ObjectiveUnverified);
-        let request = || judging_request(self.governor(), iteration, Phase::Score, candidate);
-        let job = children::job(self.order.store, command, label, request);
-        let job = self.prepared(job)?;
+        let job = self.hook_job(command, label, |governor| {
+            judging_request(governor, iteration, Phase::Score, candidate)
+        })?;
         let asked = Asked { name, label, longest: LONGEST_REPLY, reason, cause };
         let reply: ScoreReply = self.ask(asked, &job, adapter::reply)?;
         match reply.score(&judging_request(self.governor(), iteration, Phase::Score, candidate)) {

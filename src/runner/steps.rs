@@ -5,8 +5,8 @@ use serde_json::{Map, Value, json};
 
 use super::{Error, Go, Run};
 use crate::{
-    governor::{Event, StepEnd, StepOutcome},
-    model::Cause,
+    governor::{Event, Fault, StepEnd, StepOutcome},
+    model::{Cause, Reason},
     plan::{Action, Sequence, Step},
     workflow::{Binding, ValueType},
 };
@@ -142,12 +142,8 @@ impl Run<'_> {
     fn diff(&mut self) -> Go<String> {
         let base = self.repository.as_ref().zip(self.governor().start().base.as_ref());
         let Some(diff) = base.map(|(repository, base)| repository.diff(&base.tree)) else {
-            let (reason, cause) =
-                (crate::model::Reason::ObjectiveUnverified, Cause::WorkspaceUnreadable);
-            return self.fail(
-                crate::governor::Fault::new(reason, cause, "`diff` needs a git repository"),
-                "",
-            );
+            let (reason, cause) = (Reason::ObjectiveUnverified, Cause::WorkspaceUnreadable);
+            return self.fail(Fault::new(reason, cause, "`diff` needs a git repository"), "");
         };
         self.measured(diff, Cause::WorkspaceUnreadable, "git cannot show the change so far")
     }

@@ -15,7 +15,7 @@ use crate::{
     ledger,
     model::Digest,
     receipt,
-    workspace::{self, Lock, if_present},
+    workspace::{self, Lock, OWN_DIRECTORY, if_present},
 };
 
 /// The runs of one workdir.
@@ -85,7 +85,7 @@ impl Store {
 
     /// Where the runs of `workdir` are published, whatever the state directory.
     pub fn published_in(workdir: &Utf8Path) -> Utf8PathBuf {
-        workdir.join(".modelgov/runs")
+        workdir.join(OWN_DIRECTORY).join("runs")
     }
 
     /// Every run, in the order of their ids.
@@ -145,7 +145,7 @@ impl Store {
     /// Makes `.modelgov/<below>` in the workdir, where an agent may have removed it.
     pub(super) fn in_workdir(&self, below: &str) -> Result<Utf8PathBuf, Error> {
         workspace::own_directory(&self.workdir, below)
-            .at(&self.workdir.join(".modelgov").join(below))
+            .at(&self.workdir.join(OWN_DIRECTORY).join(below))
     }
 
     /// Takes the workdir for one command.
@@ -173,7 +173,7 @@ impl Store {
             Marker::Unacknowledged => "unacknowledged".into(),
             Marker::Continuing(parent) => format!("continued-{parent}"),
         };
-        vec![self.root.join(&name), self.workdir.join(".modelgov").join(name)]
+        vec![self.root.join(&name), self.workdir.join(OWN_DIRECTORY).join(name)]
     }
 }
 

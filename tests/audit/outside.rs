@@ -19,10 +19,9 @@ fn shell(sandbox: &Sandbox, script: &str) -> Output {
 }
 
 /// The shell block of docs/verifying.md that runs `program`.
-fn recipe(program: &str) -> &'static str {
-    let blocks = include_str!("../../docs/verifying.md").split("```sh\n").skip(1);
-    let mut blocks = blocks.filter_map(|block| block.split("```").next());
-    blocks.find(|block| block.contains(program)).unwrap()
+fn recipe(program: &str) -> String {
+    let blocks = crate::support::markdown::blocks("docs/verifying.md", "sh");
+    blocks.into_iter().find(|block| block.contains(program)).unwrap()
 }
 
 fn accepts_only_the_real_receipt(program: &str) {
