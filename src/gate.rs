@@ -9,7 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use crate::model::{Evidence, Micros, Name, Thread, Tokens, WireFormat, is_default};
+use crate::model::{
+    Evidence, Micros, Name, Service, Thread, Tokens, Usage, WireFormat, is_default,
+};
 
 /// One HTTP exchange, numbered from 1 within a run.
 pub type RequestId = u64;
@@ -27,12 +29,47 @@ pub struct Intent {
     /// The part of the agent that sent it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub thread: Thread,
-    /// The most input it can be billed for; absent if it refers to content that it does not carry.
+    /// The most input it can be billed for. Absent if it has media or `provider_tools`, or refers
+    /// to content that it does not carry.
     #[serde(default, skip_serializing_if = "is_default")]
     pub max_input_tokens: Option<u64>,
     /// The most output it allows, over all of its choices.
     #[serde(default, skip_serializing_if = "is_default")]
     pub max_output_tokens: Option<u64>,
+    /// The length of its decoded body, less any inline media.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub text_bytes: u64,
+    /// How many images, documents and recordings it carries or refers to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub media: u64,
+    /// The service that it asks for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub service: Service,
+    /// Whether it offers a tool that the provider runs and bills, such as a web search.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub provider_tools: bool,
+    /// Whether it asks for a cache entry that lasts an hour.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub caches_for_an_hour: bool,
+}
+
+impl Intent {
+    /// A request for `model` of which nothing else is known.
+    pub fn new(format: WireFormat, model: Name) -> Self {
+        Self {
+            format,
+            model,
+            effort: Effort::Unset,
+            thread: Thread::Main,
+            max_input_tokens: None,
+            max_output_tokens: None,
+            text_bytes: 0,
+            media: 0,
+            service: Service::Standard,
+            provider_tools: false,
+            caches_for_an_hour: false,
+        }
+    }
 }
 
 /// The effort on a request.
@@ -58,10 +95,10 @@ pub struct Sighting {
     /// The part of the agent that used it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub thread: Thread,
-    /// The request that it answers, for `wire` evidence.
+    /// The request that it answers, for `gateway` or `wire` evidence.
     #[serde(default, skip_serializing_if = "is_default")]
     pub request: Option<RequestId>,
-    /// The tool says that it switched to this model, which is drift whatever the name.
+    /// The tool or the gateway says that it switched to this model, which is drift whatever the name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rerouted: bool,
 }
@@ -71,9 +108,11 @@ pub struct Sighting {
 #[serde(rename_all = "snake_case")]
 pub enum Settlement {
     /// The reply ended, and gave its usage.
-    Complete(Tokens),
-    /// The reply broke off or gave no usage: these tokens and an unknown number more.
-    Partial(Tokens),
+    Complete(Usage),
+    /// The reply broke off or gave no usage: this much, and more that has to be estimated.
+    Partial(Usage),
+    /// The reply was an error inside the stream, before any output. Holds the usage that it gave.
+    Failed(Usage),
     /// The provider answered with this error status, and did no work.
     Rejected(u16),
     /// No connection was made, so nothing was sent.
@@ -91,7 +130,7 @@ pub struct Tally {
 }
 
 /// One model's part of a [`Tally`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelUsage {
     /// The model; absent when the tool names none. It is for booking only, and is not evidence.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -101,6 +140,12 @@ pub struct ModelUsage {
     /// The tool's own estimate of their cost.
     #[serde(default, skip_serializing_if = "is_default")]
     pub estimate: Option<Micros>,
+    /// The web searches that the provider ran for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub searches: u64,
+    /// The service that any of its replies named, if not the standard one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub service: Service,
 }
 
 /// The run is halting: do no more work. Holds the reason, in words fit for the child to see.

@@ -84,8 +84,8 @@ pub fn long_run(sandbox: &Sandbox, enough: impl Fn(u64, u64) -> bool) -> (Utf8Pa
     let begins = real.iter().position(|event| matches!(event, Event::IterationStarted { .. }));
     let (opening, iteration) = real.split_at_mut(begins.unwrap());
     let Event::RunStarted(start) = &mut opening[0] else { unreachable!() };
-    start.charter.limits.iterations = u32::MAX.into();
-    start.plan_hash = start.charter.hash();
+    start.policy.limits.iterations = u32::MAX.into();
+    start.plan_hash = start.policy.hash();
     let at = start.at;
 
     std::fs::remove_file(&path).unwrap();

@@ -31,9 +31,9 @@ pub fn nginx(bench: &Bench) {
         let run =
             scope.spawn(|| peak(&sandbox.command("run --workflow workflow.json --run-id r"), 0));
         let adapter = Adapter(&sandbox);
-        wait_until("the adapter starts", || sandbox.exists("../door"));
-        let (direct, door) = (format!("http://{upstream}"), sandbox.read("../door"));
-        let ways = [&direct, &nginx.url, door.trim()];
+        wait_until("the adapter starts", || sandbox.exists("../listener"));
+        let (direct, listener) = (format!("http://{upstream}"), sandbox.read("../listener"));
+        let ways = [&direct, &nginx.url, listener.trim()];
         latency(bench, &sandbox, ways.map(|url| Client::connect(url, 1)));
         throughput(bench, ways.map(|url| Client::connect(url, CONNECTIONS)));
         drop(adapter);
@@ -96,8 +96,8 @@ fn write_workflow(sandbox: &Sandbox, upstream: &str) {
     };
     let reserve = hook("reserve.json", call.clone());
     (call["status"], call["microusd"]) = ("actual".into(), 0.into());
-    let work = "echo $ANTHROPIC_BASE_URL >../draft; mv ../draft ../door
-        while [ -e ../door ]; do sleep 0.5; done";
+    let work = "echo $ANTHROPIC_BASE_URL >../draft; mv ../draft ../listener
+        while [ -e ../listener ]; do sleep 0.5; done";
     let task = json!({
         "roles": { "builder": { "profile": "p", "reason": "a benchmark" } },
         "command": ["sh", "-c", work, "{builder.model}", "{builder.reasoning}"],
@@ -121,7 +121,7 @@ struct Adapter<'a>(&'a Sandbox);
 
 impl Drop for Adapter<'_> {
     fn drop(&mut self) {
-        let _ = std::fs::remove_file(self.0.root.join("door"));
+        let _ = std::fs::remove_file(self.0.root.join("listener"));
     }
 }
 

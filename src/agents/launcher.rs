@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, fs, io, path::PathBuf, time::Duration};
 
 use super::{
     Host,
-    drivers::{self, Case, Driver, Facts, Hindrance, Start},
+    drivers::{self, Driver, Facts, LaunchContext, SetupError, Start},
     probe::Probe,
     stream::{Finding, StreamReader},
 };
 use crate::{
     gate::Gate,
     model::{Cause, Micros, WireFormat},
-    plan::{Charter, Invocation},
+    plan::{Invocation, RunPolicy},
     process::{Exit, Flow, Job, Stop, Stream},
 };
 
@@ -22,7 +22,7 @@ const LINGER: Duration = Duration::from_secs(3);
 pub struct Launcher {
     driver: &'static dyn Driver,
     invocation: Invocation,
-    charter: Charter,
+    policy: RunPolicy,
     program: PathBuf,
     facts: Facts,
     described: Described,
@@ -37,13 +37,15 @@ pub struct Described {
     pub effort: Option<String>,
     /// How the agent is handed over: `main` or `prompt`.
     pub applied: Option<String>,
-    /// The tool's version, if it was asked. Claude Code gives its own in the [`Outcome`].
+    /// The tool's version, if it was asked. Claude Code gives its own in the [`LaunchOutcome`].
     pub version: Option<String>,
+    /// The host that the tool calls with no witness. Absent if its settings do not tell.
+    pub upstream: Option<String>,
 }
 
 /// The way in to the witness, for one launch.
 #[derive(Clone, Debug, Default)]
-pub struct Entrance {
+pub struct WitnessEndpoints {
     /// The URL that stands in for each upstream.
     pub endpoints: BTreeMap<WireFormat, String>,
     /// What the child needs in order to reach them: `NO_PROXY`.
@@ -51,7 +53,7 @@ pub struct Entrance {
 }
 
 /// One launch.
-pub struct Order<'a> {
+pub struct LaunchOptions<'a> {
     /// The rendered prompt.
     pub prompt: &'a str,
     /// How long it may take.
@@ -59,7 +61,7 @@ pub struct Order<'a> {
     /// What is left of the dollar cap.
     pub dollars_left: Option<Micros>,
     /// The witness, if the plan has one.
-    pub door: Option<Entrance>,
+    pub listener: Option<WitnessEndpoints>,
     /// Hears of models and usage.
     pub gate: Gate,
     /// Ends the tool from outside.
@@ -68,7 +70,7 @@ pub struct Order<'a> {
 
 /// How a launch went.
 #[derive(Debug)]
-pub struct Outcome {
+pub struct LaunchOutcome {
     /// How the process ended. A tool that lingered after its result counts as having exited with 0.
     pub exit: Exit,
     /// The final message.
@@ -87,10 +89,10 @@ impl Launcher {
     /// The launcher and its notices, after a rehearsal in which nothing is started but probes.
     pub(super) fn prepare(
         invocation: &Invocation,
-        charter: &Charter,
+        policy: &RunPolicy,
         host: &Host,
         probe: &Probe,
-    ) -> Result<(Self, Vec<String>), Hindrance> {
+    ) -> Result<(Self, Vec<String>), SetupError> {
         let name = &invocation.program;
         let program = host.supervisor.find(name).ok_or_else(|| {
             let why =
@@ -99,19 +101,20 @@ impl Launcher {
         })?;
         let driver = drivers::of(invocation.tool);
         let settings = driver.settings(host.place());
-        let mut case = Case {
+        let mut case = LaunchContext {
             invocation,
-            charter,
+            policy,
             settings: &settings,
             facts: Facts::default(),
             prompt: "",
-            endpoints: &charter.witness,
+            endpoints: &policy.witness,
             dollars_left: None,
             scratch: host.scratch,
         };
         case.facts = driver.examine(&case, &program, probe)?;
         let start = driver.arrange(&case)?;
         let described = Described {
+            upstream: None,
             model: case.model().map(Into::into),
             effort: start.effort,
             applied: start.applied.map(Into::into),
@@ -119,8 +122,8 @@ impl Launcher {
         };
         let mut notices = vec![format!("{name} pays with {}", driver.credential(&settings))];
         notices.extend(start.notices);
-        let (invocation, charter) = (invocation.clone(), charter.clone());
-        Ok((Self { driver, invocation, charter, program, facts: case.facts, described }, notices))
+        let (invocation, policy) = (invocation.clone(), policy.clone());
+        Ok((Self { driver, invocation, policy, program, facts: case.facts, described }, notices))
     }
 
     /// What each launch asks for.
@@ -129,36 +132,42 @@ impl Launcher {
     }
 
     /// Runs the tool to its end, or until the gate refuses what it reports.
-    pub fn launch(&self, host: &Host, order: Order) -> Outcome {
+    pub fn launch(&self, host: &Host, order: LaunchOptions) -> LaunchOutcome {
         // An earlier step may have changed the tool's settings, so they are read again.
         let settings = self.driver.settings(host.place());
-        let door = order.door.clone().unwrap_or_default();
+        let listener = order.listener.clone().unwrap_or_default();
         let job = tempfile::tempdir_in(host.scratch).map_err(unwritable).and_then(|directory| {
             let name = directory.path().file_name().unwrap_or_default().to_string_lossy();
-            let start = self.driver.arrange(&Case {
+            let start = self.driver.arrange(&LaunchContext {
                 invocation: &self.invocation,
-                charter: &self.charter,
+                policy: &self.policy,
                 settings: &settings,
                 facts: self.facts.clone(),
                 prompt: order.prompt,
-                endpoints: &door.endpoints,
+                endpoints: &listener.endpoints,
                 dollars_left: order.dollars_left,
                 scratch: &host.scratch.join(&*name),
             })?;
-            Ok((self.job(start, &door, &order).map_err(unwritable)?, directory))
+            Ok((self.job(start, &listener, &order).map_err(unwritable)?, directory))
         });
         match job {
             Ok((job, _directory)) => self.watch(host, &job, &order),
-            Err(hindrance) => Outcome::unstarted(hindrance),
+            Err(hindrance) => LaunchOutcome::unstarted(hindrance),
         }
     }
 
-    fn job(&self, start: Start, door: &Entrance, order: &Order) -> io::Result<Job> {
+    fn job(
+        &self,
+        start: Start,
+        listener: &WitnessEndpoints,
+        order: &LaunchOptions,
+    ) -> io::Result<Job> {
         for (path, contents) in &start.files {
             fs::write(path, contents)?;
         }
         let arguments = start.arguments.iter().chain(&self.invocation.args).map(Into::into);
-        let reach = door.variables.iter().map(|(name, value)| (name.into(), Some(value.into())));
+        let reach =
+            listener.variables.iter().map(|(name, value)| (name.into(), Some(value.into())));
         let prompt = match start.preamble {
             Some(instructions) => format!("{}\n\n{}", instructions.trim_end(), order.prompt),
             None => order.prompt.into(),
@@ -174,7 +183,7 @@ impl Launcher {
         })
     }
 
-    fn watch(&self, host: &Host, job: &Job, order: &Order) -> Outcome {
+    fn watch(&self, host: &Host, job: &Job, order: &LaunchOptions) -> LaunchOutcome {
         let mut reader = StreamReader::new(self.invocation.tool);
         let mut refused = false;
         let mut hear = |bytes: &[u8]| {
@@ -220,7 +229,7 @@ impl Launcher {
             }
             (_, error) => error.map(|error| (Cause::ToolFailed, error)),
         };
-        Outcome {
+        LaunchOutcome {
             exit,
             text: said.message,
             failure,
@@ -231,8 +240,8 @@ impl Launcher {
     }
 }
 
-impl Outcome {
-    fn unstarted(hindrance: Hindrance) -> Self {
+impl LaunchOutcome {
+    fn unstarted(hindrance: SetupError) -> Self {
         let exit = Exit {
             code: -1,
             cause: Some(Cause::StartFailed),
@@ -247,6 +256,6 @@ impl Outcome {
     }
 }
 
-fn unwritable(error: io::Error) -> Hindrance {
+fn unwritable(error: io::Error) -> SetupError {
     (Cause::StateWriteFailed, format!("cannot write its settings in the state directory: {error}"))
 }

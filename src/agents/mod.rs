@@ -12,7 +12,7 @@ mod stream;
 use std::collections::BTreeMap;
 
 use camino::Utf8Path;
-pub use launcher::{Described, Entrance, Launcher, Order, Outcome};
+pub use launcher::{Described, LaunchOptions, LaunchOutcome, Launcher, WitnessEndpoints};
 pub use settings::Override;
 use settings::Place;
 pub use stream::{Finding, MOST_EVENT_BYTES, StreamReader};
@@ -45,7 +45,7 @@ impl<'a> Host<'a> {
 /// Why a step cannot run here as it is planned.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct Obstacle {
+pub struct StepError {
     /// The step's path.
     pub step: Option<String>,
     /// The failure code.
@@ -62,13 +62,13 @@ pub struct Agents {
 
 impl Agents {
     /// Finds each prompt step's tool, and checks that it would do what the plan says.
-    pub fn prepare(plan: &Plan, host: &Host) -> Result<Self, Vec<Obstacle>> {
+    pub fn prepare(plan: &Plan, host: &Host) -> Result<Self, Vec<StepError>> {
         let mut agents = Self { launchers: BTreeMap::new(), notices: Vec::new() };
         let mut obstacles = Vec::new();
         let probe = probe::Probe::new(host.supervisor);
         for step in plan.steps() {
             let Action::Prompt(prompt) = &step.action else { continue };
-            match Launcher::prepare(&prompt.invocation, &plan.charter, host, &probe) {
+            match Launcher::prepare(&prompt.invocation, &plan.policy, host, &probe) {
                 Ok((launcher, notices)) => {
                     agents.launchers.insert(step.path.clone(), launcher);
                     for notice in notices {
@@ -77,7 +77,7 @@ impl Agents {
                         }
                     }
                 }
-                Err((cause, why)) => obstacles.push(Obstacle {
+                Err((cause, why)) => obstacles.push(StepError {
                     step: Some(step.path.clone()),
                     cause,
                     message: format!("step `{}`: {why}", step.path),

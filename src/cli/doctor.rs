@@ -130,10 +130,10 @@ impl Findings {
     }
 
     fn machine(&mut self, plan: &Plan, host: &Host) {
-        let equipment = runner::preflight(plan, host, run::store_url(plan));
-        let equipment = self.unless_failed("needs", equipment.map_err(runner::Error::Obstacles));
-        let notices = equipment.as_ref().map_or(&[][..], runner::Equipment::notices);
-        if equipment.is_some() {
+        let resources = runner::preflight(plan, host, run::store_url(plan));
+        let resources = self.unless_failed("needs", resources.map_err(runner::Error::Obstacles));
+        let notices = resources.as_ref().map_or(&[][..], runner::Resources::notices);
+        if resources.is_some() {
             self.add(Level::Ok, "needs", "everything that the plan starts or opens is here");
         }
         for (program, tool) in programs(plan) {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use modelgov::{
     model::{Cause, Reason},
-    receipt::Flaw,
+    receipt::AuthenticityError,
     runner,
 };
 use serde::Serialize;
@@ -88,7 +88,7 @@ impl From<runner::Error> for Failure {
                 "put the workflow back and leave out the flags, which the run remembers; or start a new run"
             }
             Continued { .. } => "resume or continue that run",
-            Unauthentic { flaw, .. } if matches!(**flaw, Flaw::Receipt(_)) => {
+            Unauthentic { flaw, .. } if matches!(**flaw, AuthenticityError::Receipt(_)) => {
                 "give the --key that signed the run"
             }
             Unauthentic { .. } | NoteChanged(_) => {

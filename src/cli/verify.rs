@@ -142,7 +142,7 @@ impl Args {
         let policy = |file: &Utf8PathBuf| {
             let workflow = Some(file.clone());
             let request = Request { workdir: workdir()?, workflow, ..Request::default() };
-            let Plan { charter, .. } = Plan::load(&request).map_err(|problems| {
+            let Plan { policy, .. } = Plan::load(&request).map_err(|problems| {
                 Failure::from(problems).hint(
                     "`verify` reads a workflow with no flags and nothing personal, from --workdir",
                 )
@@ -150,7 +150,7 @@ impl Args {
             let path = request.workdir.join(file);
             let meant_for = [Some(&*request.workdir), path.parent()].into_iter().flatten();
             let workdirs = meant_for.filter_map(Repository::prefix_of).collect();
-            Ok::<_, Failure>(Policy { name: file.to_string(), charter, workdirs })
+            Ok::<_, Failure>(Policy { name: file.to_string(), policy, workdirs })
         };
         let tree = |flag: &str, directory: &Utf8Path, revision| {
             NamedTree::find(directory, revision, &SECRET_VARIABLES.map(String::from))

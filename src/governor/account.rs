@@ -3,7 +3,7 @@
 use crate::{
     gate::Effort,
     model::{Amount, Evidence, Name, Price, Spend, Tokens, Verdict},
-    plan::Charter,
+    plan::RunPolicy,
 };
 
 /// Everything that one launch has shown about one model.
@@ -137,14 +137,41 @@ impl Seen {
 
 /// The price of `seen`, which stands in for `planned`. The plan's own spelling comes first.
 pub(super) fn price(
-    charter: &Charter,
+    policy: &RunPolicy,
     planned: Option<&Name>,
     seen: Option<&Name>,
 ) -> Option<Price> {
     let spelt = |name: &Name| {
-        charter.prices.iter().find(|priced| priced.model.raw == name.raw && !name.is_bare_family())
+        policy.prices.iter().find(|priced| priced.model.raw == name.raw && !name.is_bare_family())
     };
-    let by_name = |name| charter.price(charter.declared(name));
+    let by_name = |name| policy.price(policy.declared(name));
     let price = planned.and_then(spelt).map(|priced| &priced.price);
     price.or_else(|| seen.and_then(by_name)).or_else(|| planned.and_then(by_name)).copied()
+}
+
+pub(super) fn cost(price: &Price, tokens: Tokens) -> Amount {
+    let rates = price.rates;
+    let written = tokens.cache_write.saturating_add(tokens.cache_write_1h);
+    let cost = charge([
+        (tokens.input, rates.input),
+        (tokens.cached_input, rates.cached_input.unwrap_or(rates.input)),
+        (written, rates.cache_write.unwrap_or(rates.input)),
+        (tokens.output, rates.output),
+    ]);
+    match rates.cache_write {
+        None if written > 0 => Amount::at_least(cost),
+        _ => Amount::exactly(cost),
+    }
+}
+
+pub(super) fn worst_case(price: &Price, input: u64, output: u64) -> u64 {
+    let rates = price.rates;
+    let dearest = rates.input.max(rates.cached_input.max(rates.cache_write).unwrap_or_default());
+    charge([(input, dearest), (output, rates.output)])
+}
+
+fn charge<const N: usize>(lines: [(u64, crate::model::Micros); N]) -> u64 {
+    let products = lines.map(|(count, rate)| u128::from(count) * u128::from(rate.0));
+    let sum = products.into_iter().fold(0, u128::saturating_add);
+    u64::try_from(sum.div_ceil(1_000_000)).unwrap_or(u64::MAX)
 }

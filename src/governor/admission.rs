@@ -1,7 +1,7 @@
 //! Whether a request that the witness holds may be sent.
 
 use super::{
-    Fault, Governor, Inconsistency, NO_LAUNCH,
+    Fault, Governor, InconsistencyError, NO_LAUNCH,
     budget::{self, Unit},
     ensure,
     launch::{OpenLaunch, Request},
@@ -30,33 +30,33 @@ impl Governor {
     /// Whether a request has to wait until others have settled.
     pub fn must_wait(&self, intent: &Intent) -> bool {
         let waits = |launch: &OpenLaunch| {
-            let request = launch.place(self.charter(), &self.judge, intent);
+            let request = launch.place(self.policy(), &self.judge, intent);
             request.is_ok_and(|request| {
                 matches!(self.admission(launch, &request, intent), Admission::Wait)
             })
         };
-        self.charter().mode() == Some(Mode::Strict)
+        self.policy().mode() == Some(Mode::Strict)
             && !self.is_halting()
             && self.launch.as_ref().is_some_and(waits)
     }
 
     fn admission(&self, launch: &OpenLaunch, request: &Request, intent: &Intent) -> Admission {
-        let charter = self.charter();
+        let policy = self.policy();
         let so_far = launch.so_far();
         if let Some(fault) = launch
             .reserved
             .as_ref()
-            .and_then(|calls| overdrawn(so_far, replies::maxima(charter, calls)))
+            .and_then(|calls| overdrawn(so_far, replies::maxima(policy, calls)))
         {
             return Admission::Refuse(fault.into());
         }
         let mut admission = Admission::Admit;
-        for gauge in budget::gauges(&charter.limits, self.settled.spend + so_far) {
+        for gauge in budget::gauges(&policy.limits, self.settled.spend + so_far) {
             let unit = gauge.unit();
             // A strict adapter with no prices keeps to the dollars that it reserved by its own word.
             let on_its_word =
                 unit == Unit::Dollars && request.price.is_none() && launch.reserved.is_some();
-            let refusal = if charter.mode() != Some(Mode::Strict) || on_its_word {
+            let refusal = if policy.mode() != Some(Mode::Strict) || on_its_word {
                 gauge.reached(Cause::ObservedAllowanceExhausted)
             } else if let Some(worst) = unit.of(request.worst_case()).ceiling {
                 let held = launch
@@ -81,15 +81,15 @@ impl Governor {
         &mut self,
         id: RequestId,
         intent: &Intent,
-    ) -> Result<(), Inconsistency> {
+    ) -> Result<(), InconsistencyError> {
         ensure(id == self.next_request(), "a request is out of order")?;
         self.requests = id;
-        let charter = &self.start.charter;
+        let policy = &self.start.policy;
         let launch = self.launch.as_ref().ok_or(NO_LAUNCH)?;
-        let request = match launch.place(charter, &self.judge, intent) {
+        let request = match launch.place(policy, &self.judge, intent) {
             Ok(request) => request,
             Err(drift) => {
-                self.launch.as_mut().ok_or(NO_LAUNCH)?.refuse(charter, intent, &drift);
+                self.launch.as_mut().ok_or(NO_LAUNCH)?.refuse(policy, intent, &drift);
                 self.raise([Fault::drift(
                     Cause::ModelRequestMismatch,
                     "the witness refused a request for",
@@ -102,11 +102,11 @@ impl Governor {
             _ if self.is_halting() => None,
             Admission::Admit => {
                 let launch = self.launch.as_mut().ok_or(NO_LAUNCH)?;
-                launch.admit(charter, &mut self.judge, id, request, intent);
+                launch.admit(policy, &mut self.judge, id, request, intent);
                 return Ok(());
             }
             Admission::Wait => {
-                return Err(Inconsistency(
+                return Err(InconsistencyError(
                     "a request is admitted although its worst case does not fit",
                 ));
             }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     gate::Effort,
     model::{Amount, Cause, Evidence, Name, Reason, Spend, Thread, UsedCall, Verdict},
-    plan::{Charter, Role},
+    plan::{Role, RunPolicy},
 };
 
 /// A launch's calls, and what is wrong with them.
@@ -26,15 +26,15 @@ pub(super) struct Closing {
 /// Closes a prompt step's launch. `troubled` says that the run already has a fault, which then
 /// explains why the planned model did not answer.
 pub(super) fn close_step(
-    charter: &Charter,
+    policy: &RunPolicy,
     judge: &Judge,
     mut launch: OpenLaunch,
     step: usize,
     id: String,
     troubled: bool,
 ) -> Closing {
-    let role = &charter.roles[step];
-    let witnessed = !charter.witness.is_empty();
+    let role = &policy.roles[step];
+    let witnessed = !policy.witness.is_empty();
     let finished = launch.ended == Some((0, None)) && !troubled;
     let unstarted = matches!(launch.ended, Some((_, Some(Cause::StartFailed))));
     let mut own = launch.accounts.remove(&Holder::Role(step)).unwrap_or_default();
@@ -100,7 +100,7 @@ pub(super) fn close_step(
 
 /// Closes an adapter's launch with a usage reply that is valid.
 pub(super) fn close_adapter(
-    charter: &Charter,
+    policy: &RunPolicy,
     mut launch: OpenLaunch,
     used: &[UsedCall],
     prefix: &str,
@@ -112,9 +112,9 @@ pub(super) fn close_adapter(
     let mut first_calls = BTreeMap::new();
 
     for used in used.iter().filter(|used| used.executed()) {
-        let index = charter.roles.iter().position(|role| role.name == used.phase);
+        let index = policy.roles.iter().position(|role| role.name == used.phase);
         let holder = match index {
-            Some(index) => launch.holder(charter, index),
+            Some(index) => launch.holder(policy, index),
             None if used.model.is_some() => Holder::Anyone,
             None => Holder::Tools,
         };
@@ -124,9 +124,9 @@ pub(super) fn close_adapter(
         let report = account.report.get_or_insert_default();
         report.spend = report.spend + spend;
 
-        let mut call = reported(charter, index.map(|index| &charter.roles[index]), used, account);
+        let mut call = reported(policy, index.map(|index| &policy.roles[index]), used, account);
         call.spend = spend;
-        if !charter.witness.is_empty()
+        if !policy.witness.is_empty()
             && holder != Holder::Tools
             && account.wire.requests == 0
             && call.verdict != Some(Verdict::Drift)
@@ -145,7 +145,7 @@ pub(super) fn close_adapter(
             Some(indices) => spread(account, indices, &mut closing.calls),
             None => {
                 let role =
-                    if let Holder::Role(index) = holder { charter.roles.get(*index) } else { None };
+                    if let Holder::Role(index) = holder { policy.roles.get(*index) } else { None };
                 let name = role.map_or("unreported", |role| &role.name);
                 closing.calls.push(judged(format!("{prefix}{name}/wire"), name, role, account));
             }
@@ -154,7 +154,7 @@ pub(super) fn close_adapter(
     let overruns = closing
         .calls
         .iter()
-        .filter_map(|call| overrun(call, replies::maxima(charter, [*reserved.get(&call.id)?])));
+        .filter_map(|call| overrun(call, replies::maxima(policy, [*reserved.get(&call.id)?])));
     closing.faults.extend(overruns.collect::<Vec<_>>());
     closing
 }
@@ -193,10 +193,10 @@ fn judged(id: String, name: &str, role: Option<&Role>, account: &Account) -> Cal
 }
 
 /// A call as the adapter reported it, unless the wire knows better.
-fn reported(charter: &Charter, role: Option<&Role>, used: &UsedCall, account: &Account) -> Call {
+fn reported(policy: &RunPolicy, role: Option<&Role>, used: &UsedCall, account: &Account) -> Call {
     let identity = used.model.as_ref();
     let drift =
-        identity::adapter_drift(charter, Cause::ModelUsageMismatch, &used.phase, identity, true);
+        identity::adapter_drift(policy, Cause::ModelUsageMismatch, &used.phase, identity, true);
     let claimed = role.filter(|role| role.claimed);
     let effort_drifted =
         drift.iter().flat_map(|fault| &fault.drift).any(|drift| drift.field == "reasoning_effort");
@@ -241,14 +241,16 @@ fn spread(account: &Account, indices: &[usize], calls: &mut [Call]) {
             Spend { tokens: Amount::exactly(tokens.known), cost: Amount::exactly(cost.known) };
         others = others + calls[index].spend;
     }
-    let less = |all: Amount, part: Amount| Amount {
-        known: all.known.saturating_sub(part.known),
-        ceiling: all.ceiling.map(|ceiling| ceiling.saturating_sub(part.known)),
+    let less = |all: Amount, part: Amount| {
+        Amount::between(
+            all.known.saturating_sub(part.known),
+            all.ceiling.map(|ceiling| ceiling.saturating_sub(part.known)),
+        )
     };
     let (all, first) = (account.spend(), &mut calls[indices[0]]);
     let cost = match less(all.cost, others.cost) {
         // Without a price, what the adapter reserved is the only bound there is.
-        Amount { known, ceiling: None } if account.wire.unpriced => {
+        Amount { known, ceiling: None, .. } if account.wire.unpriced => {
             Amount::between(known, first.spend.cost.ceiling.filter(|&worst| worst > known))
         }
         cost => cost,
@@ -280,8 +282,8 @@ fn bypass(role: &str) -> Fault {
 }
 
 /// A fault if `call` lacks the evidence that the plan requires.
-pub(super) fn missing_evidence(charter: &Charter, call: &Call) -> Option<Fault> {
-    let required = charter.require_evidence?;
+pub(super) fn missing_evidence(policy: &RunPolicy, call: &Call) -> Option<Fault> {
+    let required = policy.require_evidence?;
     let shown = match (call.verdict?, call.evidence) {
         (Verdict::Drift, _) => return None,
         (Verdict::Match, Some(evidence)) if evidence >= required => return None,

@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Conduct, Fault};
+use super::{Fault, RunVerdict};
 use crate::{
     gate::{Effort, Intent, RequestId, Settlement, Sighting, Tally},
     model::{
         Cause, Digest, Evidence, Name, Reason, ReservedCall, Score, Spend, Tokens, UsedCall,
         Verdict, is_default,
     },
-    plan::{Charter, Selection},
+    plan::{RunPolicy, Selection},
 };
 
 /// The version of the ledger format that this release writes.
@@ -144,7 +144,7 @@ pub struct Start {
     /// When, by the signer's clock.
     #[schemars(with = "String")]
     pub at: Timestamp,
-    /// The digest of the charter, as the release that wrote it encodes one.
+    /// The digest of the policy, as the release that wrote it encodes one.
     pub plan_hash: Digest,
     /// The hash that hooks see.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -155,7 +155,8 @@ pub struct Start {
     #[serde(default, skip_serializing_if = "is_default")]
     pub protected: Option<Digest>,
     /// The rules.
-    pub charter: Charter,
+    #[serde(alias = "charter")]
+    pub policy: RunPolicy,
     /// The starting files. Absent outside git.
     #[serde(default, skip_serializing_if = "is_default")]
     pub base: Option<Tree>,
@@ -197,7 +198,7 @@ pub struct Parent {
     /// What it spent.
     pub totals: Totals,
     /// What its calls showed.
-    pub conduct: Conduct,
+    pub conduct: RunVerdict,
 }
 
 /// How a run was picked up again.
@@ -283,6 +284,12 @@ pub struct PromptLaunch {
     /// How the agent's definition was handed over: `main` or `prompt`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub applied: Option<String>,
+    /// The host that the tool calls with no witness. Absent if its settings do not tell.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub upstream: Option<String>,
+    /// The length of the prompt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prompt_bytes: u64,
 }
 
 /// One call, judged and booked. A run's totals are the sum of its calls and its parent's totals.

@@ -6,7 +6,7 @@ use super::{Drift, Fault};
 use crate::{
     gate::Effort,
     model::{Cause, Evidence, Identity, Name, Thread},
-    plan::{Charter, Role},
+    plan::{Role, RunPolicy},
 };
 
 /// How a name from a tool or the wire stands to a role.
@@ -31,7 +31,7 @@ pub(super) struct Judge {
 impl Judge {
     pub fn fit<'a>(
         &self,
-        charter: &'a Charter,
+        policy: &'a RunPolicy,
         role: &'a Role,
         name: &Name,
         thread: Thread,
@@ -39,12 +39,12 @@ impl Judge {
         let Some(planned) = role.model.as_ref().filter(|_| role.claimed) else {
             return Fit::Planned;
         };
-        let (planned, seen) = (charter.declared(planned), charter.declared(name));
-        let vouched_for = charter.identities.iter().any(|identity| identity.served == name.raw);
+        let (planned, seen) = (policy.declared(planned), policy.declared(name));
+        let vouched_for = policy.identities.iter().any(|identity| identity.served == name.raw);
         let pin = self.pins.get(&role.name).filter(|_| !seen.is_bare_family());
         if pin.unwrap_or(planned).covers(seen) && (vouched_for || !seen.is_opaque()) {
             Fit::Planned
-        } else if let Some(helper) = helper(charter, role, seen, thread) {
+        } else if let Some(helper) = helper(policy, role, seen, thread) {
             Fit::Helper(helper)
         } else if planned.is_opaque() || seen.is_opaque() {
             Fit::Opaque
@@ -54,8 +54,8 @@ impl Judge {
     }
 
     /// Notes that `name` fits as the planned model. A family's first version stays for the run.
-    pub fn pin(&mut self, charter: &Charter, role: &Role, name: &Name, thread: Thread) {
-        let name = charter.declared(name);
+    pub fn pin(&mut self, policy: &RunPolicy, role: &Role, name: &Name, thread: Thread) {
+        let name = policy.declared(name);
         let open = role.claimed && role.model.as_ref().is_some_and(Name::is_bare_family);
         let leads = matches!(thread, Thread::Main | Thread::Unattributed);
         if open && leads && !name.is_bare_family() && !self.pins.contains_key(&role.name) {
@@ -73,13 +73,13 @@ impl Judge {
     }
 }
 
-fn helper<'a>(charter: &Charter, role: &'a Role, name: &Name, thread: Thread) -> Option<&'a Name> {
+fn helper<'a>(policy: &RunPolicy, role: &'a Role, name: &Name, thread: Thread) -> Option<&'a Name> {
     let allowed = match thread {
         Thread::Main => false,
         Thread::Subagent => role.helpers.declared,
         Thread::Side | Thread::Unattributed => true,
     };
-    role.helpers.models.iter().find(|helper| allowed && charter.declared(helper).covers(name))
+    role.helpers.models.iter().find(|helper| allowed && policy.declared(helper).covers(name))
 }
 
 /// Whether a request for the planned model asks for another level than the role's.
@@ -94,13 +94,13 @@ pub(super) fn effort_differs(role: &Role, sent: &Effort, thread: Thread) -> bool
 
 /// Compares an adapter's word on one call with an explicit policy, byte for byte.
 pub(super) fn adapter_drift(
-    charter: &Charter,
+    policy: &RunPolicy,
     cause: Cause,
     phase: &str,
     reported: Option<&Identity>,
     executed: bool,
 ) -> Vec<Fault> {
-    if !charter.roles.iter().any(|role| role.claimed) {
+    if !policy.roles.iter().any(|role| role.claimed) {
         return Vec::new();
     }
     let how = match cause {
@@ -122,7 +122,7 @@ pub(super) fn adapter_drift(
             Fault::drift(cause, how, drift)
         })
     };
-    match (charter.role(phase).and_then(|role| role.identity.as_ref()), reported) {
+    match (policy.role(phase).and_then(|role| role.identity.as_ref()), reported) {
         (Some(planned), Some(reported)) => [
             differs("provider", Some(&planned.provider), Some(&reported.provider)),
             differs("model_id", Some(&planned.model_id), Some(&reported.model_id)),

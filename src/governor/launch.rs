@@ -10,7 +10,7 @@ use super::{
 use crate::{
     gate::{Effort, Intent, RequestId, Settlement, Sighting, Tally},
     model::{Amount, Cause, Evidence, Name, Price, ReservedCall, Spend, Thread, Tokens, UsedCall},
-    plan::{Charter, Role},
+    plan::{Role, RunPolicy},
 };
 
 /// Whose usage an account holds.
@@ -30,7 +30,7 @@ pub(super) enum Holder {
 pub(super) struct OpenLaunch {
     pub number: u64,
     pub launch: Launch,
-    /// A prompt step's index among the charter's roles.
+    /// A prompt step's index among the policy's roles.
     pub step: Option<usize>,
     pub reserved: Option<Vec<ReservedCall>>,
     /// The last usage reply that could not be booked.
@@ -61,8 +61,9 @@ impl Request {
     pub fn worst_case(&self) -> Spend {
         let max_output = self.max_output.or(self.price.and_then(|price| price.max_output_tokens));
         let bounds = self.max_input.zip(max_output);
-        let cost =
-            bounds.zip(self.price).map(|((input, output), price)| price.worst_case(input, output));
+        let cost = bounds
+            .zip(self.price)
+            .map(|((input, output), price)| account::worst_case(&price, input, output));
         let tokens = bounds.map(|(input, output)| input.saturating_add(output));
         Spend { tokens: Amount::between(0, tokens), cost: Amount::between(0, cost) }
     }
@@ -91,14 +92,14 @@ impl OpenLaunch {
     }
 
     /// The account of the role at `index`. An adapter's roles share one if they share a model.
-    pub fn holder(&self, charter: &Charter, index: usize) -> Holder {
+    pub fn holder(&self, policy: &RunPolicy, index: usize) -> Holder {
         let base = |role: &'_ Role| role.model.as_ref().map(|model| model.base().to_owned());
-        let role = &charter.roles[index];
+        let role = &policy.roles[index];
         match self.step {
             Some(step) => Holder::Role(step),
             None if !role.claimed => Holder::Anyone,
             None => Holder::Role(
-                charter.roles.iter().position(|other| base(other) == base(role)).unwrap_or(index),
+                policy.roles.iter().position(|other| base(other) == base(role)).unwrap_or(index),
             ),
         }
     }
@@ -108,9 +109,12 @@ impl OpenLaunch {
     }
 
     /// The roles that this launch works for.
-    fn roles<'a>(&self, charter: &'a Charter) -> impl Iterator<Item = (usize, &'a Role)> + use<'a> {
+    fn roles<'a>(
+        &self,
+        policy: &'a RunPolicy,
+    ) -> impl Iterator<Item = (usize, &'a Role)> + use<'a> {
         let step = self.step;
-        charter
+        policy
             .roles
             .iter()
             .enumerate()
@@ -120,7 +124,7 @@ impl OpenLaunch {
     /// Finds the role that a request fits, or says how it differs from the nearest one.
     pub fn place(
         &self,
-        charter: &Charter,
+        policy: &RunPolicy,
         judge: &Judge,
         intent: &Intent,
     ) -> Result<Request, Box<Drift>> {
@@ -131,7 +135,7 @@ impl OpenLaunch {
             asked: model.clone(),
             // Some housekeeping routes, such as compaction, never name a model.
             awaits_name: *thread != Thread::Side,
-            price: account::price(charter, planned, Some(model)),
+            price: account::price(policy, planned, Some(model)),
             max_input: intent.max_input_tokens,
             max_output: intent.max_output_tokens,
         };
@@ -147,9 +151,9 @@ impl OpenLaunch {
             })
         };
         let mut wrong_effort = None;
-        for (index, role) in self.roles(charter) {
+        for (index, role) in self.roles(policy) {
             let planned = role.model.as_ref().filter(|_| role.claimed);
-            match judge.fit(charter, role, model, *thread) {
+            match judge.fit(policy, role, model, *thread) {
                 Fit::Helper(helper) => {
                     return Ok(request(
                         Some(index),
@@ -161,14 +165,14 @@ impl OpenLaunch {
                 // An address that the plan does not name could lead to any model.
                 Fit::Opaque if planned.is_none_or(|planned| planned.raw != model.raw) => {}
                 _ if identity::effort_differs(role, effort, *thread) => wrong_effort = Some(role),
-                _ => return Ok(request(Some(index), self.holder(charter, index), planned)),
+                _ => return Ok(request(Some(index), self.holder(policy, index), planned)),
             }
         }
         if let (Some(role), Effort::Level(level)) = (wrong_effort, effort) {
             return Err(drift(role.name.clone(), "effort", role.effort.clone(), level));
         }
         let (names, models): (Vec<_>, Vec<_>) = self
-            .roles(charter)
+            .roles(policy)
             .map(|(_, role)| (role.name.as_str(), judge.planned(role).unwrap_or_default()))
             .unzip();
         if names.is_empty() {
@@ -179,7 +183,7 @@ impl OpenLaunch {
 
     pub fn admit(
         &mut self,
-        charter: &Charter,
+        policy: &RunPolicy,
         judge: &mut Judge,
         id: RequestId,
         request: Request,
@@ -191,18 +195,18 @@ impl OpenLaunch {
             account.seen.sent(&intent.effort);
         }
         if let (Some(index), Holder::Role(_)) = (request.role, &request.holder) {
-            judge.pin(charter, &charter.roles[index], &intent.model, intent.thread);
+            judge.pin(policy, &policy.roles[index], &intent.model, intent.thread);
         }
         self.in_flight.insert(id, request);
     }
 
     /// Lays a refused request to the roles that it could have been meant for: those that have had
     /// no answer yet, or else all.
-    pub fn refuse(&mut self, charter: &Charter, intent: &Intent, drift: &Drift) {
+    pub fn refuse(&mut self, policy: &RunPolicy, intent: &Intent, drift: &Drift) {
         let meant = |role: &Role| drift.field == "model" || role.name == drift.role;
-        let holders = self.roles(charter).filter(|(_, role)| meant(role));
+        let holders = self.roles(policy).filter(|(_, role)| meant(role));
         let (answered, unanswered): (Vec<_>, Vec<_>) = holders
-            .map(|(index, _)| self.holder(charter, index))
+            .map(|(index, _)| self.holder(policy, index))
             .partition(|holder| self.accounts.get(holder).is_some_and(|its| its.seen.answered()));
         for holder in if unanswered.is_empty() { answered } else { unanswered } {
             let seen = &mut self.account(holder).seen;
@@ -218,7 +222,7 @@ impl OpenLaunch {
 
     pub fn observe(
         &mut self,
-        charter: &Charter,
+        policy: &RunPolicy,
         judge: &mut Judge,
         sighting: &Sighting,
     ) -> Option<Fault> {
@@ -231,24 +235,24 @@ impl OpenLaunch {
             self.account(Holder::Anyone).seen.fits(*evidence, model);
             return None;
         };
-        let role = &charter.roles[index];
+        let role = &policy.roles[index];
         let helper = request.as_ref().filter(|request| matches!(request.holder, Holder::Other(_)));
         let (asked, helper) =
             helper.map(|request| (request.asked.clone(), request.holder.clone())).unzip();
         let fit = match &asked {
             _ if sighting.rerouted && role.claimed => Fit::Outside,
-            Some(asked) => served_as_asked(charter, asked, model),
+            Some(asked) => served_as_asked(policy, asked, model),
             // A reply to a request for the planned model cannot pass as a helper's.
-            None if request.is_some() => judge.fit(charter, role, model, Thread::Main),
-            None => judge.fit(charter, role, model, *thread),
+            None if request.is_some() => judge.fit(policy, role, model, Thread::Main),
+            None => judge.fit(policy, role, model, *thread),
         };
         if let (Some(request), Fit::Outside) = (request, fit) {
-            request.price = account::price(charter, None, Some(model)).or(request.price);
+            request.price = account::price(policy, None, Some(model)).or(request.price);
         }
-        let own = self.holder(charter, index);
+        let own = self.holder(policy, index);
         match fit {
             Fit::Planned => {
-                judge.pin(charter, role, model, *thread);
+                judge.pin(policy, role, model, *thread);
                 self.account(own).seen.fits(*evidence, model);
             }
             Fit::Helper(name) => {
@@ -273,8 +277,8 @@ impl OpenLaunch {
     pub fn settle(&mut self, id: RequestId, settlement: Settlement) -> bool {
         let Some(request) = self.in_flight.remove(&id) else { return false };
         let (tokens, complete) = match settlement {
-            Settlement::Complete(tokens) => (tokens, true),
-            Settlement::Partial(tokens) => (tokens, false),
+            Settlement::Complete(usage) | Settlement::Failed(usage) => (usage.tokens, true),
+            Settlement::Partial(usage) => (usage.tokens, false),
             Settlement::Rejected(_) | Settlement::Unsent => return true,
         };
         let worst = request.worst_case();
@@ -290,7 +294,7 @@ impl OpenLaunch {
                 tokens: bounded(Amount::exactly(tokens.total()), worst.tokens),
                 cost: request
                     .price
-                    .map(|price| bounded(price.cost(tokens), worst.cost))
+                    .map(|price| bounded(account::cost(&price, tokens), worst.cost))
                     .unwrap_or_default(),
             };
         if complete && request.awaits_name {
@@ -302,26 +306,26 @@ impl OpenLaunch {
     /// Books whatever is still in flight as broken off.
     pub fn cut_off(&mut self) {
         while let Some(&id) = self.in_flight.keys().next() {
-            self.settle(id, Settlement::Partial(Tokens::default()));
+            self.settle(id, Settlement::Partial(Tokens::default().into()));
         }
     }
 
     /// Replaces what the tool has reported so far.
-    pub fn tally(&mut self, charter: &Charter, judge: &Judge, step: usize, tally: &Tally) {
-        let role = &charter.roles[step];
+    pub fn tally(&mut self, policy: &RunPolicy, judge: &Judge, step: usize, tally: &Tally) {
+        let role = &policy.roles[step];
         self.tally_complete = tally.complete;
         self.accounts.values_mut().for_each(|account| account.report = None);
         for usage in &tally.models {
             let name = usage.model.as_ref();
             let fit = name
-                .map_or(Fit::Planned, |name| judge.fit(charter, role, name, Thread::Unattributed));
+                .map_or(Fit::Planned, |name| judge.fit(policy, role, name, Thread::Unattributed));
             let (holder, planned) = match (fit, name) {
                 (Fit::Helper(helper), _) => (Holder::Other(helper.base().into()), Some(helper)),
                 (Fit::Outside, Some(name)) => (Holder::Other(name.base().into()), None),
                 _ => (Holder::Role(step), role.model.as_ref().filter(|_| role.claimed)),
             };
-            let priced =
-                account::price(charter, planned, name).map(|price| price.cost(usage.tokens));
+            let priced = account::price(policy, planned, name)
+                .map(|price| account::cost(&price, usage.tokens));
             let (cost, estimated) = match (priced, usage.estimate) {
                 (Some(priced), _) if priced.exact().is_some() => (priced, false),
                 _ if usage.tokens.total() == 0 && usage.estimate.is_none() => {
@@ -351,11 +355,11 @@ impl OpenLaunch {
 }
 
 /// A helper must be served by the model that it asked for.
-fn served_as_asked<'a>(charter: &Charter, asked: &'a Name, served: &Name) -> Fit<'a> {
-    let served = charter.declared(served);
+fn served_as_asked<'a>(policy: &RunPolicy, asked: &'a Name, served: &Name) -> Fit<'a> {
+    let served = policy.declared(served);
     if served.is_opaque() {
         Fit::Opaque
-    } else if charter.declared(asked).any_snapshot().covers(served) {
+    } else if policy.declared(asked).any_snapshot().covers(served) {
         Fit::Helper(asked)
     } else {
         Fit::Outside
@@ -368,6 +372,7 @@ fn served_drift(role: &Role, planned: Option<String>, sighting: &Sighting) -> Fa
         Evidence::Requested if sighting.thread == Thread::Unattributed => "the tool also called",
         Evidence::Requested => "the tool started",
         Evidence::Adapter | Evidence::Tool => "the tool reported",
+        Evidence::Gateway => "the gateway sent it to",
         Evidence::Wire => "the provider served",
     };
     let drift = Drift {

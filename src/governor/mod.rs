@@ -17,10 +17,10 @@ mod launch;
 mod quality;
 mod replies;
 mod spending;
-mod standing;
 mod state;
 #[cfg(test)]
 mod tests;
+mod verdicts;
 
 use std::collections::VecDeque;
 
@@ -29,7 +29,7 @@ use jiff::Timestamp;
 pub use event::*;
 pub use fault::{Drift, Fault};
 pub use quality::{Iteration, Scores};
-pub use standing::{Conduct, Standing};
+pub use verdicts::{RoleVerdict, RunVerdict};
 
 use crate::{
     model::{Amount, Cause, Digest, Reason, ReservedCall, Spend},
@@ -39,12 +39,12 @@ use crate::{
 /// An event that does not follow from the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Inconsistency(pub &'static str);
+pub struct InconsistencyError(pub &'static str);
 
-const NO_LAUNCH: Inconsistency = Inconsistency("it belongs to no launch");
+const NO_LAUNCH: InconsistencyError = InconsistencyError("it belongs to no launch");
 
-fn ensure(holds: bool, otherwise: &'static str) -> Result<(), Inconsistency> {
-    if holds { Ok(()) } else { Err(Inconsistency(otherwise)) }
+fn ensure(holds: bool, otherwise: &'static str) -> Result<(), InconsistencyError> {
+    if holds { Ok(()) } else { Err(InconsistencyError(otherwise)) }
 }
 
 /// The state of one run: the fold of its events. The default has seen none.
@@ -74,7 +74,7 @@ pub struct Governor {
     settled: Totals,
     last_booked: Spend,
     spikes: budget::Spikes,
-    standings: Vec<Standing>,
+    role_verdicts: Vec<RoleVerdict>,
 
     faults: Vec<Fault>,
     drifted: bool,
@@ -109,7 +109,7 @@ impl Governor {
         &mut self,
         ms: u64,
         fact: Event,
-    ) -> Result<impl Iterator<Item = Event> + use<'_>, Inconsistency> {
+    ) -> Result<impl Iterator<Item = Event> + use<'_>, InconsistencyError> {
         self.apply(ms, &fact)?;
         Ok(std::iter::once(fact).chain(self.owed.drain(..)))
     }
@@ -120,7 +120,7 @@ impl Governor {
     }
 
     /// Applies the next event of a ledger, recorded at running time `ms`.
-    pub fn apply(&mut self, ms: u64, event: &Event) -> Result<(), Inconsistency> {
+    pub fn apply(&mut self, ms: u64, event: &Event) -> Result<(), InconsistencyError> {
         ensure(ms >= self.ms, "its running time is less than the record's before it")?;
         self.ms = ms;
         if let Some(owed) = self.owed.pop_front() {
@@ -147,7 +147,7 @@ impl Governor {
             }
             Event::IterationStarted { iteration, model_selection } => {
                 ensure(
-                    model_selection.as_deref() == self.charter().model_selection.as_ref(),
+                    model_selection.as_deref() == self.policy().model_selection.as_ref(),
                     "its model selection is not the plan's",
                 )?;
                 self.on_iteration_started(*iteration)?;
@@ -161,7 +161,7 @@ impl Governor {
                 let launch = self.launch.as_mut().ok_or(NO_LAUNCH)?;
                 let expected = sighting.request.is_none_or(|id| launch.in_flight.contains_key(&id));
                 ensure(expected, "it answers a request that is not in flight")?;
-                let drift = launch.observe(&self.start.charter, &mut self.judge, sighting);
+                let drift = launch.observe(&self.start.policy, &mut self.judge, sighting);
                 self.raise(drift);
             }
             Event::Settled { request, settlement } => {
@@ -183,7 +183,7 @@ impl Governor {
                 self.on_usage(calls, malformed.as_deref())?
             }
             Event::CallEnded(_) => {
-                return Err(Inconsistency("no earlier record leads to this call"));
+                return Err(InconsistencyError("no earlier record leads to this call"));
             }
             Event::StepEnded(step) => self.open_iteration()?.steps.push((**step).clone()),
             Event::Checked(check) => {
@@ -194,8 +194,11 @@ impl Governor {
                 self.open_iteration()?.failures = Some(ids.iter().copied().collect())
             }
             Event::Scored(score) => {
-                let rule =
-                    self.charter().guards.score.ok_or(Inconsistency("the plan has no score"))?;
+                let rule = self
+                    .policy()
+                    .guards
+                    .score
+                    .ok_or(InconsistencyError("the plan has no score"))?;
                 let iteration = self.open_iteration()?;
                 iteration.score = Some(*score);
                 let invalid = quality::invalid_score(&rule, score, iteration);
@@ -232,7 +235,7 @@ impl Governor {
 
     /// A fault if running time `ms` is past the run's timeout.
     pub fn overtime(&self, ms: u64) -> Option<Fault> {
-        let timeout = self.charter().limits.timeout_ms.filter(|&timeout| ms >= timeout)?;
+        let timeout = self.policy().limits.timeout_ms.filter(|&timeout| ms >= timeout)?;
         let detail = format!(
             "the run has used all of its {:#}",
             jiff::SignedDuration::from_millis(timeout.try_into().unwrap_or(i64::MAX))
@@ -251,18 +254,18 @@ impl Governor {
         Some(Halt { at, reason, cause, iteration: self.iteration, totals: self.totals(), tree })
     }
 
-    fn on_started(&mut self, start: &Start) -> Result<(), Inconsistency> {
+    fn on_started(&mut self, start: &Start) -> Result<(), InconsistencyError> {
         ensure(
             start.format == FORMAT,
             "it is in a format that this release does not know; upgrade modelgov",
         )?;
         (*self.start, self.started) = (start.clone(), true);
-        self.standings = vec![Standing::default(); start.charter.roles.len()];
+        self.role_verdicts = vec![RoleVerdict::default(); start.policy.roles.len()];
         if let Some(parent) = &start.parent {
             (self.iteration, self.used_iterations, self.settled) =
                 (parent.iterations, parent.iterations, parent.totals);
         }
-        if start.charter.mode() == Some(Mode::Unmetered) {
+        if start.policy.mode() == Some(Mode::Unmetered) {
             self.settled.spend.cost = self.settled.spend.cost + Amount::UNKNOWN;
         }
         Ok(())
@@ -301,10 +304,9 @@ impl Governor {
                 open.writing && fault.is_drift() || fault.cause == Some(Cause::ReadOnlyDirty);
         }
         if let Some(drift) = &fault.drift
-            && let Some(index) =
-                self.charter().roles.iter().position(|role| role.name == drift.role)
+            && let Some(index) = self.policy().roles.iter().position(|role| role.name == drift.role)
         {
-            self.standings[index].drifted(drift);
+            self.role_verdicts[index].drifted(drift);
         }
         self.unacknowledged |= fault.needs_acknowledgement();
         self.faults.push(fault.clone());
@@ -312,7 +314,7 @@ impl Governor {
 }
 
 /// Wording may change between releases, so faults are compared by kind.
-fn expect(owed: &Event, found: &Event) -> Result<(), Inconsistency> {
+fn expect(owed: &Event, found: &Event) -> Result<(), InconsistencyError> {
     match (owed, found) {
         (Event::Fault(owed), Event::Fault(found))
             if (owed.reason, owed.cause) == (found.reason, found.cause) =>
@@ -320,7 +322,7 @@ fn expect(owed: &Event, found: &Event) -> Result<(), Inconsistency> {
             Ok(())
         }
         (Event::Fault(_), _) => {
-            Err(Inconsistency("the records before it lead to a fault that is not recorded"))
+            Err(InconsistencyError("the records before it lead to a fault that is not recorded"))
         }
         _ => ensure(owed == found, "the records before it lead to another verdict or spend"),
     }

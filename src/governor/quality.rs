@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::{Attempt, Check, Fault, StepEnd, StepOutcome};
 use crate::{
     model::{Cause, Digest, Reason, Score},
-    plan::{Charter, Direction, ScoreRule},
+    plan::{Direction, RunPolicy, ScoreRule},
 };
 
 /// What one iteration has shown so far.
@@ -63,10 +63,10 @@ pub struct Scores {
 }
 
 impl Quality {
-    pub fn judge(&self, charter: &Charter, iteration: &Iteration) -> Attempt {
+    pub fn judge(&self, policy: &RunPolicy, iteration: &Iteration) -> Attempt {
         let steps_passed = iteration.failed_step().is_none();
-        let passed = steps_passed && (iteration.check_passed() || !charter.checked);
-        let (accepted, on_target, no_worse) = match charter.guards.score {
+        let passed = steps_passed && (iteration.check_passed() || !policy.checked);
+        let (accepted, on_target, no_worse) = match policy.guards.score {
             None => (passed, true, true),
             Some(rule) => match valued(iteration) {
                 None => (false, false, false),
@@ -86,24 +86,24 @@ impl Quality {
         Attempt {
             green,
             accepted,
-            promoted: charter.guards.candidate && accepted && (no_worse || rescues),
+            promoted: policy.guards.candidate && accepted && (no_worse || rescues),
         }
     }
 
     /// Remembers the attempt, and gives a fault if the run is getting nowhere.
     pub fn learn(
         &mut self,
-        charter: &Charter,
+        policy: &RunPolicy,
         iteration: &Iteration,
         attempt: Attempt,
     ) -> Option<Fault> {
         if attempt.promoted {
             self.best = iteration.check.map(|check| (iteration.number, check));
         }
-        let scored = charter
+        let scored = policy
             .guards
             .score
-            .and_then(|rule| self.scores.learn(charter, &rule, iteration, attempt));
+            .and_then(|rule| self.scores.learn(policy, &rule, iteration, attempt));
         if iteration.number == 0 {
             self.scores.stale = 0;
             return None;
@@ -111,10 +111,10 @@ impl Quality {
         if attempt.green {
             return None;
         }
-        let listed = iteration.failures.as_ref().zip(charter.guards.no_progress_k);
+        let listed = iteration.failures.as_ref().zip(policy.guards.no_progress_k);
         let listed =
             listed.and_then(|(failures, patience)| self.failures.learn(failures, patience));
-        let writers = charter.roles.iter().any(|role| role.writes);
+        let writers = policy.roles.iter().any(|role| role.writes);
         self.idle = if writers && !iteration.steps.iter().any(|step| step.changed) {
             self.idle + 1
         } else {
@@ -130,7 +130,7 @@ impl Quality {
 impl Scores {
     fn learn(
         &mut self,
-        charter: &Charter,
+        policy: &RunPolicy,
         rule: &ScoreRule,
         iteration: &Iteration,
         attempt: Attempt,
@@ -152,7 +152,7 @@ impl Scores {
         } else if reviewed {
             self.stale += 1;
         }
-        if let Some(best) = had_best.filter(|_| !attempt.accepted && !charter.guards.candidate) {
+        if let Some(best) = had_best.filter(|_| !attempt.accepted && !policy.guards.candidate) {
             let detail = format!(
                 "the attempt is worse than the best one, which scored {best}, and there is no `candidate` to go back to"
             );

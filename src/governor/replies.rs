@@ -4,17 +4,17 @@ use std::collections::{HashMap, HashSet};
 
 use crate::{
     model::{Amount, CallStatus, ReservedCall, Spend, UsedCall},
-    plan::{Charter, Mode},
+    plan::{Mode, RunPolicy},
 };
 
 /// What is wrong with a reservation, if anything.
 pub(super) fn reservation_problem(
-    charter: &Charter,
+    policy: &RunPolicy,
     prefix: &str,
     calls: &[ReservedCall],
     enforced: bool,
 ) -> Option<String> {
-    let strict = charter.mode() == Some(Mode::Strict);
+    let strict = policy.mode() == Some(Mode::Strict);
     if strict && !enforced {
         return Some("strict metering needs `\"enforced\": true`".into());
     }
@@ -30,7 +30,7 @@ pub(super) fn reservation_problem(
 
 /// What keeps a usage reply from being booked, if anything.
 pub(super) fn usage_problem(
-    charter: &Charter,
+    policy: &RunPolicy,
     prefix: &str,
     reserved: Option<&[ReservedCall]>,
     calls: &[UsedCall],
@@ -45,7 +45,7 @@ pub(super) fn usage_problem(
                 .then(|| format!("was reserved in phase `{phase}`, not `{}`", call.phase)),
         };
         let problem = label_problem(prefix, &call.id, &call.phase, &mut ids)
-            .or_else(|| status_problem(charter, call).map(Into::into))
+            .or_else(|| status_problem(policy, call).map(Into::into))
             .or_else(unreserved)?;
         Some(format!("call `{}` {problem}", call.id))
     });
@@ -74,7 +74,7 @@ fn label_problem<'a>(
     }
 }
 
-fn status_problem(charter: &Charter, call: &UsedCall) -> Option<&'static str> {
+fn status_problem(policy: &RunPolicy, call: &UsedCall) -> Option<&'static str> {
     let amounts = [call.microusd, call.tokens].into_iter().flatten();
     Some(match call.status {
         _ if amounts.clone().any(i64::is_negative) => "has a negative amount",
@@ -87,10 +87,10 @@ fn status_problem(charter: &Charter, call: &UsedCall) -> Option<&'static str> {
         }
         Some(CallStatus::Actual) if call.microusd.is_none() => "is `actual` but has no `microusd`",
         Some(CallStatus::Unknown) if call.microusd.is_some() => "is `unknown` but has `microusd`",
-        Some(CallStatus::Unknown) if charter.mode() == Some(Mode::Strict) => {
+        Some(CallStatus::Unknown) if policy.mode() == Some(Mode::Strict) => {
             "is `unknown`, which strict metering does not allow"
         }
-        _ if call.tokens.is_none() && charter.limits.tokens.is_some() => {
+        _ if call.tokens.is_none() && policy.limits.tokens.is_some() => {
             "has no `tokens`, which the cap on tokens needs"
         }
         _ => return None,
@@ -163,10 +163,10 @@ pub(super) fn worst_case(call: &ReservedCall) -> Spend {
 ///
 /// Under strict metering a call without `max_microusd` promises to be free.
 pub(super) fn maxima<'a>(
-    charter: &Charter,
+    policy: &RunPolicy,
     calls: impl IntoIterator<Item = &'a ReservedCall>,
 ) -> Spend {
-    let unstated = (charter.mode() == Some(Mode::Strict)).then_some(0);
+    let unstated = (policy.mode() == Some(Mode::Strict)).then_some(0);
     let most = |most: Option<i64>| {
         most.map_or(Amount::UNKNOWN, |most| Amount::exactly(most.unsigned_abs()))
     };

@@ -1,12 +1,12 @@
 //! What a run's events add up to, for those who act on it or show it.
 
 use super::{
-    Check, Fault, Governor, Halt, Iteration, Pending, Prepared, Scores, Span, Standing, Start,
+    Check, Fault, Governor, Halt, Iteration, Pending, Prepared, RoleVerdict, Scores, Span, Start,
 };
 use crate::{
     gate::RequestId,
     model::{Cause, Digest, ReservedCall, Spend},
-    plan::{Charter, Role},
+    plan::{Role, RunPolicy},
 };
 
 impl Governor {
@@ -16,8 +16,8 @@ impl Governor {
     }
 
     /// The rules.
-    pub fn charter(&self) -> &Charter {
-        &self.start.charter
+    pub fn policy(&self) -> &RunPolicy {
+        &self.start.policy
     }
 
     /// The running time of the last event, in milliseconds.
@@ -61,8 +61,8 @@ impl Governor {
     }
 
     /// Each role of the plan, and the worst that its calls have shown.
-    pub fn standings(&self) -> impl Iterator<Item = (&Role, Standing)> {
-        self.charter().roles.iter().zip(self.standings.iter().copied())
+    pub fn role_verdicts(&self) -> impl Iterator<Item = (&Role, RoleVerdict)> {
+        self.policy().roles.iter().zip(self.role_verdicts.iter().copied())
     }
 
     /// Whether work must wait for `ack`.

@@ -9,10 +9,10 @@ use super::*;
 use crate::{
     gate::{Effort, Intent, ModelUsage, Settlement, Sighting, Tally},
     model::{
-        CallStatus, Evidence, Identity, Micros, Name, Price, Thread, Tokens, Tool, UsedCall,
+        CallStatus, Evidence, Identity, Micros, Name, Price, Rates, Thread, Tokens, Tool, UsedCall,
         Verdict, WireFormat,
     },
-    plan::{Charter, Declared, Helpers, Limits, Metering, Priced, Role, WorkKind},
+    plan::{Declared, Helpers, Limits, Metering, Priced, Role, RunPolicy, WorkKind},
 };
 
 /// A governor, and the ledger that it would have written.
@@ -22,20 +22,20 @@ struct Run {
 }
 
 impl Run {
-    fn start(charter: Charter) -> Self {
+    fn start(policy: RunPolicy) -> Self {
         let mut run = Self { governor: Governor::default(), events: Vec::new() };
         run.tell(Event::RunStarted(Box::new(Start {
             format: FORMAT,
             run_id: "r".into(),
-            charter,
+            policy,
             ..Start::default()
         })));
         run.tell(Event::IterationStarted { iteration: 1, model_selection: None });
         run
     }
 
-    fn step(charter: Charter) -> Self {
-        let mut run = Self::start(charter);
+    fn step(policy: RunPolicy) -> Self {
+        let mut run = Self::start(policy);
         run.tell(prompt());
         run
     }
@@ -45,7 +45,7 @@ impl Run {
     }
 
     /// Leaves the run as it was if the fact is impossible.
-    fn offer(&mut self, fact: Event) -> Result<(), Inconsistency> {
+    fn offer(&mut self, fact: Event) -> Result<(), InconsistencyError> {
         let mut next = self.governor.clone();
         self.events.extend(next.decide(0, fact)?);
         self.governor = next;
@@ -107,7 +107,7 @@ fn sighting(model: &str, evidence: Evidence, thread: Thread, request: Option<u64
     }))
 }
 
-fn steps(model: &str) -> Charter {
+fn steps(model: &str) -> RunPolicy {
     let role = Role {
         name: "build".into(),
         model: Some(Name::new(model)),
@@ -117,24 +117,26 @@ fn steps(model: &str) -> Charter {
         tool: Some(Tool::Claude),
         ..Role::default()
     };
-    Charter {
+    RunPolicy {
         work: WorkKind::Steps,
         checked: true,
         roles: vec![role],
         limits: Limits { iterations: 50, ..Limits::default() },
         metering: Some(Metering { mode: Mode::Observed, reserves: false, sigma: None }),
-        ..Charter::default()
+        ..RunPolicy::default()
     }
 }
 
 /// A token costs one micro-dollar.
-fn witnessed(mut charter: Charter, cap: u64) -> Charter {
-    let price = Price { input: Micros(1_000_000), output: Micros(1_000_000), ..Price::default() };
-    charter.prices =
-        ["opus", "haiku"].map(|model| Priced { model: Name::new(model), price }).into();
-    charter.witness.insert(WireFormat::Anthropic, "https://upstream.invalid".into());
-    charter.limits.microusd = Some(Micros(cap));
-    charter
+fn witnessed(mut policy: RunPolicy, cap: u64) -> RunPolicy {
+    let price = Price {
+        rates: Rates { input: Micros(1_000_000), output: Micros(1_000_000), ..Rates::default() },
+        ..Price::default()
+    };
+    policy.prices = ["opus", "haiku"].map(|model| Priced { model: Name::new(model), price }).into();
+    policy.witness.insert(WireFormat::Anthropic, "https://upstream.invalid".into());
+    policy.limits.microusd = Some(Micros(cap));
+    policy
 }
 
 fn intent(model: &str, thread: Thread) -> Intent {
@@ -145,6 +147,7 @@ fn intent(model: &str, thread: Thread) -> Intent {
         thread,
         max_input_tokens: Some(60),
         max_output_tokens: Some(40),
+        ..Intent::new(WireFormat::Anthropic, Name::new(model))
     }
 }
 
@@ -154,6 +157,8 @@ fn tokens(input: u64) -> Tokens {
 
 fn tally(models: &[(&str, u64)], complete: bool) -> Event {
     let usage = |&(model, used): &(&str, u64)| ModelUsage {
+        searches: 0,
+        service: Default::default(),
         model: Some(Name::new(model)),
         tokens: tokens(used),
         estimate: Some(Micros(used)),
@@ -208,7 +213,7 @@ fn an_address_is_unverified_until_it_is_declared() {
     const ARN: &str = "arn:aws:bedrock:us-east-1:1:application-inference-profile/x";
     let declared = Declared { served: ARN.into(), planned: Name::new(OPUS) };
     for (identities, verdict) in [(vec![], Verdict::Unverified), (vec![declared], Verdict::Match)] {
-        let mut run = Run::step(Charter { identities, ..steps(OPUS) });
+        let mut run = Run::step(RunPolicy { identities, ..steps(OPUS) });
         run.see(ARN, Evidence::Tool, Thread::Main);
         assert_eq!(run.end().verdict, Some(verdict));
     }
@@ -217,8 +222,8 @@ fn an_address_is_unverified_until_it_is_declared() {
 #[test]
 fn each_model_is_booked_once_at_the_larger_of_wire_and_report() {
     let mut run = Run::step(witnessed(steps("opus"), 1000));
-    run.exchange(intent(OPUS, Thread::Main), OPUS, Settlement::Complete(tokens(50)));
-    run.exchange(intent(HAIKU, Thread::Side), HAIKU, Settlement::Complete(tokens(5)));
+    run.exchange(intent(OPUS, Thread::Main), OPUS, Settlement::Complete(tokens(50).into()));
+    run.exchange(intent(HAIKU, Thread::Side), HAIKU, Settlement::Complete(tokens(5).into()));
     run.tell(tally(&[(OPUS, 20), (HAIKU, 7)], true));
     let call = run.end();
     assert_eq!((call.verdict, call.evidence), (Some(Verdict::Match), Some(Evidence::Wire)));
@@ -230,7 +235,11 @@ fn each_model_is_booked_once_at_the_larger_of_wire_and_report() {
 #[test]
 fn a_helper_must_be_served_by_the_model_it_asked_for() {
     let mut run = Run::step(witnessed(steps("opus"), 1000));
-    run.exchange(intent(HAIKU, Thread::Side), "claude-haiku-4-5", Settlement::Partial(tokens(1)));
+    run.exchange(
+        intent(HAIKU, Thread::Side),
+        "claude-haiku-4-5",
+        Settlement::Partial(tokens(1).into()),
+    );
     assert_eq!(run.cause(), Some(Cause::ModelUsageMismatch));
 }
 
@@ -239,7 +248,7 @@ fn another_effort_is_refused_and_one_that_cannot_be_compared_is_unverified() {
     let mut run = Run::step(witnessed(steps("opus"), 1000));
     let budgeted =
         Intent { effort: Effort::Other("budget_tokens=1".into()), ..intent(OPUS, Thread::Main) };
-    run.exchange(budgeted, OPUS, Settlement::Complete(tokens(1)));
+    run.exchange(budgeted, OPUS, Settlement::Complete(tokens(1).into()));
     let call = run.end();
     assert_eq!(
         (call.verdict, call.effort_verdict),
@@ -255,22 +264,22 @@ fn another_effort_is_refused_and_one_that_cannot_be_compared_is_unverified() {
 #[test]
 fn a_reply_that_breaks_off_counts_at_its_worst_case() {
     let mut run = Run::step(witnessed(steps("opus"), 100));
-    run.exchange(intent(OPUS, Thread::Main), OPUS, Settlement::Partial(tokens(30)));
+    run.exchange(intent(OPUS, Thread::Main), OPUS, Settlement::Partial(tokens(30).into()));
     run.request(intent(OPUS, Thread::Main));
     assert_eq!(run.cause(), Some(Cause::ObservedAllowanceExhausted));
-    assert_eq!(run.end().spend.cost, Amount { known: 30, ceiling: Some(100) });
+    assert_eq!(run.end().spend.cost, Amount::between(30, Some(100)));
 }
 
 #[test]
 fn a_strict_request_waits_for_others_and_is_refused_only_if_it_cannot_fit() {
     let metering = Some(Metering { mode: Mode::Strict, reserves: false, sigma: None });
-    let mut run = Run::step(Charter { metering, ..witnessed(steps("opus"), 150) });
+    let mut run = Run::step(RunPolicy { metering, ..witnessed(steps("opus"), 150) });
     let next = intent(OPUS, Thread::Main);
     let request = run.request(next.clone());
     assert!(run.governor.must_wait(&next));
-    run.tell(Event::Settled { request, settlement: Settlement::Complete(tokens(50)) });
+    run.tell(Event::Settled { request, settlement: Settlement::Complete(tokens(50).into()) });
     assert!(!run.governor.must_wait(&next));
-    run.exchange(next.clone(), OPUS, Settlement::Complete(tokens(1)));
+    run.exchange(next.clone(), OPUS, Settlement::Complete(tokens(1).into()));
     run.request(next);
     assert_eq!(run.cause(), Some(Cause::ReservationDenied));
 }
@@ -286,9 +295,9 @@ fn usage_that_the_witness_never_saw_is_a_bypass() {
 
 #[test]
 fn an_unknown_cost_under_a_cap_halts() {
-    let mut charter = steps("opus");
-    charter.limits.microusd = Some(Micros(1000));
-    let mut run = Run::step(charter);
+    let mut policy = steps("opus");
+    policy.limits.microusd = Some(Micros(1000));
+    let mut run = Run::step(policy);
     run.tell(tally(&[(OPUS, 20)], false));
     assert_eq!(run.end().spend.cost, Amount::at_least(20));
     assert_eq!(run.cause(), Some(Cause::CostUnknown));
@@ -320,7 +329,7 @@ fn identity(model: &str) -> Identity {
     Identity { provider: "p".into(), model_id: model.into(), ..Identity::default() }
 }
 
-fn adapter() -> Charter {
+fn adapter() -> RunPolicy {
     let role = Role {
         effort: None,
         identity: Some(identity(OPUS)),
@@ -328,7 +337,7 @@ fn adapter() -> Charter {
         helpers: Helpers::default(),
         ..steps(OPUS).roles.remove(0)
     };
-    Charter { work: WorkKind::Adapter, roles: vec![role], ..steps(OPUS) }
+    RunPolicy { work: WorkKind::Adapter, roles: vec![role], ..steps(OPUS) }
 }
 
 /// Something that could happen next, whether or not it makes sense.
@@ -376,8 +385,8 @@ proptest! {
 
     #[test]
     fn nothing_books_less_than_was_reported_or_succeeds_past_a_drift(moves in moves(), by_steps: bool) {
-        let charter = if by_steps { steps(OPUS) } else { adapter() };
-        let mut run = Run::start(witnessed(charter, u64::MAX));
+        let policy = if by_steps { steps(OPUS) } else { adapter() };
+        let mut run = Run::start(witnessed(policy, u64::MAX));
         // What earlier launches were said to cost, and what the wire and the report say of this one.
         let (mut earlier, mut wire, mut report, mut drifting) = (0, 0, 0, false);
         for next in moves {
@@ -393,7 +402,7 @@ proptest! {
                 Move::Exchange { swapped, used, complete } => {
                     if run.governor.pending().is_some_and(|launch| !launch.ended) && !run.governor.is_halting() {
                         let settlement = if complete { Settlement::Complete } else { Settlement::Partial };
-                        run.exchange(intent(OPUS, Thread::Main), name(swapped), settlement(tokens(used)));
+                        run.exchange(intent(OPUS, Thread::Main), name(swapped), settlement(tokens(used).into()));
                         (wire, drifting) = (wire + used, swapped);
                     }
                 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-pub use read::{Damage, Folded, ReadError, Scan, fold, scan};
+pub use read::{Folded, LineError, ReadError, Scan, fold, scan};
 pub use write::{Ledger, WriteError};
 
 use crate::{governor::Event, model::Digest};

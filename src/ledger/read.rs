@@ -9,7 +9,7 @@ use std::{
 
 use super::{Chain, LONGEST_RECORD, Record, Seal};
 use crate::{
-    governor::{Governor, Inconsistency},
+    governor::{Governor, InconsistencyError},
     model::Digest,
 };
 
@@ -27,13 +27,13 @@ pub enum ReadError {
         /// Counts from 1.
         line: u64,
         /// What is wrong with it.
-        damage: Damage,
+        damage: LineError,
     },
 }
 
 /// What is wrong with a line.
 #[derive(Debug, thiserror::Error)]
-pub enum Damage {
+pub enum LineError {
     /// The file has been through a conversion of line ends.
     #[error(
         "it ends in CRLF, so something such as git's autocrlf has converted the file; mark ledgers `-text` in .gitattributes and fetch the original"
@@ -53,7 +53,7 @@ pub enum Damage {
     Unreadable(String),
     /// It does not follow from the records before it.
     #[error("{0}")]
-    Inconsistent(Inconsistency),
+    Inconsistent(InconsistencyError),
 }
 
 /// A ledger whose chain holds.
@@ -99,7 +99,7 @@ pub fn fold(
             let record = parse(seq, *prev, &batch.bytes[range.clone()]).map_err(damaged)?;
             governor
                 .apply(record.ms, &record.event)
-                .map_err(|error| damaged(Damage::Inconsistent(error)))?;
+                .map_err(|error| damaged(LineError::Inconsistent(error)))?;
             visit(&record, &governor);
             Ok::<_, ReadError>(())
         })
@@ -126,9 +126,9 @@ pub fn fold(
 }
 
 /// Parses what follows a line's `seq` and `prev`, which the chain has already compared as bytes.
-fn parse(seq: u64, prev: Digest, rest: &[u8]) -> Result<Record, Damage> {
+fn parse(seq: u64, prev: Digest, rest: &[u8]) -> Result<Record, LineError> {
     let unreadable =
-        |why: &dyn std::fmt::Display| Damage::Unreadable(format!("{:.200}", why.to_string()));
+        |why: &dyn std::fmt::Display| LineError::Unreadable(format!("{:.200}", why.to_string()));
     let rest = str::from_utf8(rest).map_err(|error| unreadable(&error))?;
     let parts = || {
         let (ms, event) = rest.strip_prefix(",\"ms\":")?.split_once(',')?;
@@ -191,7 +191,7 @@ impl<R: Read> Batches<R> {
         while !self.ended {
             let searched = self.unfinished.len();
             if searched > LONGEST_RECORD {
-                return Err(self.damaged(Damage::TooLong));
+                return Err(self.damaged(LineError::TooLong));
             }
             self.unfinished.reserve(BATCH);
             self.ended =
@@ -204,7 +204,7 @@ impl<R: Read> Batches<R> {
         Ok(None)
     }
 
-    fn damaged(&self, damage: Damage) -> ReadError {
+    fn damaged(&self, damage: LineError) -> ReadError {
         ReadError::Damaged { line: self.chain.records + 1, damage }
     }
 
@@ -213,24 +213,24 @@ impl<R: Read> Batches<R> {
     }
 }
 
-fn diagnose(line: &[u8], expected_seq: u64) -> Damage {
+fn diagnose(line: &[u8], expected_seq: u64) -> LineError {
     #[derive(serde::Deserialize)]
     struct Link {
         seq: u64,
     }
     if line.ends_with(b"\r") {
-        return Damage::Crlf;
+        return LineError::Crlf;
     } else if line.len() > LONGEST_RECORD {
-        return Damage::TooLong;
+        return LineError::TooLong;
     }
     match serde_json::from_slice(line) {
-        Ok(Link { seq }) if seq != expected_seq => Damage::OutOfOrder(seq),
+        Ok(Link { seq }) if seq != expected_seq => LineError::OutOfOrder(seq),
         Ok(_)
             if expected_seq > 0
                 && line.starts_with(format!("{{\"seq\":{expected_seq},\"prev\":\"").as_bytes()) =>
         {
-            Damage::Unchained(expected_seq)
+            LineError::Unchained(expected_seq)
         }
-        _ => Damage::Unreadable("it does not begin with the right `seq` and `prev`".into()),
+        _ => LineError::Unreadable("it does not begin with the right `seq` and `prev`".into()),
     }
 }

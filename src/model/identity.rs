@@ -49,6 +49,8 @@ pub enum Evidence {
     Adapter,
     /// The agent CLI, passing on the provider's reply.
     Tool,
+    /// A gateway's word on where it sent the request, read by the witness.
+    Gateway,
     /// The provider's reply, read by the witness.
     Wire,
 }

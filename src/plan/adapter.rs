@@ -25,19 +25,19 @@ impl Planner<'_> {
         self.plan.hooks.check = self.argv("check", &file.check).map(Command::Hook);
         self.plan.work = self.work_command(file).map_or(Work::None, Work::Adapter);
 
-        let Some(selection) = &self.plan.charter.model_selection else { return };
+        let Some(selection) = &self.plan.policy.model_selection else { return };
         let models: Vec<Name> = file.helpers.items().map(|(name, _)| Name::new(name)).collect();
         let helpers = Helpers { declared: !models.is_empty(), models };
         let roles = selection.roles.iter().map(|role| role.for_adapter(selection.mode));
         let roles = roles.map(|role| super::Role { helpers: helpers.clone(), ..role });
-        self.plan.charter.roles = roles.collect();
+        self.plan.policy.roles = roles.collect();
     }
 
     fn work_command(&mut self, file: &Workflow) -> Option<Command> {
         if file.is_explicit() {
             let why = "in explicit mode the task's command does the work";
             self.refuse_exec(file, why);
-            let roles = &self.plan.charter.model_selection.as_ref()?.roles;
+            let roles = &self.plan.policy.model_selection.as_ref()?.roles;
             let argv = placeholders::expand(file.model_policy.get()?.chosen_task()?, roles);
             self.part("exec", &argv);
             return Some(Command::Hook(argv));
@@ -69,7 +69,7 @@ impl Planner<'_> {
         }
     }
 
-    /// A command's arguments, as the charter's `part`, unless it is absent or empty.
+    /// A command's arguments, as the policy's `part`, unless it is absent or empty.
     pub(super) fn argv(&mut self, part: &str, command: &Field<Argv>) -> Option<Vec<String>> {
         let program = command.get()?.0.first()?;
         if program.text().is_some_and(|program| program.trim().is_empty()) {

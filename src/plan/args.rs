@@ -1,16 +1,16 @@
 //! Which of its tool's flags a step may not pass.
 
-use super::Charter;
+use super::RunPolicy;
 use crate::{
     model::Tool,
     workflow::{Field, List, Reader, excerpt, scalars::Text},
 };
 
 /// Refuses arguments that would undo the plan, or blind the run to what the tool does.
-pub(super) fn check(args: &Field<List<Text>>, tool: Tool, charter: &Charter, reader: &mut Reader) {
+pub(super) fn check(args: &Field<List<Text>>, tool: Tool, policy: &RunPolicy, reader: &mut Reader) {
     let mut previous = "";
     for (argument, place) in args.items() {
-        if let Some((why, remedy)) = objection(previous, argument, tool, charter) {
+        if let Some((why, remedy)) = objection(previous, argument, tool, policy) {
             let problem = place.problem(format_args!("`{}` {why}", excerpt(argument)));
             reader.report(problem.remedy(remedy));
         }
@@ -22,7 +22,7 @@ fn objection(
     previous: &str,
     argument: &str,
     tool: Tool,
-    charter: &Charter,
+    policy: &RunPolicy,
 ) -> Option<(&'static str, &'static str)> {
     let is_among = |flags: &[&str]| flags.iter().any(|flag| gives(argument, flag));
     // After `--`, the plan's own flags would be read as text.
@@ -51,9 +51,9 @@ fn objection(
         Tool::OpenCode | Tool::Gemini => false,
     };
     let leaves_witness = tool == Tool::Codex
-        && !charter.witness.is_empty()
+        && !policy.witness.is_empty()
         && is_among(&["--remote", "--cloud", "--ignore-user-config"]);
-    let lifts_cap = charter.limits.microusd.is_some() && is_among(&["--max-budget-usd"]);
+    let lifts_cap = policy.limits.microusd.is_some() && is_among(&["--max-budget-usd"]);
     let objections = [
         (
             chooses_model,

@@ -161,7 +161,7 @@ impl Resolver<'_, '_> {
             let problem = entry.step.id.place.problem(format_args!("the task has no role `{id}`"));
             return reader.refuse(problem.among(id, roles.names()));
         }
-        let selection = self.planner.plan.charter.model_selection.as_ref()?;
+        let selection = self.planner.plan.policy.model_selection.as_ref()?;
         let role = selection.roles.iter().find(|role| role.role == id)?;
         let profile = policy.profiles.entry(&role.profile)?.get()?;
         if role.version.is_some() {

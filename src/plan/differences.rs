@@ -1,8 +1,8 @@
-//! Names what sets a recorded charter apart from the one that a workflow gives.
+//! Names what sets a recorded policy apart from the one that a workflow gives.
 
 use std::{collections::BTreeSet, fmt::Display, time::Duration};
 
-use super::{Charter, Guards, Limits, Role};
+use super::{Guards, Limits, Role, RunPolicy};
 use crate::workflow::show_duration;
 
 /// The part that is there when the file, and not a flag or the default, limits iterations.
@@ -13,15 +13,15 @@ pub(super) const CONFIG_HASH: &str = "config_hash";
 pub(super) const FAILURES: &str = "--failures-cmd";
 pub(super) const INTEGRITY: &str = "--integrity-cmd";
 
-impl Charter {
+impl RunPolicy {
     /// The flags that added a command of their own to the run.
     pub fn added_commands(&self) -> impl Iterator<Item = &'static str> {
         [FAILURES, INTEGRITY].into_iter().filter(|flag| self.parts.contains_key(*flag))
     }
 
-    /// How this run's charter departs from `from_file`, which was resolved with no flags.
+    /// How this run's policy departs from `from_file`, which was resolved with no flags.
     /// A limit or a guard that was tightened is no departure.
-    pub fn differences(&self, from_file: &Charter) -> Vec<String> {
+    pub fn differences(&self, from_file: &RunPolicy) -> Vec<String> {
         let mut found = Differences::default();
         let names = self.roles.iter().chain(&from_file.roles).map(|role| role.name.as_str());
         for name in names.collect::<BTreeSet<_>>() {
@@ -45,9 +45,9 @@ impl Charter {
         found.0
     }
 
-    /// How `now` departs from this run's charter in any way, as a resume must know.
-    pub fn changes(&self, now: &Charter) -> Vec<String> {
-        let mut found = Charter { limits: now.limits, ..self.clone() }.differences(now);
+    /// How `now` departs from this run's policy in any way, as a resume must know.
+    pub fn changes(&self, now: &RunPolicy) -> Vec<String> {
+        let mut found = RunPolicy { limits: now.limits, ..self.clone() }.differences(now);
         let limits = shown(self.limits).into_iter().zip(shown(now.limits));
         found.extend(limits.filter(|(was, is)| was != is).map(|((name, was), (_, is))| {
             format!("the limit on {name} was {was}, and would be {is}")
@@ -140,7 +140,7 @@ impl Differences {
         }
     }
 
-    fn limits(&mut self, run: &Charter, from_file: &Charter) {
+    fn limits(&mut self, run: &RunPolicy, from_file: &RunPolicy) {
         let (run, file) = (run.limits, from_file.limits);
         let count = |count: u64| count.to_string();
         let time = |ms| show_duration(Duration::from_millis(ms));
@@ -153,9 +153,9 @@ impl Differences {
         self.limit("metering.max_tokens", run.tokens, file.tokens, count);
     }
 
-    fn settings(&mut self, run: &Charter, file: &Charter) {
+    fn settings(&mut self, run: &RunPolicy, file: &RunPolicy) {
         // No `..`: a new field must be compared before this compiles.
-        let Charter {
+        let RunPolicy {
             work,
             checked,
             model_selection,

@@ -9,19 +9,19 @@ use crate::{
 impl Planner<'_> {
     pub(super) fn required_evidence(&mut self, file: &Workflow) {
         let Some((&required, place)) = file.require_evidence.located() else { return };
-        let charter = &mut self.plan.charter;
-        charter.require_evidence = Some(required);
-        if charter.roles.is_empty() && !self.reader.has_problems() {
+        let policy = &mut self.plan.policy;
+        policy.require_evidence = Some(required);
+        if policy.roles.is_empty() && !self.reader.has_problems() {
             let problem = place.problem("the plan names no model for evidence to match");
             self.reader.report(problem.remedy("add a prompt step, or an explicit `model_policy`"));
         }
-        for role in &charter.roles {
-            let best = charter.best_evidence(role);
+        for role in &policy.roles {
+            let best = policy.best_evidence(role);
             // What was only requested is never a match.
             if best >= Some(required.max(Evidence::Adapter)) {
                 continue;
             }
-            let opaque = role.model.as_ref().is_some_and(|name| charter.declared(name).is_opaque());
+            let opaque = role.model.as_ref().is_some_and(|name| policy.declared(name).is_opaque());
             let (fault, remedy) = match (best, role.tool) {
                 (None, None) => ("is only advisory".into(), "make the model policy explicit"),
                 (None, Some(_)) => ("leaves the model to its tool".into(), "name its model"),
@@ -44,7 +44,7 @@ impl Planner<'_> {
             // OpenCode speaks each of them, as its own settings say.
             Some(Tool::OpenCode) | None => return,
         };
-        let upstreams = &self.plan.charter.witness;
+        let upstreams = &self.plan.policy.witness;
         if !upstreams.is_empty() && !upstreams.contains_key(&format) {
             let problem =
                 place.problem(format_args!("{tool} speaks a wire format that has no upstream"));
@@ -55,11 +55,11 @@ impl Planner<'_> {
 
     /// Checks that, under a dollar cap, something can tell what the step costs.
     pub(super) fn check_priced(&mut self, file: &Workflow, role: &Role, place: &Place) {
-        let charter = &self.plan.charter;
+        let policy = &self.plan.policy;
         let shared = file.metering.get().and_then(|metering| metering.call_scope.get());
         let capped =
-            charter.limits.microusd.is_some() || shared.is_some_and(|it| it.max_usd.is_given());
-        let why = match (charter.mode(), role.tool) {
+            policy.limits.microusd.is_some() || shared.is_some_and(|it| it.max_usd.is_given());
+        let why = match (policy.mode(), role.tool) {
             _ if !capped => return,
             (Some(Mode::Strict), _) => "a strict cap reserves each request's worst case".into(),
             (Some(Mode::Observed), Some(tool)) if !tool.estimates_cost() => {
@@ -80,7 +80,7 @@ impl Planner<'_> {
         let mut models = std::iter::once(model).chain(helpers);
         // An entry that is there but wrong is reported as such.
         let is_priced =
-            |name| charter.price(charter.declared(name)).is_some() || !file.prices.lacks(&name.raw);
+            |name| policy.price(policy.declared(name)).is_some() || !file.prices.lacks(&name.raw);
         if let Some(name) = models.find(|name| !is_priced(name)) {
             let remedy =
                 format_args!("declare `prices: {{ \"{name}\": {{ input: USD, output: USD }} }}`");

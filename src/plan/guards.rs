@@ -28,11 +28,11 @@ impl Planner<'_> {
                 .forbid(&mut self.reader, "a score is judged together with a check: add `check`");
         }
         if let Some(score) = file.score.get() {
-            self.plan.charter.guards.score = self.score(score);
+            self.plan.policy.guards.score = self.score(score);
         }
         if let Some(candidate) = file.candidate.get() {
             self.candidate(candidate);
-            if file.runs_once() && self.plan.charter.guards.baseline {
+            if file.runs_once() && self.plan.policy.guards.baseline {
                 candidate.baseline.forbid(&mut self.reader, NEEDS_CHECK);
             }
         }
@@ -125,8 +125,8 @@ impl Planner<'_> {
             Candidate { root: root.unwrap_or_default().into(), include, exclude, protected };
         self.part("candidate", &candidate);
         self.plan.candidate = Some(candidate);
-        self.plan.charter.guards.candidate = true;
-        self.plan.charter.guards.baseline = written.baseline.copied().unwrap_or_default();
+        self.plan.policy.guards.candidate = true;
+        self.plan.policy.guards.baseline = written.baseline.copied().unwrap_or_default();
     }
 
     fn continuation(&mut self, link: &file::Continuation) -> Option<Continuation> {
@@ -152,7 +152,7 @@ impl Planner<'_> {
         self.plan.hooks.failures = self.shell(FAILURES, FAILURES, &flags.failures_cmd);
         self.plan.hooks.integrity = self.shell(INTEGRITY, INTEGRITY, &flags.integrity_cmd);
         let lists_failures = flags.failures_cmd.is_some();
-        let guards = &mut self.plan.charter.guards;
+        let guards = &mut self.plan.policy.guards;
         guards.no_progress_k =
             lists_failures.then(|| flags.no_progress_k.unwrap_or(DEFAULT_NO_PROGRESS_K));
         guards.comprehension_every = flags.comprehension_every.filter(|&every| every > 0);

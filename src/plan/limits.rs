@@ -23,7 +23,7 @@ impl Planner<'_> {
         let command_timeout_ms = time(command_timeout, "--command-timeout", flags.command_timeout);
         let metering = file.and_then(|file| file.metering.get());
         let cap = |field: &Field<u64>| field.copied().filter(|&cap| cap > 0);
-        self.plan.charter.limits = Limits {
+        self.plan.policy.limits = Limits {
             iterations,
             microusd,
             calls: metering.and_then(|metering| cap(&metering.max_calls)),

@@ -8,7 +8,7 @@ use super::{
     differences::CONFIG_HASH,
 };
 use crate::{
-    model::{Digest, Name, Price, WireFormat},
+    model::{Digest, Name, Price, Rates, WireFormat},
     workflow::{Opened, Reader, file::Workflow},
 };
 
@@ -50,12 +50,12 @@ impl Plan {
         }
         let Planner { reader, mut plan, .. } = planner;
         let findings = reader.finish()?;
-        plan.charter.work = match plan.work {
+        plan.policy.work = match plan.work {
             Work::None => WorkKind::None,
             Work::Adapter(_) => WorkKind::Adapter,
             Work::Steps(_) => WorkKind::Steps,
         };
-        plan.charter.checked = plan.hooks.check.is_some();
+        plan.policy.checked = plan.hooks.check.is_some();
         Ok(Self { warnings: findings.warnings, sources: findings.sources, ..plan })
     }
 }
@@ -102,7 +102,7 @@ impl Planner<'_> {
     fn workflow(&mut self, file: &Workflow) {
         let config_hash = file.config_hash();
         self.plan.config_hash = Some(config_hash);
-        self.plan.charter.parts.insert(CONFIG_HASH.into(), config_hash);
+        self.plan.policy.parts.insert(CONFIG_HASH.into(), config_hash);
         self.versions(file);
         if self.request.flags.check.is_some() {
             let problem = Diagnostic::flag("--check", "a workflow names its own check");
@@ -134,24 +134,24 @@ impl Planner<'_> {
 
     /// What the operator states, and nothing else bears on.
     fn declarations(&mut self, file: &Workflow) {
-        let charter = &mut self.plan.charter;
+        let policy = &mut self.plan.policy;
         for (model, price, _) in file.prices.entries() {
-            let price = Price {
+            let rates = Rates {
+                cache_write_1h: None,
                 input: price.input.copied().unwrap_or_default(),
                 cached_input: price.cached_input.copied(),
                 cache_write: price.cache_write.copied(),
                 output: price.output.copied().unwrap_or_default(),
-                max_output_tokens: price.max_output_tokens.get().map(|most| most.0),
             };
-            charter.prices.push(Priced { model: Name::new(model), price });
+            let max_output_tokens = price.max_output_tokens.get().map(|most| most.0);
+            let price = Price { rates, max_output_tokens, ..Price::default() };
+            policy.prices.push(Priced { model: Name::new(model), price });
         }
-        charter.prices.sort_by(|a, b| a.model.raw.cmp(&b.model.raw));
+        policy.prices.sort_by(|a, b| a.model.raw.cmp(&b.model.raw));
         for (served, planned, _) in file.identities.entries() {
-            charter
-                .identities
-                .push(Declared { served: served.into(), planned: Name::new(planned) });
+            policy.identities.push(Declared { served: served.into(), planned: Name::new(planned) });
         }
-        charter.identities.sort_by(|a, b| a.served.cmp(&b.served));
+        policy.identities.sort_by(|a, b| a.served.cmp(&b.served));
         if let Some((witness, place)) = file.witness.located() {
             let upstreams = [
                 (WireFormat::Anthropic, &witness.anthropic),
@@ -164,7 +164,7 @@ impl Planner<'_> {
             }
             for (format, upstream) in upstreams.iter().filter(|(_, upstream)| upstream.is_given()) {
                 let url = upstream.get().map(|upstream| upstream.0.clone());
-                charter.witness.insert(*format, url.unwrap_or_default());
+                policy.witness.insert(*format, url.unwrap_or_default());
             }
         }
         self.plan.unset_env = file.unset_env.strings();
@@ -173,12 +173,12 @@ impl Planner<'_> {
         }
     }
 
-    /// Puts the digest of something that is not published in the charter.
+    /// Puts the digest of something that is not published in the policy.
     pub fn part(&mut self, name: impl Into<String>, content: &impl Serialize) {
-        self.plan.charter.parts.insert(name.into(), Digest::of_json(content));
+        self.plan.policy.parts.insert(name.into(), Digest::of_json(content));
     }
 
-    /// The shell command that `flag` gives, as the charter's `part`.
+    /// The shell command that `flag` gives, as the policy's `part`.
     pub fn shell(&mut self, flag: &str, part: &str, script: &Option<String>) -> Option<Command> {
         let script = script.as_ref()?;
         if script.trim().is_empty() {

@@ -30,7 +30,7 @@ impl Planner<'_> {
             Some(metering) => self.adapter_metering(file, metering),
             None => {}
         }
-        self.plan.charter.metering = Some(Metering {
+        self.plan.policy.metering = Some(Metering {
             mode: written.and_then(|metering| metering.mode.copied()).unwrap_or(Mode::Observed),
             reserves: self.plan.hooks.reserve.is_some(),
             sigma: sigma.or((!with_steps).then_some(DEFAULT_SIGMA)),
@@ -58,7 +58,7 @@ impl Planner<'_> {
     fn adapter_metering(&mut self, file: &Workflow, metering: &file::Metering) {
         metering.mode.require(&mut self.reader, "choose strict, observed or unmetered");
         self.require_command(&metering.usage, "give the hook that reports the adapter's calls");
-        let limits = self.plan.charter.limits;
+        let limits = self.plan.policy.limits;
         let needs = [
             (metering.mode.copied() == Some(Mode::Strict), "strict mode"),
             (limits.calls.is_some(), "max_calls"),
@@ -77,7 +77,7 @@ impl Planner<'_> {
 
     fn cap_against_mode(&mut self, file: &Workflow, metering: &file::Metering) {
         let written = file.limits.get().map(|limits| &limits.usd).filter(|usd| usd.is_given());
-        let capped = written.is_some() || self.plan.charter.limits.microusd.is_some();
+        let capped = written.is_some() || self.plan.policy.limits.microusd.is_some();
         match metering.mode.copied() {
             Some(Mode::Strict) if !capped => {
                 let problem = metering.mode.place.problem("a strict run needs a dollar cap");
@@ -135,7 +135,7 @@ impl Planner<'_> {
             max_tokens: scope.max_tokens.copied(),
         };
         self.part("metering.call_scope", &scope);
-        self.plan.charter.call_scope = Some(scope.scope.clone());
+        self.plan.policy.call_scope = Some(scope.scope.clone());
         self.plan.call_scope = Some(scope);
     }
 
@@ -143,11 +143,11 @@ impl Planner<'_> {
     fn step_claims(&mut self, scope: &file::CallScope) {
         const WHY: &str =
             "a step claims all that its run may spend, so the run needs a cap of at most this";
-        let charter = &self.plan.charter;
-        if !charter.roles.iter().any(|role| role.tool.is_some()) {
+        let policy = &self.plan.policy;
+        if !policy.roles.iter().any(|role| role.tool.is_some()) {
             return;
         }
-        let (limits, metered) = (charter.limits, charter.mode() != Some(Mode::Unmetered));
+        let (limits, metered) = (policy.limits, policy.mode() != Some(Mode::Unmetered));
         if metered
             && scope.max_usd.get().is_some_and(|&most| limits.microusd.is_none_or(|cap| cap > most))
         {
@@ -176,7 +176,7 @@ impl Planner<'_> {
             reader
                 .report(place.problem(format_args!("{limit} is more than max_calls, {max_calls}")));
         }
-        for role in self.plan.charter.roles.iter().filter(|role| phases.lacks(&role.name)) {
+        for role in self.plan.policy.roles.iter().filter(|role| phases.lacks(&role.name)) {
             let name = &role.name;
             let problem = phases.place.problem(format_args!("allows `{name}` no call"));
             let problem = problem.remedy(if Slug::SPELLING.allows(name) {

@@ -2,7 +2,6 @@
 
 mod adapter;
 mod args;
-mod charter;
 mod choice;
 mod differences;
 mod evidence;
@@ -16,13 +15,14 @@ mod order;
 mod placeholders;
 mod policy;
 mod prompt;
+mod run_policy;
 mod scope;
 mod steps;
 mod tools;
 mod work;
 
-pub use charter::*;
 pub use load::{Purpose, Request};
+pub use run_policy::*;
 pub(crate) use steps::unfit_variable;
 pub use work::*;
 

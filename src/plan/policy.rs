@@ -40,7 +40,7 @@ impl Planner<'_> {
             reader.report(problem.among(name, policy.tasks.names()));
         }
         let (Some(mode), Some(task)) = (policy.mode.copied(), policy.chosen_task()) else { return };
-        self.plan.charter.model_selection = Some(Selection {
+        self.plan.policy.model_selection = Some(Selection {
             mode,
             task: policy.task.text().unwrap_or_default().into(),
             assurance: match (mode, with_steps) {
@@ -123,7 +123,7 @@ fn selected_roles(policy: &ModelPolicy, task: &Task) -> Vec<SelectedRole> {
 }
 
 impl SelectedRole {
-    /// Its entry in the charter, when an adapter does the work.
+    /// Its entry in the policy, when an adapter does the work.
     pub(super) fn for_adapter(&self, mode: PolicyMode) -> Role {
         let Self { provider, model_id, version, reasoning_effort, role, profile, .. } =
             self.clone();

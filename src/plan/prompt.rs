@@ -80,7 +80,7 @@ impl Resolver<'_, '_> {
         let step = entry.step;
         let allow_commands = self.allowed_commands(step);
         let program = self.program(entry, path, inherited)?;
-        args::check(&step.args, program.tool, &self.planner.plan.charter, &mut self.planner.reader);
+        args::check(&step.args, program.tool, &self.planner.plan.policy, &mut self.planner.reader);
         let mut definition = match step.agent.located() {
             Some((name, place)) => Some(self.agent(name, place, program)?),
             None if step.agent.is_given() => return None,
@@ -99,7 +99,7 @@ impl Resolver<'_, '_> {
         };
         self.planner.check_witnessed(&role, entry.place);
         self.planner.check_priced(self.root, &role, entry.place);
-        self.planner.plan.charter.roles.push(role.clone());
+        self.planner.plan.policy.roles.push(role.clone());
         let invocation = Invocation {
             tool: program.tool,
             program: program.name.into(),

@@ -167,7 +167,7 @@ impl Resolver<'_, '_> {
             (step.timeout.get().map(|limit| limit.0), step.output.get().cloned());
         let content = json!([needs, timeout, output, content(&action, step)]);
         self.planner.part(format!("step {path}"), &content);
-        let most = self.planner.plan.charter.limits.command_timeout_ms.map(Duration::from_millis);
+        let most = self.planner.plan.policy.limits.command_timeout_ms.map(Duration::from_millis);
         let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT).min(most.unwrap_or(Duration::MAX));
         let needs = needs.iter().copied().map(String::from).collect();
         Some(Step { id: String::from(*id), path, needs, timeout, output, action })
@@ -266,7 +266,7 @@ fn bind(
     bound
 }
 
-/// What the charter's digest of a step covers, besides what its role shows in the open.
+/// What the policy's digest of a step covers, besides what its role shows in the open.
 fn content(action: &Action, step: &step::Step) -> Value {
     match action {
         Action::Command { script, env } => json!({ "command": script, "env": env }),

@@ -1,4 +1,4 @@
-//! A resolved plan: its charter, and the commands and prompts that carry it out.
+//! A resolved plan: its policy, and the commands and prompts that carry it out.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -6,7 +6,7 @@ use camino::Utf8PathBuf;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Charter, Role};
+use super::{Role, RunPolicy};
 use crate::{
     model::{Digest, Micros, Tool},
     workflow::{Agent, Binding, Template, ValueType},
@@ -16,7 +16,7 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     /// The rules.
-    pub charter: Charter,
+    pub policy: RunPolicy,
     /// The hash that hooks see. Absent without a workflow.
     pub config_hash: Option<Digest>,
     /// What does the work.
@@ -197,10 +197,10 @@ pub struct Invocation {
     pub tool: Tool,
     /// The program to find on `PATH`: the tool's name, or a fork's.
     pub program: String,
-    /// The step's entry in the charter: model, effort, source, helpers and whether it writes.
+    /// The step's entry in the policy: model, effort, source, helpers and whether it writes.
     /// `model` holds the name to pass, which may be an unclaimed word such as `opusplan`.
     pub role: Role,
-    /// Why it has this model, for a person. It may name a file, so it is not in the charter.
+    /// Why it has this model, for a person. It may name a file, so it is not in the policy.
     pub reason: String,
     /// The agent to run as.
     pub agent: Option<Agent>,

@@ -8,7 +8,7 @@ use encoding_rs::Encoding;
 use super::{FILE_NAME, PublicKey, Receipt, ReceiptError, open_regular, read_up_to};
 use crate::{
     governor::Governor,
-    ledger::{self, Damage, Folded, ReadError, Record, Scan},
+    ledger::{self, Folded, LineError, ReadError, Record, Scan},
     model::Digest,
 };
 
@@ -23,7 +23,7 @@ pub struct Authentic {
 
 /// Why a run is not authentic. Its text can quote the files, so escape it before showing it.
 #[derive(Debug, thiserror::Error)]
-pub enum Flaw {
+pub enum AuthenticityError {
     /// The receipt does not open.
     #[error("{FILE_NAME}: {0}")]
     Receipt(#[from] ReceiptError),
@@ -76,7 +76,7 @@ pub fn authenticate(
     directory: &Utf8Path,
     trusted: &[PublicKey],
     visit: impl FnMut(&Record, &Governor),
-) -> Result<Authentic, Flaw> {
+) -> Result<Authentic, AuthenticityError> {
     let receipt = Receipt::read(&directory.join(FILE_NAME), trusted)?;
     let open = || open_regular(&directory.join(ledger::FILE_NAME)).map_err(ReadError::Io);
     let folded = ledger::fold(open()?, visit);
@@ -94,12 +94,12 @@ pub fn authenticate(
         // An edit can spoil a record before the chain gives it away, and is the likelier cause.
         Err(
             error @ ReadError::Damaged {
-                damage: Damage::Inconsistent(_) | Damage::Unreadable(_),
+                damage: LineError::Inconsistent(_) | LineError::Unreadable(_),
                 ..
             },
         ) => {
             receipt.seals(&ledger::scan(open()?)?)?;
-            Err(Flaw::Records(error))
+            Err(AuthenticityError::Records(error))
         }
         Err(error) => Err(error.into()),
     }
@@ -107,9 +107,10 @@ pub fn authenticate(
 
 impl Receipt {
     /// Whether it signs exactly this ledger, and says only what follows from it.
-    fn vouches_for(&self, folded: &Folded) -> Result<(), Flaw> {
+    fn vouches_for(&self, folded: &Folded) -> Result<(), AuthenticityError> {
         self.seals(&folded.scan)?;
-        self.unfounded_field(&folded.governor).map_or(Ok(()), |field| Err(Flaw::Predicate(field)))
+        self.unfounded_field(&folded.governor)
+            .map_or(Ok(()), |field| Err(AuthenticityError::Predicate(field)))
     }
 
     fn seals(&self, scan: &Scan) -> Result<(), Mismatch> {

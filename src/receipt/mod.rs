@@ -6,7 +6,7 @@ mod key;
 mod keyfile;
 mod statement;
 
-pub use authentic::{Authentic, Flaw, Mismatch, authenticate};
+pub use authentic::{Authentic, AuthenticityError, Mismatch, authenticate};
 pub use envelope::{EnvelopeError, Verified};
 pub use key::{PublicKey, SigningKey};
 pub use keyfile::KeyError;

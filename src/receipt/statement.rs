@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{EnvelopeError, PublicKey, SigningKey, Verified, envelope, open_regular, read_up_to};
 use crate::{
-    governor::{Governor, Halt, Span, Standing, Tree},
+    governor::{Governor, Halt, RoleVerdict, Span, Tree},
     ledger::{self, Seal},
     model::{Amount, Cause, Digest, Micros, Reason, WireFormat},
 };
@@ -97,7 +97,7 @@ pub struct RoleClaim {
     pub claimed: bool,
     /// What its calls showed.
     #[serde(flatten)]
-    pub standing: Standing,
+    pub standing: RoleVerdict,
 }
 
 /// What a run used.
@@ -136,7 +136,7 @@ pub struct LedgerClaim {
 impl Predicate {
     fn of(governor: &Governor, halt: &Halt, seal: &Seal) -> Self {
         let (start, totals) = (governor.start(), halt.totals);
-        let roles = governor.standings().map(|(role, standing)| RoleClaim {
+        let roles = governor.role_verdicts().map(|(role, standing)| RoleClaim {
             name: role.name.clone(),
             model: role.model.as_ref().map(|model| model.raw.clone()),
             effort: role.effort.clone(),
@@ -157,7 +157,7 @@ impl Predicate {
                 drifted: governor.ever_drifted(),
             },
             roles: roles.collect(),
-            upstreams: start.charter.witness.clone(),
+            upstreams: start.policy.witness.clone(),
             totals: TotalsClaim {
                 calls: totals.calls,
                 tokens: totals.spend.tokens,

@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::{Line, NamedTree, Table, Tone};
 use crate::{
     model::{Evidence, Reason},
-    plan::Charter,
-    receipt::Flaw,
+    plan::RunPolicy,
+    receipt::AuthenticityError,
 };
 
 /// What no receipt can prove.
@@ -45,7 +45,7 @@ pub struct Policy {
     /// What to call it.
     pub name: String,
     /// Its rules.
-    pub charter: Charter,
+    pub policy: RunPolicy,
     /// The directories of its repository that it is meant for. Empty if it is in none.
     pub workdirs: Vec<Utf8PathBuf>,
 }
@@ -107,9 +107,10 @@ pub fn worst_code(codes: impl IntoIterator<Item = u8>) -> u8 {
 
 impl Audit {
     /// The audit of a run that is not authentic. Nothing that it says is repeated.
-    pub fn of_flaw(flaw: &Flaw) -> Self {
+    pub fn of_flaw(flaw: &AuthenticityError) -> Self {
         let mut audit = Self::default();
-        let claim = if matches!(flaw, Flaw::Receipt(_)) { "signature" } else { "ledger" };
+        let claim =
+            if matches!(flaw, AuthenticityError::Receipt(_)) { "signature" } else { "ledger" };
         audit.failed(claim, UNMET, flaw);
         audit.unchecked("all else", "a run that is not authentic proves nothing");
         audit

@@ -7,7 +7,7 @@ use super::{
     words::{self, lines, list},
 };
 use crate::{
-    governor::{Parent, Standing, Start, Tree},
+    governor::{Parent, RoleVerdict, Start, Tree},
     model::{Amount, Evidence, Micros, Reason, Verdict},
     plan::Role,
 };
@@ -94,10 +94,10 @@ impl Audit {
     }
 
     fn models(&mut self, run: &Run, demands: &Demands) {
-        if run.governor.charter().roles.is_empty() {
+        if run.governor.policy().roles.is_empty() {
             self.unchecked("model", "the plan names no model");
         }
-        for (role, standing) in run.governor.standings() {
+        for (role, standing) in run.governor.role_verdicts() {
             let (name, detail) = (&role.name, showing(run, role, standing));
             match standing.verdict {
                 Some(Verdict::Drift) => self.failed("model", DRIFTED, format!("{name}: {detail}")),
@@ -112,7 +112,7 @@ impl Audit {
             }
         }
         // A gateway can name any model, so the reader must see whose word it is.
-        for (format, upstream) in &run.governor.charter().witness {
+        for (format, upstream) in &run.governor.policy().witness {
             self.proved(
                 "upstream",
                 format!("the witness sent {format} requests only to {upstream}"),
@@ -122,9 +122,9 @@ impl Audit {
 
     fn evidence(&mut self, run: &Run, level: Option<Evidence>) {
         let Some(level) = level else { return };
-        let own = run.governor.standings();
+        let own = run.governor.role_verdicts();
         let own = own.map(|(role, standing)| (&*role.name, standing.matched_on(role.claimed)));
-        let all = own.chain([("the parent run", run.governor.inherited_conduct().matched_on)]);
+        let all = own.chain([("the parent run", run.governor.inherited_verdict().matched_on)]);
         let short: Vec<_> = all.filter_map(|(name, met)| (met? < level).then_some(name)).collect();
         let shortfall = if !short.is_empty() {
             format!("not every call of {} matches on {level} evidence or better", list(short))
@@ -152,10 +152,10 @@ impl Audit {
     }
 
     fn policy(&mut self, start: &Start, policy: Option<&Policy>, same_repository: bool) {
-        let Some(Policy { name, charter, workdirs }) = policy else {
+        let Some(Policy { name, policy, workdirs }) = policy else {
             return self.unchecked("policy", "give --workflow FILE");
         };
-        let mut differences = start.charter.differences(charter);
+        let mut differences = start.policy.differences(policy);
         // In another directory, the same words name another check and protect other files.
         let is_known = same_repository && start.base.is_some() && !workdirs.is_empty();
         if is_known && !workdirs.iter().any(|workdir| *workdir == start.workdir) {
@@ -173,7 +173,7 @@ impl Audit {
             );
         }
         differences.iter().for_each(|difference| self.failed("policy", UNMET, difference));
-        for flag in start.charter.added_commands() {
+        for flag in start.policy.added_commands() {
             self.unchecked("policy", format!("{flag} ran a command that no workflow names"));
         }
     }
@@ -221,7 +221,7 @@ impl Audit {
     }
 
     fn budget(&mut self, run: &Run) {
-        let (totals, limits) = (run.governor.totals(), run.governor.charter().limits);
+        let (totals, limits) = (run.governor.totals(), run.governor.policy().limits);
         let (cost, tokens) = (totals.spend.cost, totals.spend.tokens);
         let calls = Amount::exactly(totals.calls);
         let dollars: fn(u64) -> String = |micros| Micros(micros).to_string();
@@ -248,7 +248,7 @@ impl Audit {
 }
 
 /// What a role's calls showed of its model.
-fn showing(run: &Run, role: &Role, standing: Standing) -> String {
+fn showing(run: &Run, role: &Role, standing: RoleVerdict) -> String {
     let row = run.report.rows.get(&role.name);
     let served = row.map(|row| list(&row.served)).filter(|served| !served.is_empty());
     let served = served.unwrap_or_else(|| "no model that it names".into());

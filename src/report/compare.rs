@@ -103,7 +103,7 @@ impl From<&Run> for Overview {
             iterations: governor.iteration().saturating_sub(parent.map_or(0, |it| it.iterations)),
             spend: if parent.is_some() { booked + unbooked } else { governor.totals().spend },
             ms: governor.ms().saturating_sub(run.report.first_ms),
-            shares_time: governor.charter().work == WorkKind::Adapter,
+            shares_time: governor.policy().work == WorkKind::Adapter,
             parts: parts.collect(),
         }
     }

@@ -8,7 +8,7 @@ use super::{steps::Steps, timeline::Timeline};
 use crate::{
     gate::Effort,
     governor::{
-        Acknowledgement, Call, Event, Fault, Governor, Launch, Standing, StepEnd, StepOutcome,
+        Acknowledgement, Call, Event, Fault, Governor, Launch, RoleVerdict, StepEnd, StepOutcome,
     },
     ledger::Record,
     model::{Name, Spend, Verdict},
@@ -64,7 +64,7 @@ pub struct Report {
 /// One role or step over the whole run.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Row {
-    pub standing: Standing,
+    pub standing: RoleVerdict,
     pub served: IndexSet<String>,
     /// The first model that answered within the plan.
     pub first_served: Option<Name>,
@@ -135,8 +135,8 @@ impl Report {
     fn count(&mut self, record: &Record, governor: &Governor) {
         let launch = self.launch;
         match &record.event {
-            Event::RunStarted(start) if start.charter.work == WorkKind::Adapter => {
-                start.charter.roles.iter().for_each(|role| _ = self.row(&role.name));
+            Event::RunStarted(start) if start.policy.work == WorkKind::Adapter => {
+                start.policy.roles.iter().for_each(|role| _ = self.row(&role.name));
             }
             Event::Halted(halt) => self.halted_tree = halt.tree.as_ref().map(|it| it.tree.clone()),
             Event::Resumed(resumption) => {

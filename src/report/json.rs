@@ -49,7 +49,7 @@ impl<'a> View<'a> {
     /// The result of `run --json`. It lists steps if the report kept [`Steps`](super::Detail::Steps).
     pub fn json(&self) -> RunJson<'a> {
         let governor = self.governor;
-        let (halt, charter) = (governor.halt(), governor.charter());
+        let (halt, policy) = (governor.halt(), governor.policy());
         let broke = halt.is_some_and(|halt| {
             matches!(halt.reason, Reason::ExecutionFailure | Reason::InternalError)
         });
@@ -66,12 +66,12 @@ impl<'a> View<'a> {
             failure_cause: halt.and_then(|halt| halt.cause),
             failures: self.failures(),
             check_exit: governor.last_check().map(|(_, check)| check.exit),
-            model_selection: charter.model_selection.as_ref(),
-            accounting: charter.metering.map(|_| self.accounting()),
+            model_selection: policy.model_selection.as_ref(),
+            accounting: policy.metering.map(|_| self.accounting()),
             duration_ms: governor.ms(),
             hint: halt.map(|_| self.next_step()),
             roles: self.roles_json(),
-            steps: (charter.work == WorkKind::Steps)
+            steps: (policy.work == WorkKind::Steps)
                 .then(|| self.report.steps.json(governor.start())),
         }
     }
@@ -97,7 +97,7 @@ impl<'a> View<'a> {
             Some((call.id.clone(), without_nulls(entry)))
         });
         let mut budget = json!({
-            "mode": governor.charter().mode(),
+            "mode": governor.policy().mode(),
             "microusd": settled.spend.cost.known,
             "monetary_known": governor.pending().is_none() && settled.spend.cost.exact().is_some(),
             "calls": settled.calls,
@@ -180,7 +180,7 @@ impl Run {
         let remarks = view.remarks().into_iter().filter(|remark| remark.tone() == Tone::Warn);
         let doubt = (signature != Signature::Signed).then(|| self.vouching());
         let warnings = doubt.into_iter().chain(remarks).map(|text| text.as_str().to_owned());
-        let (scores, rule, pins) = (governor.scores(), start.charter.guards.score, &start.recorded);
+        let (scores, rule, pins) = (governor.scores(), start.policy.guards.score, &start.recorded);
         let mut report = without_nulls(json!({
             "phase": if halt.is_some() { "halted" } else { "running" },
             "exit_code": halt.map(|halt| halt.reason.exit_code()),
@@ -197,8 +197,8 @@ impl Run {
             "attested": signature == Signature::Signed,
             "signer": self.receipt.as_ref().ok().map(|receipt| receipt.signer.id()),
             "plan_hash": start.plan_hash,
-            "model_selection": start.charter.model_selection,
-            "limits": start.charter.limits,
+            "model_selection": start.policy.model_selection,
+            "limits": start.policy.limits,
             "numeric": rule.map(|_| json!({
                 "best_accepted": scores.best,
                 "patience_anchor": scores.anchor,
@@ -230,7 +230,7 @@ impl Run {
             "context_files": pins.get("context_files").and_then(Value::as_array).map(Vec::len),
             "recorded": pins,
         }));
-        if start.charter.metering.is_some() {
+        if start.policy.metering.is_some() {
             (report["accounting"], report["budget"]) = (view.accounting(), view.budget());
         }
         report

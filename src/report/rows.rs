@@ -25,13 +25,13 @@ pub(super) struct Entry<'a> {
 impl<'a> View<'a> {
     /// The rows in the order they first ran, then the roles that never did.
     pub(super) fn entries(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
-        let (rows, charter) = (&self.report.rows, self.governor.charter());
+        let (rows, policy) = (&self.report.rows, self.governor.policy());
         let ran = rows.iter().map(|(name, row)| Entry {
             name,
-            role: charter.role(name),
+            role: policy.role(name),
             row: Cow::Borrowed(row),
         });
-        let idle = charter.roles.iter().filter(|role| !rows.contains_key(&role.name));
+        let idle = policy.roles.iter().filter(|role| !rows.contains_key(&role.name));
         ran.chain(idle.map(|role| Entry {
             name: &role.name,
             role: Some(role),
@@ -55,13 +55,13 @@ impl<'a> View<'a> {
         }
         let totals = governor.totals();
         let mut total = spending(Strong, "total", totals.spend);
-        total[CALLS] = match governor.charter().metering {
+        total[CALLS] = match governor.policy().metering {
             Some(_) => Strong.of(words::grouped(totals.calls)),
             None => none(),
         };
         total[TIME] = Strong.of(words::duration(governor.ms()));
         rows.push(total);
-        let name = if governor.charter().work == WorkKind::Steps { "step" } else { "role" };
+        let name = if governor.policy().work == WorkKind::Steps { "step" } else { "role" };
         let headings = [
             name, "planned", "served", "effort", "evidence", "verdict", "result", ">calls",
             ">tokens", ">cost", ">time",

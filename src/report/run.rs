@@ -15,7 +15,8 @@ use crate::{
     ledger::{self, ReadError},
     model::Digest,
     receipt::{
-        EnvelopeError, Flaw, Mismatch, PublicKey, Receipt, ReceiptError, authenticate, open_regular,
+        AuthenticityError, EnvelopeError, Mismatch, PublicKey, Receipt, ReceiptError, authenticate,
+        open_regular,
     },
 };
 
@@ -23,7 +24,7 @@ use crate::{
 #[derive(Debug)]
 pub struct Run {
     /// Its receipt, or why that does not vouch for it.
-    pub receipt: Result<Receipt, Flaw>,
+    pub receipt: Result<Receipt, AuthenticityError>,
     pub(super) report: Report,
     pub(super) governor: Governor,
 }
@@ -58,7 +59,7 @@ impl Run {
         directory: &Utf8Path,
         trusted: &[PublicKey],
         detail: Detail,
-    ) -> Result<Self, Flaw> {
+    ) -> Result<Self, AuthenticityError> {
         let mut report = Report::new(detail);
         let run = authenticate(directory, trusted, |record, state| report.push(record, state))?;
         Ok(Self { receipt: Ok(run.receipt), report, governor: run.governor })
@@ -95,15 +96,19 @@ impl Run {
     pub fn signature(&self) -> Signature {
         match &self.receipt {
             Ok(_) => Signature::Signed,
-            Err(Flaw::Receipt(ReceiptError::Io(error))) if error.kind() == ErrorKind::NotFound => {
+            Err(AuthenticityError::Receipt(ReceiptError::Io(error)))
+                if error.kind() == ErrorKind::NotFound =>
+            {
                 Signature::Unsigned
             }
-            Err(Flaw::Mismatch(Mismatch::Lengthened(_))) if self.governor.halt().is_none() => {
+            Err(AuthenticityError::Mismatch(Mismatch::Lengthened(_)))
+                if self.governor.halt().is_none() =>
+            {
                 Signature::Unsigned
             }
-            Err(Flaw::Receipt(ReceiptError::Envelope(EnvelopeError::Untrusted(_)))) => {
-                Signature::Untrusted
-            }
+            Err(AuthenticityError::Receipt(ReceiptError::Envelope(EnvelopeError::Untrusted(
+                _,
+            )))) => Signature::Untrusted,
             Err(_) => Signature::Invalid,
         }
     }

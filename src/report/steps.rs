@@ -100,7 +100,7 @@ impl Steps {
 
 impl Pass {
     fn json(&self, number: u64, start: &Start) -> Value {
-        let (role, call) = (start.charter.role(&self.step), self.call.as_deref());
+        let (role, call) = (start.policy.role(&self.step), self.call.as_deref());
         let tokens = call.and_then(|call| call.tokens).map(|tokens| {
             json!({
                 "input": tokens.input,

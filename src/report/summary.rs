@@ -81,7 +81,7 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn worst_verdict(&self) -> Option<Verdict> {
-        self.governor.standings().filter_map(|(_, standing)| standing.verdict).max()
+        self.governor.role_verdicts().filter_map(|(_, standing)| standing.verdict).max()
     }
 
     /// `(model_drift_detected in iteration 2)`.
@@ -191,13 +191,13 @@ impl<'a> View<'a> {
         let timed = self.report.rows.values().filter(|row| row.ms.is_some()).count();
         let (cost, trusted) = (governor.totals().spend.cost, governor.trusted());
         let quiet = [
-            start.charter.limits.microusd.map(|cap| format!("The cap is {cap}.")),
+            start.policy.limits.microusd.map(|cap| format!("The cap is {cap}.")),
             cost.ceiling
                 .filter(|&worst| worst > cost.known)
                 .map(|worst| format!("At worst the run cost {}.", Micros(worst))),
             rows_that(|row| row.estimated)
                 .map(|names| format!("The cost of {names} is the tool's own estimate.")),
-            (start.charter.work == WorkKind::Adapter && timed > 1)
+            (start.policy.work == WorkKind::Adapter && timed > 1)
                 .then(|| "Roles that share a launch each show all of its time.".into()),
             governor.scores().best.map(|best| format!("The best score is {best}.")),
             start.parent.as_ref().map(|parent| {

@@ -78,7 +78,7 @@ impl Mark {
 
 impl Timeline {
     pub fn push(&mut self, record: &Record, governor: &Governor, launch: Stopwatch) {
-        let (now, charter) = (record.ms, governor.charter());
+        let (now, policy) = (record.ms, governor.policy());
         let launched = (launch.started_ms, launch.started_ms + launch.ms);
         let mut mark = |(from_ms, to_ms), what| {
             self.marks.push(Mark { iteration: governor.iteration(), from_ms, to_ms, what });
@@ -86,7 +86,7 @@ impl Timeline {
         match &record.event {
             Event::LaunchStarted(Launch::Command { step }) => self.command = Some(step.clone()),
             &Event::LaunchEnded { exit, .. } => {
-                let unmetered = charter.work == WorkKind::Adapter && charter.metering.is_none();
+                let unmetered = policy.work == WorkKind::Adapter && policy.metering.is_none();
                 if let Some(name) = self.command.take().or(unmetered.then(|| "(exec)".into())) {
                     mark(launched, What::Command { name, exit });
                 }

@@ -15,7 +15,7 @@ use crate::{
     governor::{Acknowledgement, Event, Fault},
     ledger,
     model::{Cause, Digest, Reason},
-    receipt::{self, Flaw, SigningKey},
+    receipt::{self, AuthenticityError, SigningKey},
 };
 
 /// Where an acknowledgement was recorded.
@@ -63,7 +63,7 @@ pub fn acknowledge(
 }
 
 fn is_about_receipt(error: &Error) -> bool {
-    matches!(error, Error::Unauthentic { flaw, .. } if matches!(**flaw, Flaw::Receipt(_)))
+    matches!(error, Error::Unauthentic { flaw, .. } if matches!(**flaw, AuthenticityError::Receipt(_)))
 }
 
 /// A workdir that came from another machine has only the published copy.

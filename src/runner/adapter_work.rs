@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::{
-    Go, Run,
+    Run, RunResult,
     attend::Line,
-    children::{self, Asked, ending, last_output},
+    children::{self, Hook, ending, last_output},
 };
 use crate::{
     adapter::{
@@ -30,24 +30,24 @@ fn request(governor: &Governor) -> Request<'_> {
 }
 
 impl Run<'_> {
-    pub(super) fn run_adapter(&mut self, command: &Command) -> Go {
-        if let Some(reserve) = &self.order.plan.hooks.reserve {
+    pub(super) fn run_adapter(&mut self, command: &Command) -> RunResult {
+        if let Some(reserve) = &self.options.plan.hooks.reserve {
             self.reserve(reserve)?;
         }
         let mut job = self.hook_job(command, "exec", request)?;
-        let line = self.equipment.witness.is_some().then(|| self.open_line()).transpose()?;
+        let line = self.resources.witness.is_some().then(|| self.open_line()).transpose()?;
         self.start_launch(Launch::Adapter, |run| {
             let reserved = run.governor().reserved().iter();
             reserved
                 .map(|call| allowance::Call { id: call.id.clone(), phase: call.phase.clone() })
                 .collect()
         })?;
-        let supervisor = self.order.supervisor;
+        let supervisor = self.options.supervisor;
         job.timeout = self.time_allowed();
         let exit = match line {
             None => supervisor.run(&job, |_, _| Flow::Continue),
-            Some(line) => self.attend(line, |Line { door, stop, .. }| {
-                let variables = door.iter().map(|door| door.environment());
+            Some(line) => self.attend(line, |Line { listener, stop, .. }| {
+                let variables = listener.iter().map(|listener| listener.environment());
                 let variables =
                     variables.flat_map(|all| all.no_proxy.into_iter().chain(all.base_urls));
                 job.env.extend(variables.map(|(name, value)| (name.into(), Some(value.into()))));
@@ -68,36 +68,36 @@ impl Run<'_> {
         self.journal.record(Event::launch_ended(exit.code, exit.cause))?;
         self.settle_usage()?;
         self.settle_share()?;
-        self.go_on()
+        self.check_not_halted()
     }
 
-    fn reserve(&mut self, command: &Command) -> Go {
-        let asked = asked("the reserve hook", "reserve.exec", Cause::ReservationUnavailable);
-        let job = self.hook_job(command, asked.label, request)?;
-        let reply: ReserveReply = self.ask(asked, &job, adapter::reply)?;
+    fn reserve(&mut self, command: &Command) -> RunResult {
+        let hook = hook("the reserve hook", "reserve.exec", Cause::ReservationUnavailable);
+        let job = self.hook_job(command, hook.label, request)?;
+        let reply: ReserveReply = self.ask(hook, &job, adapter::reply)?;
         let malformed = reply.malformed(&request(self.governor()));
         let (calls, enforced) = (reply.calls.unwrap_or_default(), reply.enforced == Some(true));
         self.journal.record(Event::Reserved { calls, enforced, malformed })?;
-        self.go_on()
+        self.check_not_halted()
     }
 
     /// Books the launch that has ended. This runs whatever stopped it, on its own time.
-    pub(super) fn settle_usage(&mut self) -> Go {
-        let hook = self.order.plan.hooks.usage.as_ref();
-        let Some(command) = hook.filter(|_| self.governor().pending().is_some()) else {
+    pub(super) fn settle_usage(&mut self) -> RunResult {
+        let usage = self.options.plan.hooks.usage.as_ref();
+        let Some(command) = usage.filter(|_| self.governor().pending().is_some()) else {
             return Ok(());
         };
-        let asked = asked("the usage hook", "usage.exec", Cause::UsageUnavailable);
+        let hook = hook("the usage hook", "usage.exec", Cause::UsageUnavailable);
         let timeout =
             self.command_timeout().or(self.journal.time_left().map(|left| left.max(SETTLEMENT)));
-        let job = Job { timeout, shielded: true, ..self.hook_job(command, asked.label, request)? };
-        let reply: UsageReply = self.ask(asked, &job, adapter::reply)?;
+        let job = Job { timeout, shielded: true, ..self.hook_job(command, hook.label, request)? };
+        let reply: UsageReply = self.ask(hook, &job, adapter::reply)?;
         let malformed = reply.malformed(&request(self.governor()));
         let calls = reply.calls.unwrap_or_default();
         Ok(self.journal.record(Event::UsageReported { calls, malformed })?)
     }
 }
 
-fn asked(name: &'static str, label: &'static str, cause: Cause) -> Asked {
-    Asked { name, label, longest: LONGEST_REPLY, reason: Reason::CostAnomaly, cause }
+fn hook(name: &'static str, label: &'static str, cause: Cause) -> Hook {
+    Hook { name, label, longest: LONGEST_REPLY, reason: Reason::CostAnomaly, cause }
 }

@@ -8,14 +8,14 @@ use std::{
     time::Duration,
 };
 
-use super::{Error, Go, Run, error::At, journal::Journal};
+use super::{Error, Run, RunResult, error::At, journal::Journal};
 use crate::{
     allowance,
     gate::{Answer, Gate, Intent, Message, Refusal, RequestId, Settlement},
     governor::{Event, Fault, Launch},
     model::{Cause, Reason},
     process::Stop,
-    witness::Door,
+    witness::Listener,
 };
 
 const TICK: Duration = Duration::from_millis(200);
@@ -31,7 +31,7 @@ const GATHERING: Duration = Duration::from_micros(200);
 /// What connects one launch with its run.
 pub(super) struct Line {
     pub gate: Gate,
-    pub door: Option<Door>,
+    pub listener: Option<Listener>,
     pub stop: Stop,
 }
 
@@ -40,10 +40,11 @@ pub(super) struct Connection(Line, Receiver<Message>);
 
 impl Run<'_> {
     /// A line for a launch that may call a model.
-    pub(super) fn open_line(&mut self) -> Go<Connection> {
+    pub(super) fn open_line(&mut self) -> RunResult<Connection> {
         let Connection(mut line, queue) = self.open_unwitnessed_line()?;
-        let door = self.equipment.witness.as_ref().map(|witness| witness.open(line.gate.clone()));
-        line.door = door.transpose().or_else(|error| {
+        let listener =
+            self.resources.witness.as_ref().map(|witness| witness.open(line.gate.clone()));
+        line.listener = listener.transpose().or_else(|error| {
             self.fail(
                 Fault::new(Reason::ExecutionFailure, Cause::WitnessUnavailable, error.to_string()),
                 "",
@@ -55,7 +56,7 @@ impl Run<'_> {
     pub(super) fn open_unwitnessed_line(&self) -> Result<Connection, Error> {
         let (gate, queue) = Gate::open();
         let stop = Stop::new().at(self.host.workdir)?;
-        Ok(Connection(Line { gate, door: None, stop }, queue))
+        Ok(Connection(Line { gate, listener: None, stop }, queue))
     }
 
     /// Puts a launch on disk, if the run's caps and the shared allowance have room for its `calls`.
@@ -63,9 +64,9 @@ impl Run<'_> {
         &mut self,
         launch: Launch,
         calls: impl FnOnce(&Self) -> Vec<allowance::Call>,
-    ) -> Go {
+    ) -> RunResult {
         self.ensure_may_go_on()?;
-        self.unless(self.governor().obstacle_to_launch(&launch))?;
+        self.halt_if(self.governor().obstacle_to_launch(&launch))?;
         if !matches!(launch, Launch::Command { .. }) {
             self.claim_share(calls)?;
         }
@@ -85,7 +86,7 @@ impl Run<'_> {
                 // The whole line moves here: its queue ends when this thread drops it.
                 let mut line = line;
                 let done = work(&line);
-                (done, line.door.take().map(Door::close).unwrap_or_default())
+                (done, line.listener.take().map(Listener::close).unwrap_or_default())
             });
             let answered = self.journal.answer(queue, &stop).inspect_err(|_| stop.stop());
             (answered, worker.join())

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs, io, time::Duration};
 
-use super::{Break, Error, Go, Run, RunDir, Store, error::At, store::make_directory};
+use super::{Break, Error, Run, RunDir, RunResult, Store, error::At, store::make_directory};
 use crate::{
     adapter::{
         self, Capture,
@@ -18,7 +18,7 @@ use crate::{
 pub(super) fn request(governor: &Governor, iteration: u64, phase: Phase) -> Request<'_> {
     let start = governor.start();
     Request {
-        model_selection: start.charter.model_selection.as_ref(),
+        model_selection: start.policy.model_selection.as_ref(),
         schema_version: adapter::protocol::SCHEMA_VERSION,
         run_id: &start.run_id,
         iteration,
@@ -87,7 +87,7 @@ pub(super) fn never_ran(exit: &Exit) -> bool {
 
 /// A hook whose stdout is its reply, and the halt that it brings if there is none.
 #[derive(Clone, Copy)]
-pub(super) struct Asked {
+pub(super) struct Hook {
     pub name: &'static str,
     pub label: &'static str,
     pub longest: usize,
@@ -97,17 +97,17 @@ pub(super) struct Asked {
 
 impl Run<'_> {
     /// Stops the work if the run is interrupted or out of time, or its ledger was touched.
-    pub(super) fn ensure_may_go_on(&mut self) -> Go {
-        self.go_on()?;
+    pub(super) fn ensure_may_go_on(&mut self) -> RunResult {
+        self.check_not_halted()?;
         if self.journal.ledger.was_disturbed() {
             return self.fail(super::seal::ledger_changed(), "");
         }
-        if self.order.supervisor.interrupted() {
+        if self.options.supervisor.interrupted() {
             let fault =
                 Fault::new(Reason::ExecutionFailure, Cause::Cancelled, "the run was interrupted");
             return self.fail(fault, "");
         }
-        self.unless(self.governor().overtime(self.journal.ms()))
+        self.halt_if(self.governor().overtime(self.journal.ms()))
     }
 
     /// The [`job`] for a hook of this run, within the time that is allowed.
@@ -116,8 +116,8 @@ impl Run<'_> {
         command: &Command,
         label: &str,
         request: impl FnOnce(&Governor) -> Request<'_>,
-    ) -> Go<Job> {
-        match job(self.order.store, command, label, || request(self.governor())) {
+    ) -> RunResult<Job> {
+        match job(self.options.store, command, label, || request(self.governor())) {
             Ok(job) => Ok(Job { timeout: self.time_allowed(), ..job }),
             Err(error) => {
                 let detail = "a request file could not be written";
@@ -135,26 +135,26 @@ impl Run<'_> {
     }
 
     pub(super) fn command_timeout(&self) -> Option<Duration> {
-        self.governor().charter().limits.command_timeout_ms.map(Duration::from_millis)
+        self.governor().policy().limits.command_timeout_ms.map(Duration::from_millis)
     }
 
     /// Runs a hook and reads its reply. A warning on stderr does not void it.
     pub(super) fn ask<T>(
         &mut self,
-        asked: Asked,
+        hook: Hook,
         job: &Job,
         read: impl FnOnce(&[u8]) -> Result<T, String>,
-    ) -> Go<T> {
-        let mut capture = Capture::up_to(asked.longest);
+    ) -> RunResult<T> {
+        let mut capture = Capture::up_to(hook.longest);
         self.journal.flush()?;
-        let exit = self.order.supervisor.run(job, |stream, piece| {
+        let exit = self.options.supervisor.run(job, |stream, piece| {
             capture.push(stream, piece);
             if capture.whole().is_some() { Flow::Continue } else { Flow::Stop }
         });
-        self.tails.keep(asked.label, &exit);
+        self.tails.keep(hook.label, &exit);
         let (problem, why) = match capture.whole() {
             None => {
-                let limit = asked.longest >> 20;
+                let limit = hook.longest >> 20;
                 (format!("printed more than the {limit} MiB that a reply may have"), None)
             }
             Some(_) if !exit.succeeded() => (ending(&exit), None),
@@ -171,7 +171,7 @@ impl Run<'_> {
         {
             return Err(error.into());
         }
-        self.fail(Fault::new(asked.reason, asked.cause, format!("{} {problem}", asked.name)), &note)
+        self.fail(Fault::new(hook.reason, hook.cause, format!("{} {problem}", hook.name)), &note)
     }
 }
 

@@ -2,26 +2,29 @@
 
 use std::fs;
 
-use super::{Error, Order, RunId, Store, store::Marker};
+use super::{Error, RunId, RunOptions, Store, store::Marker};
 use crate::{
     governor::{Governor, Parent},
     ledger,
     model::{Cause, Digest},
-    plan::{Charter, Continuation},
+    plan::{Continuation, RunPolicy},
     receipt,
 };
 
 /// Checks the link, and marks the parent as continued. Gives what is inherited, and the parent's
 /// running time.
-pub(super) fn take_over(order: &Order<'_>, link: &Continuation) -> Result<(Parent, u64), Error> {
+pub(super) fn take_over(
+    options: &RunOptions<'_>,
+    link: &Continuation,
+) -> Result<(Parent, u64), Error> {
     let refuse = |why: String| Error::Uncontinuable { id: link.run_id.clone(), why };
     let id: RunId = link.run_id.parse().map_err(|error| refuse(format!("{error}")))?;
-    let workdir = order.store.workdir().join(&link.workdir);
+    let workdir = options.store.workdir().join(&link.workdir);
     let workdir =
         workdir.canonicalize_utf8().map_err(|error| refuse(format!("{workdir}: {error}")))?;
-    let store = order.store.beside(&workdir);
-    let elsewhere = workdir != order.store.workdir();
-    let _lock = elsewhere.then(|| store.lock(&format!("run {}", order.id))).transpose()?;
+    let store = options.store.beside(&workdir);
+    let elsewhere = workdir != options.store.workdir();
+    let _lock = elsewhere.then(|| store.lock(&format!("run {}", options.id))).transpose()?;
 
     let parent = read_parent(&store, &id, link).map_err(refuse)?;
     if parent.needs_acknowledgement() {
@@ -31,11 +34,11 @@ pub(super) fn take_over(order: &Order<'_>, link: &Continuation) -> Result<(Paren
         return Err(Error::Unacknowledged(waiting));
     }
     if let Some(why) =
-        unsettled(&parent).or_else(|| loosened(parent.charter(), &order.plan.charter))
+        unsettled(&parent).or_else(|| loosened(parent.policy(), &options.plan.policy))
     {
         return Err(refuse(why));
     }
-    let heir = format!("run {} in {}", order.id, order.store.workdir());
+    let heir = format!("run {} in {}", options.id, options.store.workdir());
     match store.marked::<String>(Marker::Continuing(&id))? {
         Some(by) if by != heir => return Err(Error::Continued { id, by }),
         _ => store.mark(Marker::Continuing(&id), &heir)?,
@@ -95,7 +98,7 @@ fn unsettled(parent: &Governor) -> Option<String> {
 }
 
 /// The first way in which `child` allows more than `parent` did.
-fn loosened(parent: &Charter, child: &Charter) -> Option<String> {
+fn loosened(parent: &RunPolicy, child: &RunPolicy) -> Option<String> {
     if parent.mode() != child.mode() {
         return Some("its metering mode was another".into());
     }
@@ -104,7 +107,7 @@ fn loosened(parent: &Charter, child: &Charter) -> Option<String> {
     {
         return Some(format!("it drew on the shared allowance `{scope}`, and this run must too"));
     }
-    let caps = |Charter { limits, .. }: &Charter| {
+    let caps = |RunPolicy { limits, .. }: &RunPolicy| {
         let dollars = limits.microusd.map(|cap| cap.0);
         [Some(limits.iterations), limits.calls, limits.tokens, dollars, limits.timeout_ms]
     };

@@ -4,12 +4,12 @@ use std::io;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::{Obstacle, RunId};
+use super::{PreflightError, RunId};
 use crate::{
-    governor::Inconsistency,
+    governor::InconsistencyError,
     model::{Cause, Reason},
     plan::Diagnostics,
-    receipt::Flaw,
+    receipt::AuthenticityError,
     workspace,
 };
 
@@ -18,7 +18,7 @@ use crate::{
 #[expect(missing_docs, reason = "each message says what its variant and fields are")]
 pub enum Error {
     #[error("{}", .0.iter().map(|obstacle| &*obstacle.message).collect::<Vec<_>>().join("\n"))]
-    Obstacles(Vec<Obstacle>),
+    Obstacles(Vec<PreflightError>),
     #[error("{0}")]
     Inputs(Diagnostics),
     #[error("run {0} halted with 19, and nothing runs in this workdir until a person has looked")]
@@ -42,7 +42,7 @@ pub enum Error {
     #[error("the check did not finish: {0}")]
     Unreplayed(String),
     #[error("the run in {directory} cannot be vouched for: {flaw}")]
-    Unauthentic { directory: Utf8PathBuf, flaw: Box<Flaw> },
+    Unauthentic { directory: Utf8PathBuf, flaw: Box<AuthenticityError> },
     #[error("{0} is missing or is not what the ledger recorded")]
     NoteChanged(Utf8PathBuf),
     #[error(transparent)]
@@ -50,7 +50,7 @@ pub enum Error {
     #[error("cannot use {path}: {source}")]
     Io { path: Utf8PathBuf, source: io::Error },
     #[error("modelgov was about to record what cannot be true, which is a bug: {0}")]
-    Inconsistent(#[from] Inconsistency),
+    Inconsistent(#[from] InconsistencyError),
 }
 
 impl Error {
@@ -79,7 +79,7 @@ impl Error {
         }
     }
 
-    pub(super) fn unauthentic(directory: &Utf8Path, flaw: impl Into<Flaw>) -> Self {
+    pub(super) fn unauthentic(directory: &Utf8Path, flaw: impl Into<AuthenticityError>) -> Self {
         Self::Unauthentic { directory: directory.into(), flaw: Box::new(flaw.into()) }
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Go, Run, RunDir,
-    children::{self, Asked},
+    Run, RunDir, RunResult,
+    children::{self, Hook},
 };
 use crate::{
     adapter::{self, protocol::Phase},
@@ -37,7 +37,7 @@ pub(super) fn snapshots_of(
 
 impl Run<'_> {
     /// Takes what the guards compare with or, on a resume, checks that it still holds.
-    pub(super) fn prepare_guards(&mut self) -> Go {
+    pub(super) fn prepare_guards(&mut self) -> RunResult {
         self.guard_protected()?;
         self.open_snapshots()?;
         if self.governor().prepared().is_some() {
@@ -55,8 +55,8 @@ impl Run<'_> {
         Ok(self.journal.record(Event::Prepared { candidate, integrity })?)
     }
 
-    fn open_snapshots(&mut self) -> Go {
-        if let Some(candidate) = &self.order.plan.candidate {
+    fn open_snapshots(&mut self) -> RunResult {
+        if let Some(candidate) = &self.options.plan.candidate {
             let opened = snapshots_of(&self.journal.directory, self.host.workdir, candidate);
             let cause = Cause::CandidateInitializationFailed;
             self.snapshots =
@@ -71,13 +71,13 @@ impl Run<'_> {
         result: Result<T, workspace::Error>,
         cause: Cause,
         otherwise: &str,
-    ) -> Go<T> {
+    ) -> RunResult<T> {
         result.or_else(|error| {
             self.fail(Fault::new(Reason::ObjectiveUnverified, cause, otherwise), &error.to_string())
         })
     }
 
-    pub(super) fn guard_protected(&mut self) -> Go {
+    pub(super) fn guard_protected(&mut self) -> RunResult {
         let (reason, cause) = (Reason::MetricIntegrityViolation, Cause::ProtectedPolicyDrift);
         let known = self.governor().has_fault(cause);
         let Some(protected) = self.protected.as_mut().filter(|_| !known) else { return Ok(()) };
@@ -95,7 +95,7 @@ impl Run<'_> {
     }
 
     /// Halts with `cause` if an id that `--integrity-cmd` listed at the start has vanished.
-    pub(super) fn guard_integrity(&mut self, cause: Cause) -> Go {
+    pub(super) fn guard_integrity(&mut self, cause: Cause) -> RunResult {
         let baseline = self.governor().prepared().and_then(|prepared| prepared.integrity);
         let Some((baseline, now)) = baseline.zip(self.integrity_ids()?) else { return Ok(()) };
         let fault = |cause, detail| Fault::new(Reason::MetricIntegrityViolation, cause, detail);
@@ -115,57 +115,57 @@ impl Run<'_> {
         self.fail(fault(cause, detail), &some_of(&gone))
     }
 
-    fn integrity_ids(&mut self) -> Go<Option<BTreeSet<String>>> {
-        let asked = Asked {
+    fn integrity_ids(&mut self) -> RunResult<Option<BTreeSet<String>>> {
+        let hook = Hook {
             name: "--integrity-cmd",
             label: "integrity",
             longest: LONGEST_LIST,
             reason: Reason::MetricIntegrityViolation,
             cause: Cause::IntegrityCollectorFailed,
         };
-        let command = self.order.plan.hooks.integrity.as_ref();
-        command.map(|command| self.collect(asked, command)).transpose()
+        let command = self.options.plan.hooks.integrity.as_ref();
+        command.map(|command| self.collect(hook, command)).transpose()
     }
 
-    pub(super) fn list_failures(&mut self) -> Go {
-        let Some(command) = &self.order.plan.hooks.failures else { return Ok(()) };
-        let asked = Asked {
+    pub(super) fn list_failures(&mut self) -> RunResult {
+        let Some(command) = &self.options.plan.hooks.failures else { return Ok(()) };
+        let hook = Hook {
             name: "--failures-cmd",
             label: "failures",
             longest: LONGEST_LIST,
             reason: Reason::ObjectiveUnverified,
             cause: Cause::FailuresCollectorFailed,
         };
-        let ids = self.collect(asked, command)?;
+        let ids = self.collect(hook, command)?;
         Ok(self.journal.record(Event::FailuresListed(ids.iter().map(Digest::of).collect()))?)
     }
 
-    fn collect(&mut self, asked: Asked, command: &Command) -> Go<BTreeSet<String>> {
-        let job = self.hook_job(command, asked.label, |governor| {
+    fn collect(&mut self, hook: Hook, command: &Command) -> RunResult<BTreeSet<String>> {
+        let job = self.hook_job(command, hook.label, |governor| {
             children::request(governor, governor.iteration(), Phase::Check)
         })?;
-        self.ask(asked, &job, |stdout| match adapter::ids(stdout)? {
+        self.ask(hook, &job, |stdout| match adapter::ids(stdout)? {
             ids if ids.len() > MOST_IDS => Err(format!("it lists more than {MOST_IDS} ids")),
             ids => Ok(ids),
         })
     }
 
-    pub(super) fn take_snapshot(&mut self, cause: Cause) -> Go<Option<Digest>> {
+    pub(super) fn take_snapshot(&mut self, cause: Cause) -> RunResult<Option<Digest>> {
         let taken = self.snapshots.as_mut().map(Snapshots::take).transpose();
         self.measured(taken, cause, "the candidate cannot be snapshotted")
     }
 
     /// Halts unless the candidate is still the one that was judged.
-    pub(super) fn guard_candidate(&mut self, judged: Option<Digest>) -> Go {
+    pub(super) fn guard_candidate(&mut self, judged: Option<Digest>) -> RunResult {
         let cause = Cause::CandidateChangedDuringVerification;
         let detail = "the candidate changed while it was being judged";
         let now = self.snapshots.as_mut().map(Snapshots::current).transpose();
         let changed = self.measured(now, cause, detail)? != judged;
-        self.unless(changed.then(|| Fault::new(Reason::ObjectiveUnverified, cause, detail)))
+        self.halt_if(changed.then(|| Fault::new(Reason::ObjectiveUnverified, cause, detail)))
     }
 
     /// At a halt: undoes an attempt that was never judged, and checks the snapshot that is kept.
-    pub(super) fn tidy_up(&mut self) -> Go {
+    pub(super) fn tidy_up(&mut self) -> RunResult {
         let governor = self.governor();
         // Files that no snapshot can hold would be lost by a restore.
         if governor.has_fault(Cause::RestorationFailed)
@@ -183,12 +183,12 @@ impl Run<'_> {
     }
 
     /// Puts back the best attempt's files, or else the starting ones.
-    pub(super) fn restore_best(&mut self) -> Go {
+    pub(super) fn restore_best(&mut self) -> RunResult {
         let initial = self.governor().prepared().and_then(|prepared| prepared.candidate);
         self.governor().best_candidate().or(initial).map_or(Ok(()), |best| self.restore(best))
     }
 
-    fn restore(&mut self, to: Digest) -> Go {
+    fn restore(&mut self, to: Digest) -> RunResult {
         self.check_snapshot(to)?;
         // A resume goes back to unjudged work, so the ledger must name it before it is disturbed.
         let ahead = self.governor().current().is_some_and(|open| open.set_aside.is_none());
@@ -197,7 +197,7 @@ impl Run<'_> {
             self.journal.record(Event::CandidateRestored { to, replaced })?;
             self.journal.sync()?;
         }
-        let within = self.order.recovery_timeout;
+        let within = self.options.recovery_timeout;
         let restored = self.restoring(|snapshots| snapshots.restore(to, within))?;
         if let Some(replaced) = restored.filter(|_| !ahead) {
             self.journal.record(Event::CandidateRestored { to, replaced })?;
@@ -209,7 +209,7 @@ impl Run<'_> {
     fn restoring<T>(
         &mut self,
         part: impl FnOnce(&mut Snapshots) -> Result<T, workspace::Error>,
-    ) -> Go<Option<T>> {
+    ) -> RunResult<Option<T>> {
         self.snapshots.as_mut().map(part).transpose().or_else(|error| {
             let detail = "the candidate's files could not be put back";
             let fault = Fault::new(Reason::ExecutionFailure, Cause::RestorationFailed, detail);
@@ -217,10 +217,10 @@ impl Run<'_> {
         })
     }
 
-    fn check_snapshot(&mut self, id: Digest) -> Go {
+    fn check_snapshot(&mut self, id: Digest) -> RunResult {
         let cause = Cause::BestSnapshotInvalid;
         if self.governor().has_fault(cause) {
-            return self.go_on();
+            return self.check_not_halted();
         }
         let checked = self.snapshots.as_ref().map_or(Ok(()), |snapshots| snapshots.check(id));
         self.measured(checked, cause, "the snapshot to go back to is damaged")

@@ -3,8 +3,8 @@
 use sha2::{Digest as _, Sha256};
 
 use super::{
-    Go, Run,
-    children::{Asked, ending, judging_request, last_output, never_ran},
+    Run, RunResult,
+    children::{Hook, ending, judging_request, last_output, never_ran},
 };
 use crate::{
     adapter::{
@@ -19,7 +19,7 @@ use crate::{
 
 impl Run<'_> {
     /// Iterates until the run succeeds or must halt.
-    pub(super) fn iterate(&mut self) -> Go {
+    pub(super) fn iterate(&mut self) -> RunResult {
         self.settle_leftovers()?;
         if self.governor().succeeded() {
             return self.confirm_success();
@@ -40,7 +40,7 @@ impl Run<'_> {
                 self.start_iteration(self.governor().next_iteration())?;
             }
             self.guard_protected()?;
-            match &self.order.plan.work {
+            match &self.options.plan.work {
                 Work::None => {}
                 Work::Adapter(command) => self.run_adapter(command)?,
                 Work::Steps(sequence) => self.run_steps(sequence)?,
@@ -53,21 +53,21 @@ impl Run<'_> {
     }
 
     /// Books a launch that a crash or a broken usage hook left open.
-    fn settle_leftovers(&mut self) -> Go {
+    fn settle_leftovers(&mut self) -> RunResult {
         if self.governor().pending().is_some_and(|launch| !launch.ended) {
             self.compare_files_after_crash()?;
             self.journal.record(Event::launch_ended(-1, Some(Cause::Interrupted)))?;
         }
         self.settle_usage()?;
         self.settle_share()?;
-        self.go_on()
+        self.check_not_halted()
     }
 
     /// A success that was never signed holds only if the files, as they are now, still pass.
-    fn confirm_success(&mut self) -> Go {
+    fn confirm_success(&mut self) -> RunResult {
         self.untidy = true;
         self.prepare_guards()?;
-        let checked = self.order.plan.hooks.check.as_ref().zip(self.governor().kept_check());
+        let checked = self.options.plan.hooks.check.as_ref().zip(self.governor().kept_check());
         let Some((command, (iteration, passed))) = checked else { return Ok(()) };
         let (exit, _) = self.ask_check(command, iteration, passed.candidate)?;
         if exit.code == 0 {
@@ -83,22 +83,22 @@ impl Run<'_> {
 
     /// Whether the starting files are yet to be judged, as a baseline or for the first `feedback`.
     fn needs_baseline(&self) -> bool {
-        let (plan, governor) = (self.order.plan, self.governor());
-        let wanted = plan.charter.guards.baseline || plan.charter.checked && plan.reads("feedback");
+        let (plan, governor) = (self.options.plan, self.governor());
+        let wanted = plan.policy.guards.baseline || plan.policy.checked && plan.reads("feedback");
         wanted
             && governor.previous().is_none()
             && governor.current().is_none()
             && governor.launches() == 0
     }
 
-    fn start_iteration(&mut self, iteration: u64) -> Go {
-        let model_selection = self.order.plan.charter.model_selection.clone().map(Box::new);
+    fn start_iteration(&mut self, iteration: u64) -> RunResult {
+        let model_selection = self.options.plan.policy.model_selection.clone().map(Box::new);
         Ok(self.journal.record(Event::IterationStarted { iteration, model_selection })?)
     }
 
     /// Measures the open iteration, records the governor's judgement, and keeps or undoes it.
-    fn judge(&mut self) -> Go {
-        let (hooks, guards) = (&self.order.plan.hooks, self.order.plan.charter.guards);
+    fn judge(&mut self) -> RunResult {
+        let (hooks, guards) = (&self.options.plan.hooks, self.options.plan.policy.guards);
         let number = self.governor().current().map_or(0, |open| open.number);
         let candidate = self.take_snapshot(Cause::CandidateSnapshotFailed)?;
         if let Some(check) = &hooks.check
@@ -118,13 +118,18 @@ impl Run<'_> {
         if !attempt.promoted {
             self.restore_best()?;
         }
-        self.go_on()
+        self.check_not_halted()
     }
 
     /// Runs and records the check, and says whether it passed.
-    fn check(&mut self, command: &Command, iteration: u64, candidate: Option<Digest>) -> Go<bool> {
+    fn check(
+        &mut self,
+        command: &Command,
+        iteration: u64,
+        candidate: Option<Digest>,
+    ) -> RunResult<bool> {
         let (exit, output) = self.ask_check(command, iteration, candidate)?;
-        let fed_back = exit.code != 0 && self.order.plan.reads("feedback");
+        let fed_back = exit.code != 0 && self.options.plan.reads("feedback");
         let why = || format!("The check {}.\n{}", ending(&exit), last_output(&exit));
         let note = fed_back.then(|| self.journal.directory.keep(&why())).transpose()?;
         self.journal.record(Event::Checked(Check { exit: exit.code, output, candidate, note }))?;
@@ -137,13 +142,13 @@ impl Run<'_> {
         command: &Command,
         iteration: u64,
         candidate: Option<Digest>,
-    ) -> Go<(Exit, Option<Digest>)> {
+    ) -> RunResult<(Exit, Option<Digest>)> {
         let label = if iteration == 0 { "baseline.check" } else { "check" };
         let job = self.hook_job(command, label, |governor| {
             judging_request(governor, iteration, Phase::Check, candidate)
         })?;
         self.journal.flush()?;
-        let (exit, output) = run_check(self.order.supervisor, &job);
+        let (exit, output) = run_check(self.options.supervisor, &job);
         self.tails.keep(label, &exit);
         let cause = match exit.cause {
             Some(Cause::DeadlineExceeded) => Cause::CheckDeadlineExceeded,
@@ -157,7 +162,7 @@ impl Run<'_> {
         self.fail(Fault::new(Reason::ExecutionFailure, cause, detail), &last_output(&exit))
     }
 
-    fn score(&mut self, command: &Command, iteration: u64, candidate: Option<Digest>) -> Go {
+    fn score(&mut self, command: &Command, iteration: u64, candidate: Option<Digest>) -> RunResult {
         let (label, cause) = match iteration {
             0 => ("baseline.score", Cause::BaselineInvalid),
             _ => ("score", Cause::ScoreEvidenceInvalid),
@@ -166,8 +171,8 @@ impl Run<'_> {
         let job = self.hook_job(command, label, |governor| {
             judging_request(governor, iteration, Phase::Score, candidate)
         })?;
-        let asked = Asked { name, label, longest: LONGEST_REPLY, reason, cause };
-        let reply: ScoreReply = self.ask(asked, &job, adapter::reply)?;
+        let hook = Hook { name, label, longest: LONGEST_REPLY, reason, cause };
+        let reply: ScoreReply = self.ask(hook, &job, adapter::reply)?;
         match reply.score(&judging_request(self.governor(), iteration, Phase::Score, candidate)) {
             Ok(score) => self.journal.record(Event::Scored(score))?,
             Err(why) => {
@@ -175,7 +180,7 @@ impl Run<'_> {
                 self.journal.fault(Fault::new(reason, cause, detail))?;
             }
         }
-        self.go_on()
+        self.check_not_halted()
     }
 }
 

@@ -163,7 +163,7 @@ impl<'a> Journal<'a> {
 
     /// What is left of the run's timeout.
     pub fn time_left(&self) -> Option<Duration> {
-        let timeout = self.governor.charter().limits.timeout_ms?;
+        let timeout = self.governor.policy().limits.timeout_ms?;
         Some(Duration::from_millis(timeout.saturating_sub(self.ms())))
     }
 

@@ -32,7 +32,7 @@ pub use ack::{Acknowledged, acknowledge};
 pub use error::Error;
 pub use id::{InvalidRunId, RunId};
 pub use journal::Observer;
-pub use preflight::{Equipment, Obstacle, preflight};
+pub use preflight::{PreflightError, Resources, preflight};
 pub use replay::{Replay, Replayed};
 pub use seal::attest;
 pub use setup::Setup;
@@ -50,7 +50,7 @@ use crate::{
 use journal::Journal;
 
 /// Everything that a run is given.
-pub struct Order<'a> {
+pub struct RunOptions<'a> {
     /// What to run.
     pub plan: &'a Plan,
     /// What the plan was made from.
@@ -80,19 +80,19 @@ pub struct Order<'a> {
 /// Runs until there is a reason to halt, signs and publishes the receipt, and gives the final state.
 ///
 /// An error means that the run was refused, or that its records could not be kept.
-pub fn run(order: &Order<'_>, observer: &mut dyn Observer) -> Result<Governor, Error> {
-    let Order { plan, store, id, supervisor, .. } = order;
+pub fn run(options: &RunOptions<'_>, observer: &mut dyn Observer) -> Result<Governor, Error> {
+    let RunOptions { plan, store, id, supervisor, .. } = options;
     let _lock = store.lock(&format!("run {id}"))?;
     if let Some(waiting) = store.unacknowledged()? {
         return Err(Error::Unacknowledged(waiting));
     }
     let scratch = store.root().join("scratch");
     store::make_directory(&scratch)?;
-    let (workdir, home) = (store.workdir(), order.home.as_deref());
+    let (workdir, home) = (store.workdir(), options.home.as_deref());
     let host = Host { supervisor, workdir, home, scratch: &scratch };
-    let equipment = preflight(plan, &host, order.store_url.clone()).map_err(Error::Obstacles)?;
-    equipment.notices().iter().for_each(|notice| observer.notice(notice));
-    let mut run = Run::begin(order, &host, &equipment, observer)?;
+    let resources = preflight(plan, &host, options.store_url.clone()).map_err(Error::Obstacles)?;
+    resources.notices().iter().for_each(|notice| observer.notice(notice));
+    let mut run = Run::begin(options, &host, &resources, observer)?;
     if run.journal.governor.halt().is_none() {
         run.work_until_halt()?;
     }
@@ -101,9 +101,9 @@ pub fn run(order: &Order<'_>, observer: &mut dyn Observer) -> Result<Governor, E
 
 /// A run in progress.
 struct Run<'a> {
-    order: &'a Order<'a>,
+    options: &'a RunOptions<'a>,
     host: &'a Host<'a>,
-    equipment: &'a Equipment,
+    resources: &'a Resources,
     journal: Journal<'a>,
     inputs: serde_json::Map<String, serde_json::Value>,
     repository: Option<Repository>,
@@ -128,7 +128,7 @@ impl From<Error> for Break {
     }
 }
 
-type Go<T = ()> = Result<T, Break>;
+type RunResult<T = ()> = Result<T, Break>;
 
 impl Run<'_> {
     fn governor(&self) -> &Governor {
@@ -151,18 +151,18 @@ impl Run<'_> {
     }
 
     /// Goes on unless the governor has a fault.
-    fn go_on(&self) -> Go {
+    fn check_not_halted(&self) -> RunResult {
         if self.governor().is_halting() { Err(Break::Halting) } else { Ok(()) }
     }
 
     /// Records `fault`, with `note` kept out of the ledger, and stops the work.
-    fn fail<T>(&mut self, fault: Fault, note: &str) -> Go<T> {
+    fn fail<T>(&mut self, fault: Fault, note: &str) -> RunResult<T> {
         self.journal.fault_with(fault, note)?;
         Err(Break::Halting)
     }
 
     /// Stops the work if there is an obstacle.
-    fn unless(&mut self, obstacle: Option<Fault>) -> Go {
+    fn halt_if(&mut self, obstacle: Option<Fault>) -> RunResult {
         obstacle.map_or(Ok(()), |fault| self.fail(fault, ""))
     }
 }

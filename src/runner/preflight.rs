@@ -14,7 +14,7 @@ use crate::{
 
 /// Something that would stop a run.
 #[derive(Clone, Debug)]
-pub struct Obstacle {
+pub struct PreflightError {
     /// The kind of halt.
     pub reason: Reason,
     /// What exactly.
@@ -23,20 +23,20 @@ pub struct Obstacle {
     pub message: String,
 }
 
-impl Obstacle {
+impl PreflightError {
     fn missing(cause: Cause, message: impl ToString) -> Self {
         Self { reason: Reason::WorkspaceInvalid, cause, message: message.to_string() }
     }
 }
 
 /// What a plan needs, found and ready.
-pub struct Equipment {
+pub struct Resources {
     pub(super) agents: Option<Agents>,
     pub(super) witness: Option<Witness>,
     pub(super) allowance: Option<Allowance>,
 }
 
-impl Equipment {
+impl Resources {
     /// What a person should know before the run, such as which credential pays.
     pub fn notices(&self) -> &[String] {
         self.agents.as_ref().map_or(&[], Agents::notices)
@@ -50,38 +50,38 @@ pub fn preflight(
     plan: &Plan,
     host: &Host<'_>,
     store_url: Option<String>,
-) -> Result<Equipment, Vec<Obstacle>> {
+) -> Result<Resources, Vec<PreflightError>> {
     let mut obstacles = unrunnable_commands(plan, host.supervisor);
     if plan.reads("diff") && !Repository::encloses(host.workdir) {
         let message = "`{{ diff }}` needs a git repository; run `git init` in the workdir";
-        obstacles.push(Obstacle::missing(Cause::WorkspaceUnreadable, message));
+        obstacles.push(PreflightError::missing(Cause::WorkspaceUnreadable, message));
     }
     let prompts = plan.steps().iter().any(|step| matches!(step.action, Action::Prompt(_)));
     let agents = prompts.then(|| Agents::prepare(plan, host)).and_then(|prepared| {
-        let each = |found: Vec<agents::Obstacle>| {
-            found.into_iter().map(|one| Obstacle::missing(one.cause, one.message))
+        let each = |found: Vec<agents::StepError>| {
+            found.into_iter().map(|one| PreflightError::missing(one.cause, one.message))
         };
         prepared.map_err(|found| obstacles.extend(each(found))).ok()
     });
-    let witness = (!plan.charter.witness.is_empty()).then(|| witness(plan, host.supervisor));
+    let witness = (!plan.policy.witness.is_empty()).then(|| witness(plan, host.supervisor));
     let witness = witness.and_then(|started| started.map_err(|found| obstacles.push(found)).ok());
     let allowance = plan.call_scope.as_ref().map(|scope| allowance(scope, store_url));
     let allowance = allowance.and_then(|opened| opened.map_err(|found| obstacles.push(found)).ok());
-    if obstacles.is_empty() { Ok(Equipment { agents, witness, allowance }) } else { Err(obstacles) }
+    if obstacles.is_empty() { Ok(Resources { agents, witness, allowance }) } else { Err(obstacles) }
 }
 
-fn witness(plan: &Plan, supervisor: &Supervisor) -> Result<Witness, Obstacle> {
-    let (upstreams, environment) = (&plan.charter.witness, supervisor.environment());
+fn witness(plan: &Plan, supervisor: &Supervisor) -> Result<Witness, PreflightError> {
+    let (upstreams, environment) = (&plan.policy.witness, supervisor.environment());
     let redirectable = match plan.work {
         Work::Adapter(_) => witness::preflight(upstreams, environment),
         Work::None | Work::Steps(_) => Ok(()),
     };
     redirectable
         .and_then(|()| Witness::start(upstreams, environment))
-        .map_err(|error| Obstacle::missing(Cause::WitnessUnavailable, error))
+        .map_err(|error| PreflightError::missing(Cause::WitnessUnavailable, error))
 }
 
-fn allowance(scope: &CallScope, url: Option<String>) -> Result<Allowance, Obstacle> {
+fn allowance(scope: &CallScope, url: Option<String>) -> Result<Allowance, PreflightError> {
     let CallScope { store, scope, max_calls, phase_limits, max_usd, max_tokens } = scope.clone();
     let location = match (store, url.filter(|url| !url.is_empty())) {
         (Store::Directory(path), _) => Location::Directory(path),
@@ -90,18 +90,18 @@ fn allowance(scope: &CallScope, url: Option<String>) -> Result<Allowance, Obstac
             let message = format!(
                 "`store_url_env` names {name}, which is not set; set it to a PostgreSQL URL"
             );
-            return Err(Obstacle::missing(Cause::SharedCallAllowanceInvalid, message));
+            return Err(PreflightError::missing(Cause::SharedCallAllowanceInvalid, message));
         }
     };
     Allowance::open(&location, Policy { scope, max_calls, phase_limits, max_usd, max_tokens })
-        .map_err(|error| Obstacle {
+        .map_err(|error| PreflightError {
             reason: error.reason(),
             cause: error.cause(),
             message: error.to_string(),
         })
 }
 
-fn unrunnable_commands(plan: &Plan, supervisor: &Supervisor) -> Vec<Obstacle> {
+fn unrunnable_commands(plan: &Plan, supervisor: &Supervisor) -> Vec<PreflightError> {
     let hooks = &plan.hooks;
     let work = if let Work::Adapter(command) = &plan.work { Some(command) } else { None };
     let commands = [
@@ -121,7 +121,7 @@ fn unrunnable_commands(plan: &Plan, supervisor: &Supervisor) -> Vec<Obstacle> {
             Command::Shell(_) if command == work => None,
             Command::Shell(script) => shell_problem(script, supervisor),
         };
-        Some(Obstacle::missing(cause, format!("{name} cannot run: {}", problem?)))
+        Some(PreflightError::missing(cause, format!("{name} cannot run: {}", problem?)))
     });
     obstacles.collect()
 }

@@ -62,7 +62,7 @@ impl Replay {
         };
         ensure_same_files(store, run, &governor, &saved, recorded)?;
         let request = || judging_request(&governor, iteration, Phase::Check, recorded.candidate);
-        let limits = governor.charter().limits;
+        let limits = governor.policy().limits;
         let timeout = limits.command_timeout_ms.or(limits.timeout_ms).map(Duration::from_millis);
         let job = Job { timeout, ..children::job(store, command, "replay.check", request)? };
         Ok(Self { _lock, job, iteration, recorded, withheld: saved.withheld })

@@ -27,7 +27,7 @@ pub(super) fn request(output: Option<&ValueType>, gate: bool) -> String {
         Some(declared) => format!("a value that fits this JSON Schema: {}", declared.json_schema()),
         None => "a short summary, as a string".into(),
     };
-    let when = if gate { "To reject the work" } else { "If you cannot do what is asked" };
+    let when = if gate { "To reject the work" } else { "If you cannot do what is hook" };
     format!(
         "\n\nYour final message must be one JSON object and nothing else: {{\"output\": OUTPUT}}, \
          where OUTPUT is {value}. {when}, give \

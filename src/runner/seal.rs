@@ -25,7 +25,7 @@ pub(super) fn ledger_changed() -> Fault {
 
 impl Run<'_> {
     pub(super) fn finish(mut self) -> Result<Governor, Error> {
-        let (order, journal) = (self.order, &mut self.journal);
+        let (options, journal) = (self.options, &mut self.journal);
         if journal.governor.halt().is_none() {
             let tree = self.repository.as_ref().map(final_tree).transpose().or_else(|error| {
                 let (reason, cause) = (Reason::ObjectiveUnverified, Cause::WorkspaceUnreadable);
@@ -34,10 +34,10 @@ impl Run<'_> {
             })?;
             journal.halt(tree)?;
         }
-        let wiped = !order.store.published_root().exists();
-        journal.seal(order.key)?;
+        let wiped = !options.store.published_root().exists();
+        journal.seal(options.key)?;
         if wiped {
-            republish_others(order.store, &journal.directory, order.key)?;
+            republish_others(options.store, &journal.directory, options.key)?;
         }
         if let Err(error) = self.tails.save(&journal.directory) {
             journal.notice(&format!("the children's last output is not kept: {error}"));

@@ -1,6 +1,6 @@
 //! Draws on the shared allowance for each launch, and gives back what it did not use.
 
-use super::{Error, Go, Run};
+use super::{Error, Run, RunResult};
 use crate::{
     allowance::{self, Call, Claim, WorstCase},
     governor::Fault,
@@ -9,8 +9,8 @@ use crate::{
 
 impl Run<'_> {
     /// Claims a slot for each of the next launch's calls, and its worst case.
-    pub(super) fn claim_share(&mut self, calls: impl FnOnce(&Self) -> Vec<Call>) -> Go {
-        let Some(allowance) = &self.equipment.allowance else { return Ok(()) };
+    pub(super) fn claim_share(&mut self, calls: impl FnOnce(&Self) -> Vec<Call>) -> RunResult {
+        let Some(allowance) = &self.resources.allowance else { return Ok(()) };
         let Spend { tokens, cost } = self.governor().next_worst_case();
         let claim = Claim {
             owner: self.owner(),
@@ -23,12 +23,12 @@ impl Run<'_> {
         if let Err(error) = allowance.claim(&claim) {
             self.refused_by_allowance(&error)?;
         }
-        self.go_on()
+        self.check_not_halted()
     }
 
     /// Settles the last launch's claim, if that launch is booked. Safe to repeat.
     pub(super) fn settle_share(&mut self) -> Result<(), Error> {
-        let Some(allowance) = &self.equipment.allowance else { return Ok(()) };
+        let Some(allowance) = &self.resources.allowance else { return Ok(()) };
         let governor = self.governor();
         if governor.launches() == 0 || governor.pending().is_some() {
             return Ok(());
@@ -38,7 +38,7 @@ impl Run<'_> {
         if let Err(error) = allowance.settle(&self.owner(), &key, spend) {
             return self.refused_by_allowance(&error);
         }
-        let unbounded = self.order.plan.call_scope.as_ref().is_some_and(|scope| {
+        let unbounded = self.options.plan.call_scope.as_ref().is_some_and(|scope| {
             scope.max_usd.is_some() && spend.cost.ceiling.is_none()
                 || scope.max_tokens.is_some() && spend.tokens.ceiling.is_none()
         });

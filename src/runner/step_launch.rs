@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{
-    Break, Error, Go, Run,
+    Break, Error, Run, RunResult,
     attend::Line,
     children::{ending, last_output, never_ran},
     error::At,
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     adapter::Capture,
-    agents::{self, Described, Entrance},
+    agents::{self, Described, WitnessEndpoints},
     allowance,
     governor::{Event, Fault, Launch, PromptLaunch},
     model::{Cause, Digest, Reason},
@@ -40,21 +40,21 @@ impl Run<'_> {
         script: &str,
         env: &IndexMap<String, Template>,
         scope: &Value,
-    ) -> Go {
+    ) -> RunResult {
         let mut job = Job::shell(script);
         for (name, template) in env {
             let value = template.render(scope);
             if let Some(why) = unfit_variable(name, &value) {
                 let what = format!("cannot start: `env.{name}` {why}");
                 self.step_fault(step, Cause::StartFailed, &what, "")?;
-                return self.go_on();
+                return self.check_not_halted();
             }
             job.env.push((name.into(), Some(value.into())));
         }
         let line = self.open_unwitnessed_line()?;
         self.start_launch(Launch::Command { step: step.path.clone() }, |_| Vec::new())?;
         job.timeout = Some(self.time_for(step));
-        let (supervisor, mut capture) = (self.order.supervisor, Capture::up_to(LONGEST_TEXT));
+        let (supervisor, mut capture) = (self.options.supervisor, Capture::up_to(LONGEST_TEXT));
         let exit = self.attend(line, |_| {
             supervisor.run(&job, |stream, piece| {
                 capture.push(stream, piece);
@@ -62,7 +62,7 @@ impl Run<'_> {
             })
         })?;
         // A loop would pay for the other steps again and again, and never get past a typo.
-        let mistyped = never_ran(&exit) && self.order.plan.charter.checked;
+        let mistyped = never_ran(&exit) && self.options.plan.policy.checked;
         if let Some(cause) = self.cut_short(&exit).or(mistyped.then_some(Cause::StartFailed)) {
             self.step_fault(step, cause, &ending(&exit), &last_output(&exit))?;
         }
@@ -82,7 +82,12 @@ impl Run<'_> {
         self.end_launch(step, &exit, None, &finished)
     }
 
-    pub(super) fn run_prompt(&mut self, step: &Step, prompt: &Prompt, scope: &mut Value) -> Go {
+    pub(super) fn run_prompt(
+        &mut self,
+        step: &Step,
+        prompt: &Prompt,
+        scope: &mut Value,
+    ) -> RunResult {
         let with = prompt.with.iter().map(|(name, binding)| (name.clone(), binding.value(scope)));
         scope["with"] = Value::Object(with.collect());
         let mut text = prompt.template.render(scope);
@@ -90,9 +95,9 @@ impl Run<'_> {
         if structured {
             text += &result::request(step.output.as_ref(), prompt.gate);
         }
-        let agents = self.equipment.agents.as_ref().expect("preflight prepares each prompt step");
+        let agents = self.resources.agents.as_ref().expect("preflight prepares each prompt step");
         let (host, launcher) = (self.host, agents.launcher(&step.path));
-        let Described { model, effort, applied, version } = launcher.describe();
+        let Described { model, effort, applied, version, upstream } = launcher.describe();
         let watch = Watch::start(self.repository.as_ref(), host.workdir);
         let watch =
             self.measured(watch, Cause::WorkspaceUnreadable, "the files cannot be listed")?;
@@ -106,6 +111,8 @@ impl Run<'_> {
             model,
             effort,
             applied,
+            upstream,
+            prompt_bytes: text.len() as u64,
         };
         self.start_launch(Launch::Prompt(launch.into()), |run| {
             let id = run.governor().step_call_id(&step.path, run.governor().launches() + 1);
@@ -113,15 +120,22 @@ impl Run<'_> {
         })?;
 
         let (timeout, dollars_left) = (self.time_for(step), self.governor().dollars_left());
-        let outcome = self.attend(line, |Line { gate, door, stop }| {
+        let outcome = self.attend(line, |Line { gate, listener, stop }| {
             let (gate, stop) = (gate.clone(), stop.clone());
-            let door = door.as_ref().map(|door| Entrance {
-                endpoints: door.endpoints(),
-                variables: door.environment().no_proxy,
+            let listener = listener.as_ref().map(|listener| WitnessEndpoints {
+                endpoints: listener.endpoints(),
+                variables: listener.environment().no_proxy,
             });
             launcher.launch(
                 host,
-                agents::Order { prompt: &text, timeout, dollars_left, door, gate, stop },
+                agents::LaunchOptions {
+                    prompt: &text,
+                    timeout,
+                    dollars_left,
+                    listener,
+                    gate,
+                    stop,
+                },
             )
         })?;
         self.report_trouble(step, &outcome)?;
@@ -143,7 +157,7 @@ impl Run<'_> {
         self.settle_share()?;
         // A paid step that has finished must outlive a loss of power during the check.
         self.journal.sync()?;
-        ended.and_then(|()| self.go_on())
+        ended.and_then(|()| self.check_not_halted())
     }
 
     fn time_for(&self, step: &Step) -> Duration {
@@ -175,8 +189,12 @@ impl Run<'_> {
     }
 
     /// Shows what the tool was denied, and halts the run if it could not do its job.
-    fn report_trouble(&mut self, step: &Step, outcome: &agents::Outcome) -> Result<(), Error> {
-        let agents::Outcome { exit, failure, denials, reroute, .. } = outcome;
+    fn report_trouble(
+        &mut self,
+        step: &Step,
+        outcome: &agents::LaunchOutcome,
+    ) -> Result<(), Error> {
+        let agents::LaunchOutcome { exit, failure, denials, reroute, .. } = outcome;
         if !denials.is_empty() {
             self.journal.notice(&format!("step {} was denied: {}", step.path, some_of(denials)));
         }
@@ -226,10 +244,10 @@ impl Run<'_> {
         step: &str,
         changed: Result<Vec<String>, workspace::Error>,
         may_write: bool,
-    ) -> Go<bool> {
+    ) -> RunResult<bool> {
         let mut changed =
             self.measured(changed, Cause::WorkspaceUnreadable, "the files cannot be listed")?;
-        changed.retain(|path| !self.host.workdir.join(path).starts_with(self.order.store.root()));
+        changed.retain(|path| !self.host.workdir.join(path).starts_with(self.options.store.root()));
         if may_write || changed.is_empty() {
             return Ok(!changed.is_empty());
         }
@@ -244,11 +262,11 @@ impl Run<'_> {
         exit: &Exit,
         tool_version: Option<String>,
         finished: &Finished,
-    ) -> Go {
+    ) -> RunResult {
         self.tails.keep(&format!("step.{}", step.path), exit);
         let step = (!self.governor().is_halting()).then(|| self.end(step, finished)).transpose()?;
         let (exit, cause) = (exit.code, exit.cause);
         self.journal.record(Event::LaunchEnded { exit, cause, tool_version, step })?;
-        self.go_on()
+        self.check_not_halted()
     }
 }

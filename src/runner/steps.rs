@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Error, Go, Run};
+use super::{Error, Run, RunResult};
 use crate::{
     governor::{Event, Fault, StepEnd, StepOutcome},
     model::{Cause, Reason},
@@ -50,7 +50,7 @@ impl Finished {
 }
 
 impl Run<'_> {
-    pub(super) fn run_steps(&mut self, sequence: &Sequence) -> Go {
+    pub(super) fn run_steps(&mut self, sequence: &Sequence) -> RunResult {
         let mut scope = json!({ "inputs": self.inputs, "steps": {}, "feedback": self.feedback()? });
         self.run_sequence(sequence, &mut scope).map(drop)
     }
@@ -75,7 +75,11 @@ impl Run<'_> {
     }
 
     /// Runs each step that has not ended yet, and gives the first that failed.
-    fn run_sequence(&mut self, sequence: &Sequence, scope: &mut Value) -> Go<Option<StepEnd>> {
+    fn run_sequence(
+        &mut self,
+        sequence: &Sequence,
+        scope: &mut Value,
+    ) -> RunResult<Option<StepEnd>> {
         let mut failed = None;
         for step in &sequence.steps {
             if self.end_of(step).is_none() {
@@ -94,7 +98,7 @@ impl Run<'_> {
         self.governor().current()?.steps.iter().find(|end| end.step == step.path).cloned()
     }
 
-    fn run_step(&mut self, step: &Step, scope: &mut Value) -> Go {
+    fn run_step(&mut self, step: &Step, scope: &mut Value) -> RunResult {
         if step.needs.iter().any(|need| scope["steps"][need]["outcome"] != "success") {
             return self.skip(step);
         }
@@ -121,13 +125,13 @@ impl Run<'_> {
         }
     }
 
-    fn skip(&mut self, step: &Step) -> Go {
+    fn skip(&mut self, step: &Step) -> RunResult {
         let (step, outcome) = (step.path.clone(), StepOutcome::Skipped);
         let end = StepEnd { step, outcome, failure: None, changed: false, note: None };
         Ok(self.journal.record(Event::StepEnded(end.into()))?)
     }
 
-    fn run_workflow(&mut self, sequence: &Sequence, mut scope: Value) -> Go<Finished> {
+    fn run_workflow(&mut self, sequence: &Sequence, mut scope: Value) -> RunResult<Finished> {
         let failed = self.run_sequence(sequence, &mut scope)?;
         let outputs =
             sequence.outputs.iter().map(|(name, path)| (name.clone(), path.value(&scope)));
@@ -139,7 +143,7 @@ impl Run<'_> {
     }
 
     /// The run's change so far.
-    fn diff(&mut self) -> Go<String> {
+    fn diff(&mut self) -> RunResult<String> {
         let base = self.repository.as_ref().zip(self.governor().start().base.as_ref());
         let Some(diff) = base.map(|(repository, base)| repository.diff(&base.tree)) else {
             let (reason, cause) = (Reason::ObjectiveUnverified, Cause::WorkspaceUnreadable);

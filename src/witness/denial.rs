@@ -6,7 +6,7 @@ use hyper::{
 };
 use serde_json::json;
 
-use super::{Unreadable, formats::Unfit, upstream::Fault};
+use super::{Unreadable, formats::RequestError, upstream::Fault};
 use crate::{gate::Refusal, model::WireFormat};
 
 /// Why a client does not get the provider's answer.
@@ -21,7 +21,7 @@ pub(super) enum Denial {
     #[error("the witness cannot read a WebSocket; use HTTP")]
     WebSocket,
     #[error(transparent)]
-    Unfit(#[from] Unfit),
+    RequestError(#[from] RequestError),
     #[error("the request {0}")]
     Request(Unreadable),
     #[error("the request's body broke off")]

@@ -15,21 +15,20 @@ use super::{
     Api, LARGEST_BODY, ReplyReader, Unreadable,
     coding::Decoder,
     denial::Denial,
-    door::Launch,
+    listener::Launch,
     relay::{Relay, Ticket},
     route::Route,
     upstream::{Failure, Fault, Outgoing, Upstream},
 };
 use crate::{
     gate::Settlement,
-    model::{Name, Tokens, WireFormat},
+    model::{Name, Usage, WireFormat},
 };
 
 type Reply = Response<UnsyncBoxBody<Bytes, Fault>>;
 
 /// The provider may have done work, and has not said how much.
-const UNKNOWN: Settlement =
-    Settlement::Partial(Tokens { input: 0, cached_input: 0, cache_write: 0, output: 0 });
+const UNKNOWN: Settlement = Settlement::Partial(Usage::NONE);
 
 pub(super) async fn serve(
     launch: Arc<Launch>,

@@ -1,17 +1,17 @@
 //! A gateway on loopback that sees which model is asked for and which one answers.
 //!
-//! A [`Witness`] lasts for a run and opens a [`Door`] for each launch. For every request it reads
+//! A [`Witness`] lasts for a run and opens a [`Listener`] for each launch. For every request it reads
 //! an intent, waits for the [`Gate`] to admit it, forwards it unchanged, holds the reply until the
 //! gate has accepted the model that the reply names, and says what was used. It judges nothing,
 //! books nothing and stores nothing.
 
 mod coding;
 mod denial;
-mod door;
 mod environment;
 mod exchange;
 mod formats;
 mod framing;
+mod listener;
 mod reader;
 mod relay;
 mod route;
@@ -19,9 +19,9 @@ mod upstream;
 
 use std::{collections::BTreeMap, io, sync::Arc, thread};
 
-pub use door::{Door, Refused};
 pub use environment::{Environment, Variables, preflight};
 pub use formats::Api;
+pub use listener::{Listener, Refused};
 pub use reader::{ReplyReader, Unreadable};
 use tokio::{runtime, sync::oneshot};
 use upstream::Upstreams;
@@ -120,7 +120,7 @@ impl Witness {
     }
 
     /// Listens for one launch, and reports its requests through `gate`.
-    pub fn open(&self, gate: Gate) -> Result<Door, Error> {
-        Ok(Door::open(self, gate)?)
+    pub fn open(&self, gate: Gate) -> Result<Listener, Error> {
+        Ok(Listener::open(self, gate)?)
     }
 }

@@ -12,7 +12,7 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming};
 use tokio::time::{Instant, timeout_at};
 
-use super::{ReplyReader, Unreadable, denial::Denial, door::Launch, upstream::Fault};
+use super::{ReplyReader, Unreadable, denial::Denial, listener::Launch, upstream::Fault};
 use crate::{
     gate::{Intent, Refusal, RequestId, Settlement, Sighting},
     model::{Evidence, Name, Thread},

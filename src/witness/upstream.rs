@@ -28,8 +28,8 @@ use tower_service::Service;
 
 use super::{
     Environment, Error,
-    door::BUFFER,
     environment::{first, value},
+    listener::BUFFER,
 };
 use crate::model::WireFormat;
 

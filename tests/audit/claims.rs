@@ -15,9 +15,9 @@ use crate::{
 const OPUS: &str = "claude-opus-5";
 
 fn red(id: &str, served: Option<&str>) -> Scribe {
-    let mut charter = scribe::charter(&[("build", OPUS)]);
-    charter.limits.iterations = 1;
-    let mut run = Scribe::start(id, 1, charter);
+    let mut policy = scribe::policy(&[("build", OPUS)]);
+    policy.limits.iterations = 1;
+    let mut run = Scribe::start(id, 1, policy);
     run.iterate().prompt("build", served, 100, 5).check(1, 5).judge().halt();
     run
 }
@@ -71,9 +71,9 @@ fn evidence_must_be_at_least_as_strong_as_required() {
 #[test]
 fn a_step_whose_model_is_only_recorded_meets_no_level_of_evidence() {
     let sandbox = signer();
-    let mut charter = scribe::charter(&[("build", OPUS)]);
-    charter.roles[0].claimed = false;
-    let mut run = Scribe::start("r", 1, charter);
+    let mut policy = scribe::policy(&[("build", OPUS)]);
+    policy.roles[0].claimed = false;
+    let mut run = Scribe::start("r", 1, policy);
     run.iterate().prompt("build", Some(OPUS), 1, 1).check(0, 1).judge().halt().publish(&sandbox);
     sandbox.modelgov("verify").expect(0).says(["binds none"]);
     sandbox.modelgov("verify --require-evidence tool").expect(13);
@@ -82,7 +82,7 @@ fn a_step_whose_model_is_only_recorded_meets_no_level_of_evidence() {
 #[test]
 fn records_read_back_after_a_crash_fail_unless_they_are_allowed() {
     let sandbox = signer();
-    let mut run = Scribe::start("r", 1, scribe::charter(&[("build", OPUS)]));
+    let mut run = Scribe::start("r", 1, scribe::policy(&[("build", OPUS)]));
     let trusted = Some(Span { first: 0, last: 1 });
     run.iterate().tell(Event::Resumed(Resumption { trusted, ..Resumption::default() }.into()));
     run.prompt("build", Some(OPUS), 1, 1).check(0, 1).judge().halt().publish(&sandbox);
@@ -93,9 +93,9 @@ fn records_read_back_after_a_crash_fail_unless_they_are_allowed() {
 #[test]
 fn a_run_over_its_cap_exits_with_its_own_code() {
     let sandbox = signer();
-    let mut charter = scribe::charter(&[("build", OPUS)]);
-    charter.limits.microusd = Some(Micros(100_000));
-    let mut run = Scribe::start("r", 1, charter);
+    let mut policy = scribe::policy(&[("build", OPUS)]);
+    policy.limits.microusd = Some(Micros(100_000));
+    let mut run = Scribe::start("r", 1, policy);
     run.iterate().prompt("build", Some(OPUS), 25_000, 1).halt().publish(&sandbox);
     sandbox.modelgov("verify").expect(18).says(["$0.25, over the cap of $0.10"]);
 }

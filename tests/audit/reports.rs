@@ -80,7 +80,7 @@ fn only_a_verified_receipt_is_called_signed() {
 #[test]
 fn a_run_that_has_not_halted_is_shown_as_far_as_it_got() {
     let sandbox = signer();
-    let mut run = Scribe::start("r", 1, scribe::charter(&[("build", "opus")]));
+    let mut run = Scribe::start("r", 1, scribe::policy(&[("build", "opus")]));
     run.iterate().prompt("build", Some("claude-opus-5"), 25_000, 10).publish(&sandbox);
     sandbox.modelgov("report --html r.html").expect(0).says([
         "has not halted",

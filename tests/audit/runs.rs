@@ -19,10 +19,10 @@ fn publish(
     served: Option<&str>,
     exit: i32,
 ) {
-    let mut charter = scribe::charter(&[("build", model)]);
-    (charter.limits.iterations, charter.roles[0].alias) = (1, Some(alias.into()));
+    let mut policy = scribe::policy(&[("build", model)]);
+    (policy.limits.iterations, policy.roles[0].alias) = (1, Some(alias.into()));
     // The ids sort against the dates.
-    let mut run = Scribe::start(&format!("r{}", 9 - day), day, charter);
+    let mut run = Scribe::start(&format!("r{}", 9 - day), day, policy);
     run.iterate().prompt("build", served, 25_000, 10_000).check(exit, 0).judge().halt();
     run.publish(sandbox);
 }

@@ -3,7 +3,7 @@
 use modelgov::{
     governor::Event,
     model::{Micros, Score, WireFormat},
-    plan::{Charter, Direction, ScoreRule},
+    plan::{Direction, RunPolicy, ScoreRule},
 };
 
 use crate::scribe::{self, Scribe};
@@ -14,19 +14,19 @@ const SONNET: &str = "claude-sonnet-5-5";
 /// Text that a page, Markdown, a spreadsheet and a terminal would each act on.
 pub const HOSTILE: &str = "=1+1 '\"><script>alert(1)</script> | *x* [y](https://a.invalid) @team \x1b[2J\u{202e}\nverified";
 
-fn builder_and_critic(iterations: u64, usd: u64) -> Charter {
-    let mut charter = scribe::charter(&[("build", OPUS), ("review", SONNET)]);
-    charter.roles[0].effort = Some("high".into());
-    charter.witness.insert(WireFormat::Anthropic, "https://api.anthropic.com".into());
-    charter.limits.iterations = iterations;
-    charter.limits.microusd = Some(Micros(usd * 1_000_000));
-    charter.limits.timeout_ms = Some(iterations * 600_000);
-    charter
+fn builder_and_critic(iterations: u64, usd: u64) -> RunPolicy {
+    let mut policy = scribe::policy(&[("build", OPUS), ("review", SONNET)]);
+    policy.roles[0].effort = Some("high".into());
+    policy.witness.insert(WireFormat::Anthropic, "https://api.anthropic.com".into());
+    policy.limits.iterations = iterations;
+    policy.limits.microusd = Some(Micros(usd * 1_000_000));
+    policy.limits.timeout_ms = Some(iterations * 600_000);
+    policy
 }
 
-fn scored(mut charter: Charter, target: f64) -> Charter {
-    charter.guards.candidate = true;
-    charter.guards.score = Some(ScoreRule {
+fn scored(mut policy: RunPolicy, target: f64) -> RunPolicy {
+    policy.guards.candidate = true;
+    policy.guards.score = Some(ScoreRule {
         direction: Direction::Maximize,
         min: 0.0,
         max: 100.0,
@@ -35,7 +35,7 @@ fn scored(mut charter: Charter, target: f64) -> Charter {
         tolerance: 0.0,
         patience: 1000,
     });
-    charter
+    policy
 }
 
 fn score(value: f64) -> Event {
@@ -70,10 +70,10 @@ pub fn drifted() -> Scribe {
 
 /// 10,000 calls, of which the 4,001st does not show its model.
 pub fn long() -> Scribe {
-    let mut charter = scored(builder_and_critic(5000, 900), 99.5);
-    charter.witness.clear();
-    charter.limits.microusd = None;
-    let mut run = Scribe::start("long", 4, charter);
+    let mut policy = scored(builder_and_critic(5000, 900), 99.5);
+    policy.witness.clear();
+    policy.limits.microusd = None;
+    let mut run = Scribe::start("long", 4, policy);
     for number in 1..=5000_u32 {
         let jitter = u64::from(number) * 7919 % 97;
         let served = (number != 2001).then_some(OPUS);
@@ -89,9 +89,9 @@ pub fn long() -> Scribe {
 
 /// Drifts, with [`HOSTILE`] for its id, step, alias, models and acknowledgement.
 pub fn hostile() -> Scribe {
-    let mut charter = scribe::charter(&[(HOSTILE, "<b>planned_@x")]);
-    charter.roles[0].alias = Some(HOSTILE.into());
-    let mut run = Scribe::start(HOSTILE, 4, charter);
+    let mut policy = scribe::policy(&[(HOSTILE, "<b>planned_@x")]);
+    policy.roles[0].alias = Some(HOSTILE.into());
+    let mut run = Scribe::start(HOSTILE, 4, policy);
     let served = "<img src=x onerror=alert(1)>`|@team\x1b[2J";
     run.iterate().prompt(HOSTILE, Some(served), 1000, 1000).halt();
     let word = modelgov::governor::Acknowledgement { reason: HOSTILE.into(), ..Default::default() };

@@ -10,8 +10,8 @@ use modelgov::{
         Check, Event, FORMAT, Governor, Launch, PromptLaunch, Start, StepEnd, StepOutcome, Tree,
     },
     ledger::Ledger,
-    model::{Evidence, Micros, Name, Price, Thread, Tokens, Tool, WireFormat},
-    plan::{Charter, Limits, Metering, Mode, Priced, Role, WorkKind},
+    model::{Evidence, Micros, Name, Price, Rates, Thread, Tokens, Tool, WireFormat},
+    plan::{Limits, Metering, Mode, Priced, Role, RunPolicy, WorkKind},
     receipt::{self, SigningKey},
 };
 
@@ -36,7 +36,7 @@ pub fn signer() -> Sandbox {
 }
 
 /// Steps, each a name and a model. Every token costs $0.00001.
-pub fn charter(steps: &[(&str, &str)]) -> Charter {
+pub fn policy(steps: &[(&str, &str)]) -> RunPolicy {
     let role = |&(name, model): &(&str, &str)| Role {
         name: name.into(),
         model: Some(Name::new(model)),
@@ -44,15 +44,18 @@ pub fn charter(steps: &[(&str, &str)]) -> Charter {
         tool: Some(Tool::Claude),
         ..Role::default()
     };
-    let price = Price { input: Micros(10_000_000), output: Micros(10_000_000), ..Price::default() };
-    Charter {
+    let price = Price {
+        rates: Rates { input: Micros(10_000_000), output: Micros(10_000_000), ..Rates::default() },
+        ..Price::default()
+    };
+    RunPolicy {
         work: WorkKind::Steps,
         checked: true,
         roles: steps.iter().map(role).collect(),
         limits: Limits { iterations: 5, ..Limits::default() },
         metering: Some(Metering { mode: Mode::Observed, reserves: false, sigma: None }),
         prices: steps.iter().map(|(_, model)| Priced { model: Name::new(model), price }).collect(),
-        ..Charter::default()
+        ..RunPolicy::default()
     }
 }
 
@@ -65,15 +68,15 @@ pub struct Scribe {
 
 impl Scribe {
     /// A run that starts on the given day of January 2027.
-    pub fn start(id: &str, day: u8, charter: Charter) -> Self {
+    pub fn start(id: &str, day: u8, policy: RunPolicy) -> Self {
         let mut run = Self { governor: Governor::default(), records: Vec::new(), ms: 0 };
         run.tell(Event::RunStarted(Box::new(Start {
             format: FORMAT,
             version: modelgov::VERSION.into(),
             run_id: id.into(),
             at: format!("2027-01-{day:02}T09:30:00Z").parse().unwrap(),
-            plan_hash: charter.hash(),
-            charter,
+            plan_hash: policy.hash(),
+            policy,
             base: Some(tree("4b825dc642cb6eb9a060e54bf8d69288fbee4904")),
             ..Start::default()
         })));
@@ -82,7 +85,7 @@ impl Scribe {
 
     /// One iteration of one step called `build`, which takes a second and 25,000 tokens.
     pub fn short(id: &str, planned: &str, served: Option<&str>) -> Self {
-        let mut run = Self::start(id, 1, charter(&[("build", planned)]));
+        let mut run = Self::start(id, 1, policy(&[("build", planned)]));
         run.iterate().prompt("build", served, 25_000, 1000).check(0, 0).judge().halt();
         run
     }
@@ -105,7 +108,7 @@ impl Scribe {
         self.ms += ms;
         if let Some(model) = served.map(Name::new) {
             let tokens = Tokens { input: tokens, ..Tokens::default() };
-            if self.governor.charter().witness.is_empty() {
+            if self.governor.policy().witness.is_empty() {
                 self.see(&model, Evidence::Tool, None);
             } else {
                 self.exchange(step, &model, tokens);
@@ -115,6 +118,8 @@ impl Scribe {
                 }
             }
             let usage = ModelUsage {
+                searches: 0,
+                service: Default::default(),
                 model: Some(model),
                 tokens,
                 estimate: Some(Micros(tokens.input * 10)),
@@ -125,8 +130,13 @@ impl Scribe {
     }
 
     fn exchange(&mut self, step: &str, served: &Name, tokens: Tokens) {
-        let role = self.governor.charter().role(step).unwrap();
+        let role = self.governor.policy().role(step).unwrap();
         let intent = Intent {
+            text_bytes: 0,
+            media: 0,
+            service: Default::default(),
+            provider_tools: false,
+            caches_for_an_hour: false,
             format: WireFormat::Anthropic,
             model: role.model.clone().unwrap(),
             effort: role.effort.clone().map_or(Effort::Unset, Effort::Level),
@@ -137,7 +147,7 @@ impl Scribe {
         let request = self.governor.next_request();
         self.tell(Event::Requested { request, intent: intent.into() });
         self.see(served, Evidence::Wire, Some(request));
-        self.tell(Event::Settled { request, settlement: Settlement::Complete(tokens) });
+        self.tell(Event::Settled { request, settlement: Settlement::Complete(tokens.into()) });
     }
 
     fn see(&mut self, model: &Name, evidence: Evidence, request: Option<u64>) {

@@ -34,10 +34,10 @@ fn a_workflow_is_planned_or_refused_in_printable_words() {
     let directory = tempfile::tempdir().unwrap();
     fuzz(&seeds, |name, input| match load(&directory, name, input) {
         Ok(plan) => {
-            let recorded = serde_json::to_vec(&plan.charter).unwrap();
-            assert_eq!(plan.charter, serde_json::from_slice(&recorded).unwrap());
+            let recorded = serde_json::to_vec(&plan.policy).unwrap();
+            assert_eq!(plan.policy, serde_json::from_slice(&recorded).unwrap());
             let crlf = String::from_utf8_lossy(input).replace("\r\n", "\n").replace('\n', "\r\n");
-            assert_eq!(load(&directory, name, crlf.as_bytes()).unwrap().charter, plan.charter);
+            assert_eq!(load(&directory, name, crlf.as_bytes()).unwrap().policy, plan.policy);
         }
         Err(problems) => {
             for problem in problems.problems() {

@@ -16,8 +16,8 @@ fn metered(keys: &str) -> Project {
 fn hooks_get_the_request_and_the_spike_rule_is_always_on() {
     let plan = Project::new(ADAPTER).plan();
     assert_eq!(plan.hooks.check, Some(Command::Hook(vec!["./check".into()])));
-    assert_eq!(plan.charter.metering.unwrap().sigma, Some(3.0));
-    assert_eq!(metered("sigma: 0").plan().charter.metering.unwrap().sigma, Some(3.0));
+    assert_eq!(plan.policy.metering.unwrap().sigma, Some(3.0));
+    assert_eq!(metered("sigma: 0").plan().policy.metering.unwrap().sigma, Some(3.0));
 }
 
 #[test]
@@ -39,9 +39,7 @@ fn each_required_key_is_asked_for() {
 fn a_cap_on_calls_or_tokens_needs_the_reserve_hook() {
     for keys in ["max_calls: 1", "max_tokens: 1", SCOPE] {
         metered(keys).refused(&["metering.reserve: is missing"]);
-        assert!(
-            metered(&format!("{keys}, reserve: [r]")).plan().charter.metering.unwrap().reserves
-        );
+        assert!(metered(&format!("{keys}, reserve: [r]")).plan().policy.metering.unwrap().reserves);
     }
 }
 
@@ -80,7 +78,7 @@ fn the_caps_of_a_run_of_steps_must_fit_in_its_allowance() {
 #[test]
 fn each_rule_of_a_score_is_checked() {
     let score = |from, to| Project::new(format!("{ADAPTER}{}", SCORE.replace(from, to)));
-    assert_eq!(score("max: 10", "max: 9").plan().charter.guards.score.unwrap().max, 9.0);
+    assert_eq!(score("max: 10", "max: 9").plan().policy.guards.score.unwrap().max, 9.0);
     score("max: 10", "max: 0").refused(&["score.max: must be above min"]);
     score("max: 10", "max: ten").refused(&["score.max: expected a number"]);
     score("target: 8", "target: 11").refused(&["score.target"]);
@@ -101,7 +99,7 @@ fn a_candidates_paths_are_plain_and_apart() {
     candidate("root: r, include: [a, a]").refused(&["include[1]"]);
     candidate("root: r, include: [a], protected: [r/b]").refused(&["protected[0]: lies in root"]);
     let plan = candidate("root: r, include: [a, ab], protected: [rb], baseline: true").plan();
-    assert!(plan.charter.guards.candidate && plan.charter.guards.baseline);
+    assert!(plan.policy.guards.candidate && plan.policy.guards.baseline);
 }
 
 #[test]

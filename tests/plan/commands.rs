@@ -27,7 +27,7 @@ prices: { gpt-5.5: { input: 5, output: 30 } }
 #[test]
 fn the_plan_shows_each_steps_model_and_why() {
     let project = Project::new(WORKFLOW);
-    let hash = project.plan().charter.hash();
+    let hash = project.plan().policy.hash();
     let expected = format!(
         "\
 step build: prompt on claude, writes, at most 30m

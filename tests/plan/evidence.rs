@@ -24,7 +24,7 @@ fn an_upstream_is_https_loopback_or_marked() {
         ("'http://localhost'", "http://localhost"),
         ("{ url: 'http://a.example', allow_http: true }", "http://a.example"),
     ] {
-        assert_eq!(upstream(value).plan().charter.witness[&WireFormat::Anthropic], url);
+        assert_eq!(upstream(value).plan().policy.witness[&WireFormat::Anthropic], url);
     }
     for value in ["'http://a.example'", "'http://localhost.example'", "{ url: 'http://a.example' }"]
     {
@@ -70,7 +70,7 @@ fn evidence_that_the_plan_cannot_get_is_refused() {
         requiring("tool", "model: m1, tool: codex", WITNESS),
         requiring("wire", "model: 'arn:aws:x'", &vouched),
     ] {
-        assert!(project.plan().charter.require_evidence.is_some());
+        assert!(project.plan().policy.require_evidence.is_some());
     }
 }
 
@@ -81,11 +81,8 @@ fn a_dollar_cap_refuses_a_step_whose_cost_nothing_can_tell() {
     capped("tool: codex, model: gpt-5.5", "").refused(&["step `a`", "prices: { \"gpt-5.5\""]);
     capped("tool: gemini", priced).refused(&["name its model"]);
     capped("tool: codex, model: gpt-5.5, helpers: [mini-1]", priced).refused(&["\"mini-1\""]);
-    assert_eq!(capped("tool: codex, model: openai/gpt-5.5", priced).plan().charter.prices.len(), 1);
-    assert!(
-        capped("model: opus", "").plan().charter.prices.is_empty(),
-        "Claude estimates its cost"
-    );
+    assert_eq!(capped("tool: codex, model: openai/gpt-5.5", priced).plan().policy.prices.len(), 1);
+    assert!(capped("model: opus", "").plan().policy.prices.is_empty(), "Claude estimates its cost");
 }
 
 #[test]

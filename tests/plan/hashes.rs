@@ -65,7 +65,7 @@ fn keys_that_loopexec_lacks_change_only_the_plan_hash() {
     for more in ["limits: { usd: 1 }", "protected: [a]", "unset_env: [A]"] {
         let plan = Project::new(format!("{ADAPTER}{more}")).plan();
         assert_eq!(plan.config_hash, plain.config_hash, "{more}");
-        assert_ne!(plan.charter.hash(), plain.charter.hash(), "{more}");
+        assert_ne!(plan.policy.hash(), plain.policy.hash(), "{more}");
     }
 }
 
@@ -79,8 +79,8 @@ fn a_changed_prompt_alias_or_agent_is_named_as_the_difference() {
         .with("models/aliases.yaml", "aliases: { fast: { claude: haiku } }")
         .with("agents/b.yaml", "{ name: b, description: d, instructions: i }")
     };
-    let run = project().plan().charter;
-    assert_eq!(run.hash(), project().plan().charter.hash(), "the workdir's path must not matter");
+    let run = project().plan().policy;
+    assert_eq!(run.hash(), project().plan().policy.hash(), "the workdir's path must not matter");
     for (path, text, difference) in [
         ("prompts/a.md", "Stop", "step a: differs from the workflow"),
         (
@@ -94,7 +94,7 @@ fn a_changed_prompt_alias_or_agent_is_named_as_the_difference() {
             "step a: agent definition: differs from the workflow",
         ),
     ] {
-        assert_eq!(run.differences(&project().with(path, text).plan().charter), [difference]);
+        assert_eq!(run.differences(&project().with(path, text).plan().policy), [difference]);
     }
 }
 
@@ -105,7 +105,7 @@ fn a_limit_that_a_flag_tightened_is_no_difference() {
         flags.max_iterations = Some(2);
         flags.command_timeout = Some(std::time::Duration::from_secs(1));
     });
-    let (run, file) = (run.plan().charter, Project::new(&text).plan().charter);
+    let (run, file) = (run.plan().policy, Project::new(&text).plan().policy);
     assert_eq!(run.differences(&file), [""; 0]);
     assert_eq!(file.differences(&run).len(), 2);
 }
@@ -118,7 +118,7 @@ fn a_charter_holds_no_command_prompt_or_path() {
          - { id: b, command: SECRET, env: { A: SECRET } }",
     )
     .in_home(".claude/agents/b.md", "---\ndescription: SECRET\nmodel: opus\n---\nSECRET");
-    let published = serde_json::to_string(&project.plan().charter).unwrap();
+    let published = serde_json::to_string(&project.plan().policy).unwrap();
     assert!(!published.contains("SECRET"), "{published}");
     assert!(!published.contains(project.sandbox.root.as_str()), "{published}");
 }

@@ -37,7 +37,7 @@ fn a_flag_tightens_a_limit_and_leaves_the_rest() {
         command_timeout_ms: Some(1),
         ..Limits::default()
     };
-    assert_eq!(project.plan().charter.limits, expected);
+    assert_eq!(project.plan().policy.limits, expected);
 }
 
 #[test]
@@ -56,9 +56,9 @@ fn a_flag_never_loosens_a_limit_not_even_with_zero() {
 
 #[test]
 fn ten_iterations_is_a_default_and_no_limit() {
-    assert_eq!(Project::new(ADAPTER).plan().charter.limits.iterations, 10);
+    assert_eq!(Project::new(ADAPTER).plan().policy.limits.iterations, 10);
     let more = Project::new(ADAPTER).flags(|flags| flags.max_iterations = Some(50));
-    assert_eq!(more.plan().charter.limits.iterations, 50);
+    assert_eq!(more.plan().policy.limits.iterations, 50);
 }
 
 #[test]
@@ -76,8 +76,8 @@ fn flags_alone_make_a_plan() {
     let plan = no_workflow().flags(|flags| flags.exec = Some("agent --token SECRET".into())).plan();
     assert!(matches!(plan.work, Work::Adapter(Command::Shell(_))));
     assert_eq!(plan.hooks.check, Some(Command::Shell("make test".into())));
-    assert_eq!((plan.config_hash, plan.charter.metering), (None, None));
-    assert!(!serde_json::to_string(&plan.charter).unwrap().contains("SECRET"));
+    assert_eq!((plan.config_hash, plan.policy.metering), (None, None));
+    assert!(!serde_json::to_string(&plan.policy).unwrap().contains("SECRET"));
 }
 
 #[test]
@@ -127,5 +127,5 @@ fn an_unmetered_run_takes_no_dollar_cap() {
     let flagged =
         |usd| Project::new(&unmetered).flags(|flags| flags.budget_usd = Some(Micros(usd)));
     flagged(1).refused(&["--budget-usd", "unmetered"]);
-    assert_eq!(flagged(0).plan().charter.limits.microusd, None);
+    assert_eq!(flagged(0).plan().policy.limits.microusd, None);
 }

@@ -54,8 +54,8 @@ fn the_selection_is_what_loopexec_hooks_expect() {
         r#"{"provider":"acme","model_id":"large-1","reasoning_effort":"high","role":"critic","profile":"large","#,
         r#""reason":"Reads screenshots","capabilities":["vision"],"requires":["vision"]}]}"#,
     );
-    assert_eq!(serde_json::to_string(&plan.charter.model_selection).unwrap(), expected);
-    assert!(plan.charter.roles.iter().all(|role| role.claimed));
+    assert_eq!(serde_json::to_string(&plan.policy.model_selection).unwrap(), expected);
+    assert!(plan.policy.roles.iter().all(|role| role.claimed));
     assert_eq!(argv(plan), ["./a", "small-1", "large-1", "high"]);
 }
 
@@ -64,8 +64,8 @@ fn an_advisory_policy_claims_nothing_and_its_command_never_runs() {
     let plan =
         Project::new(with_command("['{nonsense']").replace("explicit", "advisory") + "exec: [e]")
             .plan();
-    assert!(plan.charter.roles.iter().all(|role| !role.claimed));
-    assert_eq!(plan.charter.model_selection.as_ref().unwrap().assurance, Assurance::GuidanceOnly);
+    assert!(plan.policy.roles.iter().all(|role| !role.claimed));
+    assert_eq!(plan.policy.model_selection.as_ref().unwrap().assurance, Assurance::GuidanceOnly);
     assert_eq!(argv(plan), ["e"]);
 }
 
@@ -135,7 +135,7 @@ fn a_profile_replaces_the_model_and_effort_of_its_steps_agent() {
         ["small-1 - profile", "large-1 high profile"]
     );
     assert_eq!(
-        project.plan().charter.model_selection.unwrap().assurance,
+        project.plan().policy.model_selection.unwrap().assurance,
         Assurance::ToolReportRequired
     );
     assert_eq!(with_steps("claude", "opencode").choice("builder"), "acme/small-1 - profile");

@@ -34,7 +34,7 @@ fn saved(encode: impl Fn(&str) -> Vec<u8>) -> Project {
 }
 
 fn hash(project: &Project) -> Digest {
-    project.plan().charter.hash()
+    project.plan().policy.hash()
 }
 
 fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
@@ -81,7 +81,7 @@ fn a_scalar_means_what_it_looks_like() {
     let policy = "model_policy: { mode: advisory, task: t, tasks: { t: { roles: { r: { profile: p, reason: null ok } } } },\n  \
                   profiles: { p: { provider: on, model_id: 007, version: 1.10, reasoning_effort: no } } }";
     let selection =
-        Project::new(format!("{ADAPTER}{policy}")).plan().charter.model_selection.unwrap();
+        Project::new(format!("{ADAPTER}{policy}")).plan().policy.model_selection.unwrap();
     let role = &selection.roles[0];
     assert_eq!([&role.provider, &role.model_id], ["on", "007"]);
     assert_eq!(
@@ -138,7 +138,7 @@ fn a_key_that_is_left_blank_never_lifts_a_limit() {
             .refused(&[&format!("{field}: has no value")]);
     }
     assert_eq!(
-        Project::new(prompt_step("") + "limits: { usd: null }").plan().charter.limits.microusd,
+        Project::new(prompt_step("") + "limits: { usd: null }").plan().policy.limits.microusd,
         None
     );
 }

@@ -63,14 +63,14 @@ fn the_check_runs_as_written_and_a_writing_step_may_run_it() {
     let project = Project::new(prompt_step(keys) + "check: [sh, -c, 'make test']");
     let plan = project.plan();
     assert!(matches!(plan.hooks.check, Some(Command::Exact(_))));
-    let metering = plan.charter.metering.unwrap();
+    let metering = plan.policy.metering.unwrap();
     assert_eq!((metering.mode, metering.sigma), (Mode::Observed, None));
     assert_eq!(project.invocation("a").allow_commands, ["sh -c 'make test'", "cargo fmt"]);
 }
 
 #[test]
 fn without_a_check_the_steps_run_once() {
-    assert_eq!(Project::new(prompt_step("")).plan().charter.limits.iterations, 1);
+    assert_eq!(Project::new(prompt_step("")).plan().policy.limits.iterations, 1);
     Project::new(prompt_step("") + "limits: { iterations: 3 }").refused(&["add `check`"]);
 }
 

@@ -58,7 +58,7 @@ proptest! {
         prop_assert_eq!((reply.whole, reply.body), (true, chunks.concat()));
         let exchange = harness.only_exchange();
         prop_assert_eq!(exchange.served, [PLANNED]);
-        prop_assert_eq!(exchange.settlement, Some(Settlement::Complete(sample.tokens)));
+        prop_assert_eq!(exchange.settlement, Some(Settlement::Complete(sample.tokens.into())));
     }
 
     #[test]
@@ -93,7 +93,7 @@ fn every_cut_and_one_byte_at_a_time_read_the_same() {
         for encoding in ENCODINGS {
             let bytes = encode(encoding, &sample.events);
             let expected =
-                (bytes.clone(), vec![PLANNED.into()], Settlement::Complete(sample.tokens));
+                (bytes.clone(), vec![PLANNED.into()], Settlement::Complete(sample.tokens.into()));
             let singles: Vec<_> = bytes.chunks(1).collect();
             assert_eq!(read(&sample, encoding, &singles), expected, "{} {encoding}", sample.route);
             for cut in (0..bytes.len()).filter(|_| matches!(encoding, "identity" | "gzip")) {

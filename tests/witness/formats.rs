@@ -49,7 +49,11 @@ fn both_bodies_cross_unchanged_and_the_gate_learns_model_effort_and_usage() {
             assert_eq!(exchange.intent.max_output_tokens, Some(500), "{case}");
             assert!(exchange.intent.max_input_tokens.unwrap() > sample.request.len() as u64);
             assert_eq!(exchange.served, [PLANNED], "{case}");
-            assert_eq!(exchange.settlement, Some(Settlement::Complete(sample.tokens)), "{case}");
+            assert_eq!(
+                exchange.settlement,
+                Some(Settlement::Complete(sample.tokens.into())),
+                "{case}"
+            );
         }
     }
 }
@@ -95,7 +99,7 @@ fn gemini_can_stream_one_array() {
     let sample = Sample::new(Api::Gemini, true, PLANNED, PLANNED);
     let chunks: Vec<_> = sample.events.iter().map(|event| &event["data: ".len()..]).collect();
     let reply = format!("[{}]", chunks.join(","));
-    assert_eq!(settled(Api::Gemini, reply), Settlement::Complete(sample.tokens));
+    assert_eq!(settled(Api::Gemini, reply), Settlement::Complete(sample.tokens.into()));
 }
 
 #[test]
@@ -104,14 +108,17 @@ fn turns_on_anthropics_side_are_added_up() {
     let mut usage = turn("", 20, 5);
     usage["iterations"] = json!([turn("compaction", 9000, 300), turn("message", 20, 5)]);
     let reply = json!({ "type": "message", "model": PLANNED, "usage": usage });
-    assert_eq!(settled(Api::Messages, reply.to_string()), Settlement::Complete(tokens(9020, 305)));
+    assert_eq!(
+        settled(Api::Messages, reply.to_string()),
+        Settlement::Complete(tokens(9020, 305).into())
+    );
 }
 
 #[test]
 fn reasoning_that_is_only_in_the_total_is_output() {
     let usage = json!({ "prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 95 });
     let reply = json!({ "model": PLANNED, "choices": [{ "message": {} }], "usage": usage });
-    assert_eq!(settled(Api::Chat, reply.to_string()), Settlement::Complete(tokens(10, 85)));
+    assert_eq!(settled(Api::Chat, reply.to_string()), Settlement::Complete(tokens(10, 85).into()));
 }
 
 #[test]
@@ -121,7 +128,7 @@ fn a_reply_that_counts_nothing_is_not_free() {
         let choices = json!([{ "delta": { "content": "a" }, "finish_reason": "stop" }]);
         let chunk = event(json!({ "model": PLANNED, "choices": choices, "usage": usage }));
         let settlement = settled(Api::Chat, chunk + "data: [DONE]\n\n");
-        assert_eq!(settlement, Settlement::Partial(Tokens::default()));
+        assert_eq!(settlement, Settlement::Partial(Tokens::default().into()));
     }
 }
 
@@ -136,5 +143,5 @@ fn a_response_that_fails_after_an_error_event_keeps_its_usage() {
         }),
     ];
     let settlement = settled(Api::Responses, events.map(event).concat());
-    assert_eq!(settlement, Settlement::Complete(tokens(9, 2)));
+    assert_eq!(settlement, Settlement::Complete(tokens(9, 2).into()));
 }

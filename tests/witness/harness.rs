@@ -9,7 +9,7 @@ use std::{
 use modelgov::{
     gate::{self, Gate, Intent, Refusal, Settlement},
     model::{Evidence, Name, WireFormat},
-    witness::{Door, Environment, Refused, Witness},
+    witness::{Environment, Listener, Refused, Witness},
 };
 
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
 
 pub struct Harness {
     _witness: Witness,
-    pub door: Door,
+    pub listener: Listener,
     notes: JoinHandle<Vec<Exchange>>,
 }
 
@@ -54,13 +54,13 @@ impl Harness {
     pub fn new(upstreams: &BTreeMap<WireFormat, String>, environment: &Environment) -> Self {
         let witness = Witness::start(upstreams, environment).unwrap();
         let (gate, queue) = Gate::open();
-        let door = witness.open(gate).unwrap();
-        Self { _witness: witness, door, notes: thread::spawn(|| take_notes(queue)) }
+        let listener = witness.open(gate).unwrap();
+        Self { _witness: witness, listener, notes: thread::spawn(|| take_notes(queue)) }
     }
 
     /// The door's URL for a route such as `openai/responses`.
     pub fn url(&self, route: &str) -> String {
-        let (_, endpoint) = self.door.endpoints().pop_first().unwrap();
+        let (_, endpoint) = self.listener.endpoints().pop_first().unwrap();
         format!("{}/{route}", endpoint.rsplit_once('/').unwrap().0)
     }
 
@@ -73,7 +73,7 @@ impl Harness {
     }
 
     pub fn close(self) -> (Vec<Exchange>, Vec<Refused>) {
-        let refused = self.door.close();
+        let refused = self.listener.close();
         (self.notes.join().unwrap(), refused)
     }
 

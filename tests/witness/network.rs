@@ -153,7 +153,7 @@ fn a_child_is_sent_to_the_door_and_past_any_proxy() {
     let declared = [(WireFormat::OpenAi, upstream.url())];
     let inherited = environment([("no_proxy", "a.test"), ("OPENAI_API_BASE", &upstream.url())]);
     let harness = Harness::new(&declared.into(), &inherited);
-    let variables = harness.door.environment();
+    let variables = harness.listener.environment();
     let exempt = ["NO_PROXY", "no_proxy"].map(|name| (name, "a.test,127.0.0.1".to_owned()));
     assert_eq!(variables.no_proxy, exempt);
     let expected = [

@@ -129,14 +129,14 @@ fn a_door_closes_on_a_request_that_is_half_sent_or_not_yet_admitted() {
     let (upstream, sample) = (Server::answering(""), Sample::honest());
     let witness = Witness::start(&upstreams(&upstream.url()), &Environment::new()).unwrap();
     let (gate, queue) = Gate::open();
-    let door = witness.open(gate).unwrap();
-    let url = door.endpoints()[&WireFormat::Anthropic].clone() + "/v1/messages";
+    let listener = witness.open(gate).unwrap();
+    let url = listener.endpoints()[&WireFormat::Anthropic].clone() + "/v1/messages";
     let mut half = http::begin("POST", &url, "content-length: 100\r\n").unwrap();
     half.get_mut().write_all(b"{").unwrap();
     let mut waiting = http::send("POST", &url, "", sample.request.as_bytes()).unwrap();
 
     let _unanswered = queue.recv().unwrap();
-    door.close();
+    listener.close();
     assert!(queue.recv().is_err(), "the gate is dropped, with nothing to settle");
     assert_eq!(Message::read(&mut waiting).status(), 0);
     assert_eq!(upstream.connections().0, 0);

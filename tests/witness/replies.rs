@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, mpsc};
 
-use modelgov::{gate::Settlement, model::Tokens, witness::Api};
+use modelgov::{Usage, gate::Settlement, model::Tokens, witness::Api};
 use serde_json::json;
 
 use crate::{
@@ -11,8 +11,7 @@ use crate::{
     samples::{self, PLANNED, Sample, WRONG, event},
 };
 
-const UNKNOWN: Option<Settlement> =
-    Some(Settlement::Partial(Tokens { input: 0, cached_input: 0, cache_write: 0, output: 0 }));
+const UNKNOWN: Option<Settlement> = Some(Settlement::Partial(Usage::NONE));
 
 fn streaming(events: Vec<String>) -> Harness {
     Harness::before(&Server::start(move |_, peer| peer.stream("", &events)))
@@ -124,7 +123,7 @@ fn a_compaction_needs_no_name() {
     let harness = streaming(vec![reply.to_string()]);
     harness.post("openai/responses/compact", json!({ "model": PLANNED }).to_string());
     let exchange = harness.only_exchange();
-    let used = Settlement::Complete(Tokens { input: 90, output: 9, ..Tokens::default() });
+    let used = Settlement::Complete(Tokens { input: 90, output: 9, ..Tokens::default() }.into());
     assert_eq!((exchange.served, exchange.settlement), (vec![], Some(used)));
 }
 
@@ -148,7 +147,7 @@ fn a_reply_that_clients_could_read_differently_is_kept_back() {
 #[test]
 fn a_stream_that_breaks_off_is_what_is_known_and_more() {
     let sample = Sample::honest();
-    let known = Some(Settlement::Partial(Tokens { output: 1, ..sample.tokens }));
+    let known = Some(Settlement::Partial(Tokens { output: 1, ..sample.tokens }.into()));
     for ends_cleanly in [false, true] {
         let start = sample.events[..4].concat();
         let harness = Harness::before(&Server::start(move |_, peer| {
@@ -188,6 +187,9 @@ fn a_reply_is_whole_at_its_last_event_whatever_its_connection_then_does() {
         let sample = Sample::honest();
         let reply = harness.ask(&sample);
         assert_eq!((reply.whole, reply.text()), (true, sample.reply()));
-        assert_eq!(harness.only_exchange().settlement, Some(Settlement::Complete(sample.tokens)));
+        assert_eq!(
+            harness.only_exchange().settlement,
+            Some(Settlement::Complete(sample.tokens.into()))
+        );
     }
 }

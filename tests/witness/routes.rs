@@ -138,7 +138,7 @@ fn a_door_is_on_loopback_behind_a_secret_that_lasts_for_one_launch() {
     let witness = Witness::start(&upstreams(&upstream.url()), &Environment::new()).unwrap();
     let [first, second] = [(); 2].map(|()| witness.open(Gate::open().0).unwrap());
     let [ours, theirs] =
-        [&first, &second].map(|door| door.endpoints()[&WireFormat::OpenAi].clone());
+        [&first, &second].map(|listener| listener.endpoints()[&WireFormat::OpenAi].clone());
     let [secret, other] = [&ours, &theirs].map(|url| url.split('/').nth(3).unwrap());
     assert!(ours.starts_with("http://127.0.0.1:") && secret.len() == 32, "{ours}");
 

@@ -50,7 +50,13 @@ impl Sample {
 
     pub fn new(api: Api, streamed: bool, asked: &str, served: &str) -> Self {
         let messages = json!([{ "role": "user", "content": PROMPT }]);
-        let mut tokens = Tokens { input: 700, cached_input: 200, cache_write: 100, output: 50 };
+        let mut tokens = Tokens {
+            cache_write_1h: 0,
+            input: 700,
+            cached_input: 200,
+            cache_write: 100,
+            output: 50,
+        };
         let (route, request, (whole, events)) = match api {
             Api::Messages => (
                 "anthropic/v1/messages?beta=true".into(),

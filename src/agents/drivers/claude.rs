@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, path::Path};
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::{Value, json};
 
-use super::{Case, Driver, Facts, Hindrance, Start, tied_elsewhere};
+use super::{Driver, Facts, LaunchContext, SetupError, Start, tied_elsewhere};
 use crate::{
     agents::{
         probe::Probe,
@@ -111,11 +111,11 @@ impl Driver for Claude {
     }
 
     /// Its first event has its version.
-    fn examine(&self, _: &Case, _: &Path, _: &Probe) -> Result<Facts, Hindrance> {
+    fn examine(&self, _: &LaunchContext, _: &Path, _: &Probe) -> Result<Facts, SetupError> {
         Ok(Facts::default())
     }
 
-    fn arrange(&self, case: &Case) -> Result<Start, Hindrance> {
+    fn arrange(&self, case: &LaunchContext) -> Result<Start, SetupError> {
         check_effort_cap(case)?;
         let mut start = Start::new(case, &["-p", "--output-format", "stream-json", "--verbose"]);
         // Without this, a subagent that calls no tool never shows its model.
@@ -194,7 +194,7 @@ fn cloud(settings: &Settings) -> Option<(Override, &'static str)> {
     CLOUDS.into_iter().find_map(|(name, cloud)| Some((switch(name)?, cloud)))
 }
 
-fn endpoint(case: &Case) -> Result<String, Hindrance> {
+fn endpoint(case: &LaunchContext) -> Result<String, SetupError> {
     if let Some((switch, cloud)) = cloud(case.settings) {
         return Err(tied_elsewhere(&switch, cloud));
     }
@@ -204,7 +204,7 @@ fn endpoint(case: &Case) -> Result<String, Hindrance> {
 }
 
 /// What makes the planned model and effort the ones that run. An empty value unsets.
-fn model_variables<'a>(case: &Case<'a>) -> Variables<'a> {
+fn model_variables<'a>(case: &LaunchContext<'a>) -> Variables<'a> {
     let role = &case.invocation.role;
     let mut variables = Variables::new();
     if let Some(effort) = case.effort() {
@@ -237,12 +237,12 @@ fn model_variables<'a>(case: &Case<'a>) -> Variables<'a> {
 }
 
 /// Whether `named` is a spelling, a version or an address of `model`.
-fn may_stand_for(case: &Case, named: &Name, model: &Name) -> bool {
-    named.is_opaque() || model.covers(case.charter.declared(named))
+fn may_stand_for(case: &LaunchContext, named: &Name, model: &Name) -> bool {
+    named.is_opaque() || model.covers(case.policy.declared(named))
 }
 
 /// The entries of `modelOverrides` that put another model in the place of the planned one.
-fn substitutions(case: &Case) -> Vec<(String, Override)> {
+fn substitutions(case: &LaunchContext) -> Vec<(String, Override)> {
     let role = &case.invocation.role;
     let substitution = |model: String| {
         let found = case.settings.get(&["modelOverrides", &model])?;
@@ -261,7 +261,7 @@ fn extra_body(settings: &Settings) -> Option<Override> {
     chooses.then(|| Override { value: "set".into(), ..found })
 }
 
-fn check_effort_cap(case: &Case) -> Result<(), Hindrance> {
+fn check_effort_cap(case: &LaunchContext) -> Result<(), SetupError> {
     let Some(effort) = case.effort() else { return Ok(()) };
     // The lowest cap in any file binds, and nothing lifts it.
     let rank =
@@ -279,7 +279,7 @@ fn check_effort_cap(case: &Case) -> Result<(), Hindrance> {
 }
 
 /// Passes the flags that say what it may do, and gives the settings that go with them.
-fn permissions(case: &Case, start: &mut Start) -> Value {
+fn permissions(case: &LaunchContext, start: &mut Start) -> Value {
     if case.writes() {
         start.pass(&["--permission-mode", "acceptEdits"]);
         let rules = |command: &str| {

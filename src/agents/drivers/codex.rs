@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Case, Driver, Facts, Hindrance, Start, tied_elsewhere, unservable};
+use super::{Driver, Facts, LaunchContext, SetupError, Start, tied_elsewhere, unservable};
 use crate::{
     agents::{
         probe::Probe,
@@ -62,8 +62,13 @@ impl Driver for Codex {
         ))
     }
 
-    fn examine(&self, case: &Case, program: &Path, probe: &Probe) -> Result<Facts, Hindrance> {
-        let upstream = case.charter.witness.get(&WireFormat::OpenAi);
+    fn examine(
+        &self,
+        case: &LaunchContext,
+        program: &Path,
+        probe: &Probe,
+    ) -> Result<Facts, SetupError> {
+        let upstream = case.policy.witness.get(&WireFormat::OpenAi);
         let needs_key = upstream.filter(|url| url.trim_end_matches('/') != CHATGPT);
         let settings = case.settings;
         if let Some(upstream) = needs_key
@@ -82,7 +87,7 @@ impl Driver for Codex {
         Ok(Facts { version: probe.version(program).ok() })
     }
 
-    fn arrange(&self, case: &Case) -> Result<Start, Hindrance> {
+    fn arrange(&self, case: &LaunchContext) -> Result<Start, SetupError> {
         let mut start = Start::new(case, &["exec", "--json", "--skip-git-repo-check"]);
         let sandbox = if case.writes() { "workspace-write" } else { "read-only" };
         start.pass(&["--sandbox", sandbox, "-c", "approval_policy=never"]);
@@ -95,7 +100,7 @@ impl Driver for Codex {
             // Memories are written by a model of its own choice.
             start.pass(&["-c", "features.memories=false"]);
         }
-        if case.charter.mode() == Some(Mode::Strict) {
+        if case.policy.mode() == Some(Mode::Strict) {
             // A request that offers the provider's own search has no worst case to reserve.
             start.pass(&["-c", "web_search=disabled"]);
         }
@@ -137,7 +142,7 @@ fn base_urls(settings: &Settings) -> Vec<Override> {
 }
 
 /// The settings that send it to the witness, over HTTP and with the credential that it has.
-fn redirection(case: &Case) -> Result<Vec<String>, Hindrance> {
+fn redirection(case: &LaunchContext) -> Result<Vec<String>, SetupError> {
     let chosen = provider(case.settings);
     let urls = base_urls(case.settings);
     if let Some(id) = &chosen {

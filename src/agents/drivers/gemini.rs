@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Case, Driver, Hindrance, Start, tied_elsewhere};
+use super::{Driver, LaunchContext, SetupError, Start, tied_elsewhere};
 use crate::{
     agents::settings::{Override, Place, Settings},
     model::WireFormat,
@@ -57,7 +57,7 @@ impl Driver for Gemini {
         other_login(settings).is_none().then_some((WireFormat::Gemini, url))
     }
 
-    fn arrange(&self, case: &Case) -> Result<Start, Hindrance> {
+    fn arrange(&self, case: &LaunchContext) -> Result<Start, SetupError> {
         let mut start = Start::new(case, &["--output-format", "stream-json"]);
         // It does no unattended work in a folder that it does not trust.
         start.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
@@ -98,7 +98,7 @@ impl Driver for Gemini {
     }
 }
 
-fn rules(case: &Case) -> Vec<Value> {
+fn rules(case: &LaunchContext) -> Vec<Value> {
     let rule = |decision, priority, tools: &[&str]| json!({ "toolName": tools, "decision": decision, "priority": priority });
     // Plan mode changes models, and leaving it grants writes.
     let mut rules = vec![rule("deny", 999, &["enter_plan_mode", "exit_plan_mode"])];
@@ -120,7 +120,7 @@ fn rules(case: &Case) -> Vec<Value> {
         .models
         .iter()
         .any(|helper| helper.base().contains("flash") && !helper.base().contains("lite"));
-    if role.claimed && !allows_flash || case.charter.mode() == Some(Mode::Strict) {
+    if role.claimed && !allows_flash || case.policy.mode() == Some(Mode::Strict) {
         rules.push(rule("deny", 999, &["google_web_search", "web_fetch"]));
     }
     if case.pin().is_some() {

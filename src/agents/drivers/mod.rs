@@ -15,11 +15,11 @@ use super::{
 };
 use crate::{
     model::{Cause, Micros, Tool, WireFormat},
-    plan::{Agent, Charter, Invocation},
+    plan::{Agent, Invocation, RunPolicy},
 };
 
 /// A failure code, and the cause and remedy in words.
-pub(super) type Hindrance = (Cause, String);
+pub(super) type SetupError = (Cause, String);
 
 /// One agent CLI.
 pub(super) trait Driver: Sync {
@@ -36,12 +36,17 @@ pub(super) trait Driver: Sync {
     fn upstream(&self, settings: &Settings) -> Option<(WireFormat, String)>;
 
     /// Asks the program whatever [`arrange`](Self::arrange) depends on. Once for each run.
-    fn examine(&self, _case: &Case, program: &Path, probe: &Probe) -> Result<Facts, Hindrance> {
+    fn examine(
+        &self,
+        _case: &LaunchContext,
+        program: &Path,
+        probe: &Probe,
+    ) -> Result<Facts, SetupError> {
         Ok(Facts { version: probe.version(program).ok() })
     }
 
     /// How to start it. Runs and writes nothing, so it also serves as the rehearsal.
-    fn arrange(&self, case: &Case) -> Result<Start, Hindrance>;
+    fn arrange(&self, case: &LaunchContext) -> Result<Start, SetupError>;
 }
 
 pub(super) fn of(tool: Tool) -> &'static dyn Driver {
@@ -60,9 +65,9 @@ pub(super) struct Facts {
 }
 
 /// Everything that decides how a tool is started.
-pub(super) struct Case<'a> {
+pub(super) struct LaunchContext<'a> {
     pub invocation: &'a Invocation,
-    pub charter: &'a Charter,
+    pub policy: &'a RunPolicy,
     pub settings: &'a Settings<'a>,
     pub facts: Facts,
     /// Empty in the rehearsal.
@@ -74,7 +79,7 @@ pub(super) struct Case<'a> {
     pub scratch: &'a Utf8Path,
 }
 
-impl<'a> Case<'a> {
+impl<'a> LaunchContext<'a> {
     /// The model to ask for. `inherit` is an agent's way of asking for none.
     pub fn model(&self) -> Option<&'a str> {
         let model = self.invocation.role.model.as_ref()?;
@@ -101,7 +106,7 @@ impl<'a> Case<'a> {
     }
 
     fn is_witnessed(&self) -> bool {
-        !self.charter.witness.is_empty()
+        !self.policy.witness.is_empty()
     }
 
     /// The witness's URL for `format`, with `suffix` added for a client that expects it in its base.
@@ -112,9 +117,9 @@ impl<'a> Case<'a> {
         format: WireFormat,
         suffix: &str,
         elsewhere: impl IntoIterator<Item = Override>,
-    ) -> Result<String, Hindrance> {
+    ) -> Result<String, SetupError> {
         let Some((upstream, endpoint)) =
-            self.charter.witness.get(&format).zip(self.endpoints.get(&format))
+            self.policy.witness.get(&format).zip(self.endpoints.get(&format))
         else {
             return Err(unservable(format!(
                 "{} speaks the `{format}` wire format, and `witness` has no such upstream; \
@@ -138,12 +143,12 @@ impl<'a> Case<'a> {
     }
 }
 
-fn unservable(why: String) -> Hindrance {
+fn unservable(why: String) -> SetupError {
     (Cause::WitnessUnavailable, why)
 }
 
 /// Refuses a switch that sends the tool to a host which takes only requests signed for itself.
-fn tied_elsewhere(switch: &Override, host: &str) -> Hindrance {
+fn tied_elsewhere(switch: &Override, host: &str) -> SetupError {
     unservable(format!(
         "{switch}, which ties it to {host}, and the witness cannot serve that; {}, or remove `witness`",
         switch.remedy()
@@ -164,7 +169,7 @@ pub(super) struct Start {
 }
 
 impl Start {
-    fn new(case: &Case, arguments: &[&str]) -> Self {
+    fn new(case: &LaunchContext, arguments: &[&str]) -> Self {
         let mut start = Self { effort: case.effort().map(Into::into), ..Self::default() };
         start.pass(arguments);
         start
@@ -196,7 +201,7 @@ impl Start {
     }
 
     /// Hands over an agent that the tool cannot run as. Only its instructions survive that.
-    fn instruct(&mut self, case: &Case, agent: &Agent, harmless: &[&str]) {
+    fn instruct(&mut self, case: &LaunchContext, agent: &Agent, harmless: &[&str]) {
         self.preamble = Some(agent.instructions.clone());
         self.applied = Some("prompt");
         let lost = agent.settings.keys().map(String::as_str).filter(|key| !harmless.contains(key));
@@ -205,7 +210,7 @@ impl Start {
         }
     }
 
-    fn lose(&mut self, case: &Case, agent: &Agent, setting: &str, why: &str) {
+    fn lose(&mut self, case: &LaunchContext, agent: &Agent, setting: &str, why: &str) {
         let (name, tool) = (&agent.name, &case.invocation.program);
         self.notices.push(format!("agent `{name}` loses `{setting}` on {tool}: {why}"));
     }

@@ -102,6 +102,7 @@ impl Claude {
             return now;
         };
         let more = Tokens {
+            cache_write_1h: 0,
             input: now.input.saturating_sub(counted.input),
             cached_input: now.cached_input.saturating_sub(counted.cached_input),
             cache_write: now.cache_write.saturating_sub(counted.cache_write),
@@ -152,6 +153,7 @@ fn totals(event: &Object, notes: &mut Notes) {
     let by_model = event.object("modelUsage");
     let models = by_model.children().map(|(model, counts)| {
         let tokens = Tokens {
+            cache_write_1h: 0,
             input: counts.count("inputTokens"),
             cached_input: counts.count("cacheReadInputTokens"),
             cache_write: counts.count("cacheCreationInputTokens"),
@@ -175,6 +177,7 @@ fn totals(event: &Object, notes: &mut Notes) {
 
 fn tokens(counts: &Object) -> Tokens {
     Tokens {
+        cache_write_1h: 0,
         input: counts.count("input_tokens"),
         cached_input: counts.count("cache_read_input_tokens"),
         cache_write: counts.count("cache_creation_input_tokens"),

@@ -77,5 +77,11 @@ fn tokens(counts: &Object) -> Tokens {
     let cache_write = counts.count("cache_write_input_tokens");
     let input =
         counts.count("input_tokens").saturating_sub(cached_input).saturating_sub(cache_write);
-    Tokens { input, cached_input, cache_write, output: counts.count("output_tokens") }
+    Tokens {
+        cache_write_1h: 0,
+        input,
+        cached_input,
+        cache_write,
+        output: counts.count("output_tokens"),
+    }
 }

@@ -74,5 +74,11 @@ fn tokens(counts: &Object) -> Tokens {
     let (prompt, cached_input) = (counts.count("input_tokens"), counts.count("cached"));
     let output =
         counts.count("total_tokens").saturating_sub(prompt).max(counts.count("output_tokens"));
-    Tokens { input: prompt.saturating_sub(cached_input), cached_input, cache_write: 0, output }
+    Tokens {
+        cache_write_1h: 0,
+        input: prompt.saturating_sub(cached_input),
+        cached_input,
+        cache_write: 0,
+        output,
+    }
 }

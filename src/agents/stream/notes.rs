@@ -177,7 +177,7 @@ pub(super) fn usage(model: Option<&str>, tokens: Tokens, dollars: Option<f64>) -
     // A tool that has no price for a model says 0.
     let dollars = dollars.filter(|&dollars| dollars > 0.0 || tokens.total() == 0);
     let estimate = dollars.and_then(Micros::from_estimate);
-    ModelUsage { model: model.map(Name::new), tokens, estimate }
+    ModelUsage { model: model.map(Name::new), tokens, estimate, ..ModelUsage::default() }
 }
 
 pub(super) fn total(models: &[ModelUsage]) -> u64 {

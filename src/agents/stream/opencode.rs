@@ -73,6 +73,7 @@ impl OpenCode {
 fn tokens(counts: &Object) -> Tokens {
     let cache = counts.object("cache");
     Tokens {
+        cache_write_1h: 0,
         input: counts.count("input"),
         cached_input: cache.count("read"),
         cache_write: cache.count("write"),

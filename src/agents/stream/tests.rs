@@ -106,7 +106,8 @@ fn each_tools_counts_become_four_disjoint_ones() {
     for (tool, event) in [(Tool::Codex, codex), (Tool::Gemini, gemini), (Tool::OpenCode, opencode)]
     {
         let tally = read(tool, &[event]).tally;
-        let expected = Tokens { input: 70, cached_input: 30, cache_write: 0, output: 25 };
+        let expected =
+            Tokens { cache_write_1h: 0, input: 70, cached_input: 30, cache_write: 0, output: 25 };
         assert_eq!((tally.models[0].tokens, tally.complete), (expected, true), "{tool}");
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use modelgov::{
     model::{Digest, Evidence, WireFormat},
     plan::{
-        Action, CallScope, Charter, Command, Limits, Metering, Plan, Role, Selection, Source, Step,
-        Work, WorkKind,
+        Action, CallScope, Command, Limits, Metering, Plan, Role, RunPolicy, Selection, Source,
+        Step, Work, WorkKind,
     },
 };
 use serde::Serialize;
@@ -89,12 +89,12 @@ pub struct Assignment<'a> {
 
 impl<'a> Overview<'a> {
     pub fn of(plan: &'a Plan) -> Self {
-        let (charter, hooks) = (&plan.charter, &plan.hooks);
-        let selected = charter.model_selection.iter().flat_map(|selection| &selection.roles);
-        let roles = charter.roles.iter().zip(selected).filter(|(role, _)| role.tool.is_none());
+        let (policy, hooks) = (&plan.policy, &plan.hooks);
+        let selected = policy.model_selection.iter().flat_map(|selection| &selection.roles);
+        let roles = policy.roles.iter().zip(selected).filter(|(role, _)| role.tool.is_none());
         let roles = roles.map(|(role, selected)| RoleView {
             role: &role.name,
-            assignment: Assignment::of(charter, role, &selected.reason),
+            assignment: Assignment::of(policy, role, &selected.reason),
         });
         let exec = if let Work::Adapter(command) = &plan.work { Some(command) } else { None };
         let commands = [
@@ -107,25 +107,25 @@ impl<'a> Overview<'a> {
             ("score", hooks.score.as_ref()),
         ];
         Self {
-            model_selection: charter.model_selection.as_ref(),
-            work: charter.work,
+            model_selection: policy.model_selection.as_ref(),
+            work: policy.work,
             roles: roles.collect(),
-            steps: plan.steps().into_iter().map(|step| StepView::of(charter, step)).collect(),
+            steps: plan.steps().into_iter().map(|step| StepView::of(policy, step)).collect(),
             commands: commands.into_iter().filter_map(|(name, it)| Some((name, it?))).collect(),
             inputs: plan.inputs.iter().map(|(name, kind)| (&**name, kind.to_string())).collect(),
-            limits: charter.limits,
-            metering: charter.metering,
+            limits: policy.limits,
+            metering: policy.metering,
             call_scope: plan.call_scope.as_ref(),
             protected: &plan.protected,
-            witness: &charter.witness,
-            best_evidence: charter
+            witness: &policy.witness,
+            best_evidence: policy
                 .roles
                 .iter()
-                .map(|role| charter.best_evidence(role))
+                .map(|role| policy.best_evidence(role))
                 .min()
                 .flatten(),
-            require_evidence: charter.require_evidence,
-            plan_hash: charter.hash(),
+            require_evidence: policy.require_evidence,
+            plan_hash: policy.hash(),
             config_hash: plan.config_hash,
             warnings: &plan.warnings,
         }
@@ -133,7 +133,7 @@ impl<'a> Overview<'a> {
 }
 
 impl<'a> StepView<'a> {
-    fn of(charter: &Charter, step: &'a Step) -> Self {
+    fn of(policy: &RunPolicy, step: &'a Step) -> Self {
         let timeout_ms = step.timeout.as_millis();
         let action = match &step.action {
             Action::Command { script, .. } => ActionView::Command { command: script, timeout_ms },
@@ -143,7 +143,7 @@ impl<'a> StepView<'a> {
                 ActionView::Prompt {
                     tool: &invocation.program,
                     agent: role.agent.as_deref(),
-                    assignment: Assignment::of(charter, role, &invocation.reason),
+                    assignment: Assignment::of(policy, role, &invocation.reason),
                     writes: role.writes,
                     gate: prompt.gate,
                     allow_commands: &invocation.allow_commands,
@@ -157,7 +157,7 @@ impl<'a> StepView<'a> {
 }
 
 impl<'a> Assignment<'a> {
-    fn of(charter: &Charter, role: &'a Role, reason: &'a str) -> Self {
+    fn of(policy: &RunPolicy, role: &'a Role, reason: &'a str) -> Self {
         Self {
             model: role.model.as_ref().map(|model| &*model.raw),
             effort: role.effort.as_deref(),
@@ -167,7 +167,7 @@ impl<'a> Assignment<'a> {
             reason,
             helpers: role.helpers.models.iter().map(|helper| &*helper.raw).collect(),
             helpers_declared: role.helpers.declared,
-            best_evidence: charter.best_evidence(role),
+            best_evidence: policy.best_evidence(role),
         }
     }
 }

@@ -148,7 +148,7 @@ fn evidence(best: Option<Evidence>) -> &'static str {
         }
         Some(Evidence::Adapter) => "adapter: the usage hook names the served model",
         Some(Evidence::Tool) => "tool: the agent CLI names the served model",
-        Some(Evidence::Wire) => {
+        Some(Evidence::Gateway | Evidence::Wire) => {
             "wire: the witness reads the served model from the provider's reply"
         }
     }

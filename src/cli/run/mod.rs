@@ -13,7 +13,7 @@ use modelgov::{
     plan::{Plan, Purpose, Request, Store as AllowanceStore},
     process::{self, Interrupts, Role, Supervisor},
     report::{Detail, Report, RunJson},
-    runner::{self, Order, RunId, Setup, Store},
+    runner::{self, RunId, RunOptions, Setup, Store},
 };
 
 use super::{
@@ -94,7 +94,7 @@ fn governed(args: Args, console: &Console) -> Outcome {
 
     let withheld = withheld(&plan);
     let supervisor = supervisor(store.workdir(), grace, &withheld)?;
-    let order = Order {
+    let options = RunOptions {
         plan: &plan,
         setup: &setup,
         store: &store,
@@ -110,8 +110,8 @@ fn governed(args: Args, console: &Console) -> Outcome {
     };
     let report = Report::new(if console.json { Detail::Steps } else { Detail::Totals });
     let mut progress = Progress::new(console, report);
-    let governor = runner::run(&order, &mut progress)?;
-    show(&governor, &progress.report, &order, console);
+    let governor = runner::run(&options, &mut progress)?;
+    show(&governor, &progress.report, &options, console);
     Ok(match governor.halt().expect("a run ends in a halt").reason {
         Reason::SuccessConditionMet if args.detailed_exitcode => 10,
         reason => reason.exit_code(),
@@ -172,9 +172,9 @@ struct Json<'a> {
     files: Files,
 }
 
-fn show(governor: &Governor, report: &Report, order: &Order<'_>, console: &Console) {
-    let (view, directory) = (report.view(governor), order.store.run(&order.id));
-    let files = Files::of(governor, &order.store.published(&order.id), Some(&directory));
+fn show(governor: &Governor, report: &Report, options: &RunOptions<'_>, console: &Console) {
+    let (view, directory) = (report.view(governor), options.store.run(&options.id));
+    let files = Files::of(governor, &options.store.published(&options.id), Some(&directory));
     if console.json {
         // The result holds nothing that the ledger keeps out, such as a tool's own error.
         view.notes()

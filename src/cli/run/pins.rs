@@ -49,7 +49,7 @@ impl Pins {
         workdir: &Utf8Path,
     ) -> Result<BTreeMap<String, Value>, Failure> {
         let names = [&self.model_provider, &self.model_id, &self.model_version];
-        if plan.charter.model_selection.is_some() && names.iter().any(|name| name.is_some()) {
+        if plan.policy.model_selection.is_some() && names.iter().any(|name| name.is_some()) {
             let message = "--model-provider, --model-id and --model-version conflict with the workflow's `model_policy`";
             return Err(
                 Failure::invalid(message).hint("leave them out: the policy names the models")

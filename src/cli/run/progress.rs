@@ -84,13 +84,13 @@ impl<'a> Progress<'a> {
     }
 
     fn iteration(&self, number: u64, governor: &Governor) {
-        let charter = governor.charter();
+        let policy = governor.policy();
         if number == 0 {
             return self.console.note_styled(&[(BOLD, "before the first iteration")]);
         }
-        let heading = format!("iteration {number} of {}", charter.limits.iterations);
+        let heading = format!("iteration {number} of {}", policy.limits.iterations);
         self.console.note_styled(&[(BOLD, &heading)]);
-        if let Some(selection) = charter.model_selection.as_ref().filter(|_| !self.console.json) {
+        if let Some(selection) = policy.model_selection.as_ref().filter(|_| !self.console.json) {
             self.console.note(selection_block(selection));
         }
     }
@@ -100,7 +100,7 @@ impl<'a> Progress<'a> {
             Launch::Adapter => "the adapter".into(),
             Launch::Command { step } => step.clone(),
             Launch::Prompt(prompt) => {
-                let tool = governor.charter().role(&prompt.step).and_then(|role| role.tool);
+                let tool = governor.policy().role(&prompt.step).and_then(|role| role.tool);
                 let mut model = prompt.model.clone().unwrap_or("the default model".into());
                 prompt.effort.iter().for_each(|effort| _ = write!(model, " at {effort}"));
                 tool.iter().for_each(|tool| _ = write!(model, ", on {tool}"));

@@ -15,8 +15,7 @@ type Point = (f64, f64);
 
 pub(super) fn spend(run: &Run) -> Option<String> {
     let (governor, series) = (&run.governor, &run.report.timeline.spend);
-    let (total, limits, whole) =
-        (governor.totals().spend, governor.charter().limits, governor.ms());
+    let (total, limits, whole) = (governor.totals().spend, governor.policy().limits, governor.ms());
     // Where money is unknown, tokens still show how the spend grew.
     let in_dollars = total.cost.known > 0;
     let of = |spend: &Spend| if in_dollars { spend.cost } else { spend.tokens };
@@ -48,7 +47,7 @@ pub(super) fn spend(run: &Run) -> Option<String> {
 }
 
 pub(super) fn score(run: &Run) -> Option<String> {
-    let target = run.governor.charter().guards.score?.target;
+    let target = run.governor.policy().guards.score?.target;
     let scored = run.report.timeline.iterations.iter();
     let scored: Vec<_> = scored.filter_map(|it| Some((it, it.score?))).collect();
     let (first, last) = (scored.first()?.0.number, scored.last()?.0.number);

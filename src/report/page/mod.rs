@@ -109,9 +109,9 @@ impl Run {
 
     fn figures(&self) -> String {
         let governor = &self.governor;
-        let (totals, limits) = (governor.totals(), governor.charter().limits);
+        let (totals, limits) = (governor.totals(), governor.policy().limits);
         let (cost, tokens) = (totals.spend.cost, totals.spend.tokens);
-        let metered = governor.charter().metering.is_some();
+        let metered = governor.policy().metering.is_some();
         let calls = if metered { Amount::exactly(totals.calls) } else { Amount::UNKNOWN };
         let (iteration, ms) = (governor.iteration(), governor.ms());
         let dollars: fn(u64) -> String = |micros| Micros(micros).to_string();

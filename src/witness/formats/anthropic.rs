@@ -3,7 +3,7 @@
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Ask, Progress, Unfit, effort,
+    Ask, Progress, RequestError, effort,
     json::{self, Count, Found, Parts, Text, WithEffort},
 };
 use crate::model::Tokens;
@@ -98,12 +98,12 @@ impl From<Setting> for Found {
     }
 }
 
-pub fn ask(body: &[u8]) -> Result<Ask, Unfit> {
+pub fn ask(body: &[u8]) -> Result<Ask, RequestError> {
     let request: Request = json::request(body)?;
     let edits = request.context_management.unwrap_or_default().edits;
     let found = request.messages.0.and(request.tools.0).and(request.thread.0).and(edits.0);
     if found.tool_model.is_some() && found.tool_model != request.model {
-        return Err(Unfit::SecondModel);
+        return Err(RequestError::SecondModel);
     }
     let level = found.effort.or(request.output_config.unwrap_or_default().effort);
     let budget = request.thinking.and_then(|thinking| thinking.budget_tokens);
@@ -157,6 +157,7 @@ struct Usage {
 impl Usage {
     fn over(&self, earlier: Tokens) -> Tokens {
         Tokens {
+            cache_write_1h: 0,
             input: self.input_tokens.limit().unwrap_or(earlier.input),
             cached_input: self.cache_read_input_tokens.limit().unwrap_or(earlier.cached_input),
             cache_write: self.cache_creation_input_tokens.limit().unwrap_or(earlier.cache_write),

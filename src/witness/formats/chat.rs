@@ -3,7 +3,7 @@
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Ask, Progress, Unfit, disjoint, effort,
+    Ask, Progress, RequestError, disjoint, effort,
     json::{self, Count, Found, Parts, Text, WithEffort},
 };
 use crate::model::Tokens;
@@ -49,7 +49,7 @@ impl From<Typed> for Found {
     }
 }
 
-pub fn ask(body: &[u8]) -> Result<Ask, Unfit> {
+pub fn ask(body: &[u8]) -> Result<Ask, RequestError> {
     let request: Request = json::request(body)?;
     let level = request.reasoning_effort.or(request.reasoning.unwrap_or_default().effort);
     Ok(Ask {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Ask, Progress, Unfit, disjoint, effort,
+    Ask, Progress, RequestError, disjoint, effort,
     json::{self, Count, Found, Parts, Text},
 };
 
@@ -90,7 +90,7 @@ impl From<Function> for Found {
     }
 }
 
-pub fn ask(body: &[u8]) -> Result<Ask, Unfit> {
+pub fn ask(body: &[u8]) -> Result<Ask, RequestError> {
     let request: Request = json::request(body)?;
     let config = request.generation_config.unwrap_or_default();
     let thinking = config.thinking_config.unwrap_or_default();

@@ -8,12 +8,12 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::Unfit;
+use super::RequestError;
 
 /// Parses a request's body.
-pub fn request<T: DeserializeOwned>(body: &[u8]) -> Result<T, Unfit> {
+pub fn request<T: DeserializeOwned>(body: &[u8]) -> Result<T, RequestError> {
     let text = str::from_utf8(body).ok().filter(|text| text.trim_start().starts_with('{'));
-    let text = text.ok_or(Unfit::NotAnObject)?;
+    let text = text.ok_or(RequestError::NotAnObject)?;
     // JavaScript can cut an emoji in half. That is for the provider to accept or refuse.
     let without_surrogates = || text.replace("\\ud", "\\u0").replace("\\uD", "\\u0");
     let parsed = serde_json::from_str(text).or_else(|error| {
@@ -21,8 +21,10 @@ pub fn request<T: DeserializeOwned>(body: &[u8]) -> Result<T, Unfit> {
     });
     // The parser's other messages quote the body.
     parsed.map_err(|error| match error.to_string().split_once(" at line") {
-        Some((what, _)) if what.starts_with("duplicate field") => Unfit::Duplicate(what.into()),
-        _ => Unfit::Malformed(error.line(), error.column()),
+        Some((what, _)) if what.starts_with("duplicate field") => {
+            RequestError::Duplicate(what.into())
+        }
+        _ => RequestError::Malformed(error.line(), error.column()),
     })
 }
 

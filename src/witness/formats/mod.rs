@@ -49,7 +49,7 @@ struct Ask {
 
 /// Why a request is not passed on. It never quotes the request.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Unfit {
+pub(super) enum RequestError {
     #[error("the body is not a JSON object in UTF-8")]
     NotAnObject,
     #[error("the body has a {0}, and servers differ on which one counts")]
@@ -91,7 +91,7 @@ impl Api {
         body: &[u8],
         addressed: Option<&str>,
         thread: Option<Thread>,
-    ) -> Result<Intent, Unfit> {
+    ) -> Result<Intent, RequestError> {
         let (format, ask) = match self {
             Self::Messages => (WireFormat::Anthropic, anthropic::ask(body)?),
             Self::Responses | Self::Compaction => (WireFormat::OpenAi, responses::ask(body)?),
@@ -103,8 +103,13 @@ impl Api {
         // A price's `max_output_tokens` bounds one choice, so it cannot stand in for several.
         let bounded = !ask.open_ended && (max_output_tokens.is_some() || ask.choices == Some(1));
         Ok(Intent {
+            text_bytes: 0,
+            media: 0,
+            service: Default::default(),
+            provider_tools: false,
+            caches_for_an_hour: false,
             format,
-            model: Name::new(model.ok_or(Unfit::NoModel)?),
+            model: Name::new(model.ok_or(RequestError::NoModel)?),
             effort: ask.effort,
             thread: thread.unwrap_or(if ask.delegated { Thread::Subagent } else { Thread::Main }),
             // No token is shorter than a byte.
@@ -156,9 +161,9 @@ impl Progress {
     pub fn settlement(&self) -> Settlement {
         // A server that does not count says 0, and no answer is free.
         if self.ended && self.counted && self.tokens.total() > 0 {
-            Settlement::Complete(self.tokens)
+            Settlement::Complete(self.tokens.into())
         } else {
-            Settlement::Partial(self.tokens)
+            Settlement::Partial(self.tokens.into())
         }
     }
 }
@@ -167,7 +172,7 @@ impl Progress {
 fn disjoint(prompt: u64, cached: Option<u64>, written: Option<u64>, output: u64) -> Tokens {
     let (cached_input, cache_write) = (cached.unwrap_or(0), written.unwrap_or(0));
     let input = prompt.saturating_sub(cached_input).saturating_sub(cache_write);
-    Tokens { input, cached_input, cache_write, output }
+    Tokens { cache_write_1h: 0, input, cached_input, cache_write, output }
 }
 
 /// A named effort, or else a budget of thinking tokens under the API's own `key` for it.

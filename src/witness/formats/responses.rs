@@ -3,7 +3,7 @@
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Ask, Progress, Unfit,
+    Ask, Progress, RequestError,
     chat::{CacheDetails, tokens},
     effort,
     json::{self, Count, Found, Parts, Text, WithEffort},
@@ -79,10 +79,10 @@ impl From<Tool> for Found {
     }
 }
 
-pub fn ask(body: &[u8]) -> Result<Ask, Unfit> {
+pub fn ask(body: &[u8]) -> Result<Ask, RequestError> {
     let request: Request = json::request(body)?;
     if request.background == Some(true) {
-        return Err(Unfit::Background);
+        return Err(RequestError::Background);
     }
     let found = request.input.0.and(request.tools.0);
     let stored = request.previous_response_id.or(request.conversation).or(request.prompt);

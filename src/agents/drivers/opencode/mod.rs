@@ -8,7 +8,7 @@ use camino::Utf8PathBuf;
 use providers::{VENDORS, redirect};
 use serde_json::{Value, json};
 
-use super::{Case, Driver, Facts, Hindrance, Start};
+use super::{Driver, Facts, LaunchContext, SetupError, Start};
 use crate::{
     agents::{
         probe::Probe,
@@ -62,7 +62,12 @@ impl Driver for OpenCode {
         None
     }
 
-    fn examine(&self, case: &Case, program: &Path, probe: &Probe) -> Result<Facts, Hindrance> {
+    fn examine(
+        &self,
+        case: &LaunchContext,
+        program: &Path,
+        probe: &Probe,
+    ) -> Result<Facts, SetupError> {
         let version = probe.version(program);
         if let (Err(why), true) =
             (&version, case.effort().is_some() || case.invocation.agent.is_some())
@@ -85,7 +90,7 @@ impl Driver for OpenCode {
         Ok(facts)
     }
 
-    fn arrange(&self, case: &Case) -> Result<Start, Hindrance> {
+    fn arrange(&self, case: &LaunchContext) -> Result<Start, SetupError> {
         // A title of ours saves the call that would make one.
         let mut start = Start::new(case, &["run", "--format", "json", "--title", "modelgov"]);
         let mut config =
@@ -135,7 +140,7 @@ fn is_first(facts: &Facts) -> bool {
 
 /// What `opencode models --verbose` lists as `model`'s variants.
 fn variants(
-    case: &Case,
+    case: &LaunchContext,
     model: &str,
     program: &Path,
     probe: &Probe,
@@ -154,7 +159,7 @@ fn variants(
 }
 
 /// The user's own `OPENCODE_CONFIG_CONTENT`, which ours takes the place of.
-fn inherited(case: &Case) -> Value {
+fn inherited(case: &LaunchContext) -> Value {
     let own =
         case.settings.all(&[]).pop().filter(|(origin, own)| *origin == CONTENT && own.is_object());
     own.map_or(json!({}), |(_, own)| own.clone())
@@ -162,7 +167,7 @@ fn inherited(case: &Case) -> Value {
 
 /// Switches off the project's settings, whose plugins could write and which it rewrites itself,
 /// and carries over the parts that say where requests go and what the agent may read.
-fn without_project(case: &Case, start: &mut Start) -> Value {
+fn without_project(case: &LaunchContext, start: &mut Start) -> Value {
     start.set(NO_PROJECT, "1");
     let project = case.settings.place.project();
     let mut config = json!({});
@@ -180,11 +185,11 @@ fn without_project(case: &Case, start: &mut Start) -> Value {
 }
 
 fn hand_over(
-    case: &Case,
+    case: &LaunchContext,
     agent: &Agent,
     start: &mut Start,
     config: &mut Value,
-) -> Result<(), Hindrance> {
+) -> Result<(), SetupError> {
     let is_first = is_first(&case.facts);
     let mode = agent.settings.get("mode").and_then(Value::as_str);
     // OpenCode 1 will not run as a subagent.
@@ -222,7 +227,7 @@ fn hand_over(
     Ok(())
 }
 
-fn pin_agents(case: &Case, start: &mut Start, config: &mut Value) {
+fn pin_agents(case: &LaunchContext, start: &mut Start, config: &mut Value) {
     let Some(model) = case.pin() else { return };
     config["small_model"] = json!(model);
     let pinned = json!({ "model": model, "variant": case.effort().unwrap_or("default") });
@@ -233,7 +238,7 @@ fn pin_agents(case: &Case, start: &mut Start, config: &mut Value) {
     }
 }
 
-fn restrict(case: &Case, start: &mut Start, config: &mut Value) {
+fn restrict(case: &LaunchContext, start: &mut Start, config: &mut Value) {
     let mut permission = permission(case);
     if cannot_count_subagents(case) {
         permission["task"] = json!("deny");
@@ -251,15 +256,15 @@ fn restrict(case: &Case, start: &mut Start, config: &mut Value) {
 }
 
 /// Whether a subagent, which its totals leave out, would put a cap past keeping.
-fn cannot_count_subagents(case: &Case) -> bool {
-    let (charter, role) = (case.charter, &case.invocation.role);
-    let price = role.model.as_ref().and_then(|model| charter.price(charter.declared(model)));
-    let uncounted = charter.limits.tokens.is_some() && !case.is_witnessed()
-        || charter.limits.microusd.is_some() && !(case.is_witnessed() && price.is_some());
+fn cannot_count_subagents(case: &LaunchContext) -> bool {
+    let (policy, role) = (case.policy, &case.invocation.role);
+    let price = role.model.as_ref().and_then(|model| policy.price(policy.declared(model)));
+    let uncounted = policy.limits.tokens.is_some() && !case.is_witnessed()
+        || policy.limits.microusd.is_some() && !(case.is_witnessed() && price.is_some());
     uncounted && !role.helpers.declared
 }
 
-fn permission(case: &Case) -> Value {
+fn permission(case: &LaunchContext) -> Value {
     if !case.writes() {
         // The last rule that matches wins, and a key that the user has set keeps its place, which
         // may be before a `*`. A key of our own comes after them all.
@@ -277,7 +282,7 @@ fn permission(case: &Case) -> Value {
 }
 
 /// Every agent that the step could start.
-fn agent_names(case: &Case) -> BTreeSet<String> {
+fn agent_names(case: &LaunchContext) -> BTreeSet<String> {
     let mut names = case.settings.keys(&["agent"]);
     names.extend(BUILT_IN_AGENTS.map(Into::into));
     let runs_as = case

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     agents::{
-        drivers::{Case, Hindrance, tied_elsewhere, unservable},
+        drivers::{LaunchContext, SetupError, tied_elsewhere, unservable},
         settings::{Settings, merge},
     },
     model::WireFormat,
@@ -18,7 +18,7 @@ pub(super) const VENDORS: [(&str, &str); 3] = [
 ];
 
 /// Points the providers of the step's model and of its helpers at the witness.
-pub(super) fn redirect(case: &Case, config: &mut Value) -> Result<(), Hindrance> {
+pub(super) fn redirect(case: &LaunchContext, config: &mut Value) -> Result<(), SetupError> {
     let default = case.settings.get(&["model"]).map(|model| model.value);
     let model = case
         .model()
@@ -37,7 +37,7 @@ pub(super) fn redirect(case: &Case, config: &mut Value) -> Result<(), Hindrance>
     Ok(())
 }
 
-fn endpoint(case: &Case, provider: &str) -> Result<String, Hindrance> {
+fn endpoint(case: &LaunchContext, provider: &str) -> Result<String, SetupError> {
     let settings = case.settings;
     let is_vendor = VENDORS.iter().any(|(id, _)| *id == provider);
     let url = settings.get(&["provider", provider, "options", "baseURL"]).map(|url| {

@@ -1,6 +1,6 @@
 //! The part of a plan that the governor enforces and the ledger records.
 //!
-//! A charter is published, so it holds no command, prompt or path: those appear as digests.
+//! A policy is published, so it holds no command, prompt or path: those appear as digests.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::model::{Digest, Evidence, Identity, Micros, Name, Price, Tool, WireFo
 /// The rules of one run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Charter {
+pub struct RunPolicy {
     /// What does the work.
     pub work: WorkKind,
     /// Whether a check judges each iteration. Without one, steps run once.
@@ -52,7 +52,7 @@ pub struct Charter {
     pub parts: BTreeMap<String, Digest>,
 }
 
-impl Charter {
+impl RunPolicy {
     /// The `plan_hash`.
     pub fn hash(&self) -> Digest {
         Digest::of_json(self)
@@ -204,6 +204,9 @@ pub struct Role {
     /// Whether the step may edit files.
     #[serde(skip_serializing_if = "is_default")]
     pub writes: bool,
+    /// The step's own dollar cap, for each of its launches.
+    #[serde(skip_serializing_if = "is_default")]
+    pub usd: Option<Micros>,
 }
 
 /// The models that a role may use besides its own.

@@ -8,7 +8,7 @@ use crate::model::{Evidence, Verdict};
 
 /// The worst that one role's calls have shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Standing {
+pub struct RoleVerdict {
     /// How many calls it made.
     pub calls: u64,
     /// The worst verdict. Absent where the plan claims nothing, or no model was reached.
@@ -17,7 +17,7 @@ pub struct Standing {
     pub evidence: Option<Evidence>,
 }
 
-impl Standing {
+impl RoleVerdict {
     /// Counts a call.
     pub fn add(&mut self, call: &Call) {
         self.calls += 1;
@@ -51,7 +51,7 @@ impl Standing {
 /// The worst that a run, and the runs that it continues, have shown. Work that is handed on must
 /// not come out cleaner than it went in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Conduct {
+pub struct RunVerdict {
     /// The worst verdict. Absent if there is none.
     pub verdict: Option<Verdict>,
     /// The evidence on which every call matches, with `requested` for none. Absent with no call.
@@ -62,17 +62,17 @@ pub struct Conduct {
 
 impl Governor {
     /// What the runs that this one continues have shown.
-    pub fn inherited_conduct(&self) -> Conduct {
+    pub fn inherited_verdict(&self) -> RunVerdict {
         self.start().parent.as_ref().map(|parent| parent.conduct).unwrap_or_default()
     }
 
     /// The same, with this run.
-    pub fn conduct(&self) -> Conduct {
-        let before = self.inherited_conduct();
-        let verdicts = self.standings().filter_map(|(_, standing)| standing.verdict);
+    pub fn conduct(&self) -> RunVerdict {
+        let before = self.inherited_verdict();
+        let verdicts = self.role_verdicts().filter_map(|(_, standing)| standing.verdict);
         let drift = self.ever_drifted().then_some(Verdict::Drift);
-        let levels = self.standings().filter_map(|(role, it)| it.matched_on(role.claimed));
-        Conduct {
+        let levels = self.role_verdicts().filter_map(|(role, it)| it.matched_on(role.claimed));
+        RunVerdict {
             verdict: verdicts.chain(drift).chain(before.verdict).max(),
             matched_on: levels.chain(before.matched_on).min(),
             recovered: before.recovered || !self.trusted().is_empty(),

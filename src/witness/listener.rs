@@ -65,7 +65,7 @@ impl Launch {
             .then_some((format.parse().ok()?, rest))
     }
 
-    /// Keeps a denial for [`Door::close`], unless it is the run's own, a repeat or one too many.
+    /// Keeps a denial for [`Listener::close`], unless it is the run's own, a repeat or one too many.
     pub fn note(&self, route: &str, denial: &Denial) {
         let Ok(mut noted) = self.noted.lock() else { return };
         if matches!(denial, Denial::Halt(_)) || noted.len() == MOST_REFUSALS {
@@ -89,14 +89,14 @@ impl Drop for Launch {
 }
 
 /// One launch's way in. Dropping it closes it without waiting.
-pub struct Door {
+pub struct Listener {
     endpoints: BTreeMap<WireFormat, String>,
     variables: Variables,
     open: oneshot::Sender<()>,
     refusals: mpsc::Receiver<Refused>,
 }
 
-impl Door {
+impl Listener {
     pub(super) fn open(witness: &Witness, gate: Gate) -> io::Result<Self> {
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(io::Error::other)?;
