@@ -2,7 +2,11 @@
 
 use std::sync::{Mutex, mpsc};
 
-use modelgov::{Usage, gate::Settlement, model::Tokens, witness::Api};
+use modelgov::{
+    gate::Settlement,
+    model::{Tokens, Usage},
+    witness::Api,
+};
 use serde_json::json;
 
 use crate::{
