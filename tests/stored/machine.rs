@@ -1,0 +1,128 @@
+//! A user's machine, always at the same path, with stand-ins for Claude Code and its provider.
+//!
+//! A run's notes name its workdir, and its ledger binds them. So it goes on only where it began.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Read, Write},
+    net::{SocketAddr, TcpListener, TcpStream},
+    ops::Deref,
+    os::unix::fs::symlink,
+    thread,
+};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde_json::{Value, json};
+
+use crate::support::{BINARY, Finish, Output, PROJECT, Sandbox};
+
+pub struct Machine {
+    sandbox: Sandbox,
+    /// The modelgov that is installed.
+    pub binary: String,
+    /// A port would be part of the plan, so the provider is reached as a proxy.
+    proxy: SocketAddr,
+    _lock: File,
+}
+
+impl Deref for Machine {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        _ = fs::remove_dir_all(&self.root);
+    }
+}
+
+impl Machine {
+    /// An empty one. Waits for any other test that uses `name`.
+    pub fn new(name: &str) -> Self {
+        let root = Utf8PathBuf::from(format!("/tmp/modelgov-stored-{name}"));
+        let lock = root.with_extension("lock");
+        let lock = File::open(&lock).or_else(|_| File::create(&lock)).unwrap();
+        lock.lock().unwrap();
+        _ = fs::remove_dir_all(&root);
+        fs::create_dir(&root).unwrap();
+
+        let mut sandbox = Sandbox::new();
+        for name in ["claude", "adapter"] {
+            let script = Utf8Path::new(PROJECT).join(format!("tests/stored/{name}.sh"));
+            symlink(script, sandbox.bin.join(name)).unwrap();
+        }
+        symlink(&sandbox.bin, root.join("bin")).unwrap();
+        [sandbox.work, sandbox.home, sandbox.bin] = ["work", "home", "bin"].map(|it| root.join(it));
+        sandbox.root = root;
+        for directory in [&sandbox.work, &sandbox.home] {
+            fs::create_dir(directory).unwrap();
+        }
+        Self { sandbox, binary: BINARY.into(), proxy: provider(), _lock: lock }
+    }
+
+    pub fn modelgov(&self, line: &str) -> Output {
+        self.with_agent("", line)
+    }
+
+    /// Runs modelgov with an agent that `does` these words of `claude.sh`.
+    pub fn with_agent(&self, does: &str, line: &str) -> Output {
+        let mut command = self.program(&self.binary);
+        command.env("DOES", does).env("HTTP_PROXY", format!("http://{}", self.proxy));
+        command.args(shlex::split(line).unwrap()).finish()
+    }
+
+    /// The directory of the run `r1` among the state files.
+    pub fn kept(&self) -> Utf8PathBuf {
+        let workdirs = self.home.join(".local/state/modelgov").read_dir_utf8().unwrap();
+        let mut runs = workdirs.map(|workdir| workdir.unwrap().path().join("runs/r1"));
+        runs.find(|run| run.exists()).expect("the run has begun")
+    }
+
+    /// Writes `next.yaml`: the workflow, as a continuation of `r1`.
+    pub fn link(&self) {
+        let [ledger, receipt] = ["ledger.jsonl", "receipt.json"].map(|file| {
+            modelgov::model::Digest::of(self.read(format!(".modelgov/runs/r1/{file}")))
+        });
+        let link = format!(
+            "continuation:\n  workdir: .\n  run_id: r1\n  state_sha256: '{ledger}'\n  \
+             receipt_sha256: '{receipt}'\n"
+        );
+        self.write("next.yaml", self.read("modelgov.yaml") + &link);
+    }
+}
+
+fn provider() -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || listener.incoming().flatten().for_each(|peer| _ = serve(&peer)));
+    address
+}
+
+/// Answers as the header `x-reply` says: `whole`, `broken` or `429`.
+fn serve(mut peer: &TcpStream) -> io::Result<()> {
+    let mut reader = BufReader::new(peer);
+    let head: Vec<_> =
+        (&mut reader).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+    let header = |name| head.iter().find_map(|line| line.strip_prefix(name)).unwrap();
+    let request: Value =
+        serde_json::from_reader(reader.take(header("content-length: ").parse().unwrap()))?;
+    let usage = json!({ "input_tokens": 1000, "output_tokens": 1 });
+    let text = json!({ "type": "text_delta", "text": "Done." });
+    let events = [
+        json!({ "type": "message_start", "message": { "model": request["model"], "usage": usage } }),
+        json!({ "type": "content_block_delta", "index": 0, "delta": text }),
+        json!({ "type": "message_delta", "usage": { "output_tokens": 300 } }),
+        json!({ "type": "message_stop" }),
+    ]
+    .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()));
+    let limited = json!({ "type": "error", "error": { "type": "rate_limit_error" } });
+    let (status, kind, body) = match header("x-reply: ") {
+        "429" => (429, "application/json", limited.to_string()),
+        "broken" => (200, "text/event-stream", events[..2].concat()),
+        _ => (200, "text/event-stream", events.concat()),
+    };
+    write!(peer, "HTTP/1.1 {status} -\r\ncontent-type: {kind}\r\nconnection: close\r\n\r\n{body}")
+}
