@@ -4,7 +4,7 @@
 //! ```text
 //! file -> workflow -> plan -> runner <-> governor      the runner acts, the governor decides
 //!                      |        |
-//!               models plan   ledger -> receipt -> report
+//!               models plan   ledger -> receipt -> verify, report
 //! ```
 //!
 //! The library never prints, exits or reads the user's configuration: its caller says where
@@ -22,6 +22,7 @@ pub mod process;
 pub mod receipt;
 pub mod report;
 pub mod runner;
+pub mod verify;
 pub mod witness;
 pub mod workflow;
 pub mod workspace;

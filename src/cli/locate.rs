@@ -15,7 +15,7 @@ const RUN_FILES: [&str; 2] = [receipt::FILE_NAME, ledger::FILE_NAME];
 
 /// Where to look for a run that is not given as a directory.
 #[derive(clap::Args)]
-pub struct Whereabouts {
+pub struct RunPlaces {
     #[command(flatten)]
     pub workdir: Workdir,
     #[command(flatten)]
@@ -29,13 +29,13 @@ pub struct Which {
     #[arg(long, value_name = "ID")]
     run_id: Option<String>,
     #[command(flatten)]
-    whereabouts: Whereabouts,
+    places: RunPlaces,
 }
 
 impl Which {
     /// Where the workdir's runs are kept.
     pub fn store(&self) -> Result<Store, Failure> {
-        let Whereabouts { workdir, state_dir } = &self.whereabouts;
+        let RunPlaces { workdir, state_dir } = &self.places;
         Ok(Store::new(&state_dir.resolve()?, &workdir.resolve()?))
     }
 
@@ -46,7 +46,7 @@ impl Which {
 
     /// The run, even if it is only published.
     pub fn locate(&self) -> Result<Located, Failure> {
-        self.whereabouts.flagged(self.run_id.as_deref())
+        self.places.flagged(self.run_id.as_deref())
     }
 }
 
@@ -84,7 +84,7 @@ impl Located {
     }
 }
 
-impl Whereabouts {
+impl RunPlaces {
     /// The run that `name` is the directory or the id of.
     pub fn named(&self, name: &Utf8Path) -> Result<Located, Failure> {
         if name.is_dir() {

@@ -5,7 +5,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 use modelgov::{
     ledger::{self, ReadError},
     model::Reason,
-    report::{Detail, Line, Run, RunJson, Tone},
+    report::{Detail, Line, RecordedRun, RunJson, Tone},
+    verify::{Audit, LIMITS, Requirements},
 };
 use serde::Serialize;
 
@@ -14,7 +15,7 @@ use super::{
     console::{BAD, BOLD, DIM, GOOD, PLAIN, WARN},
     files::Files,
     key::Trust,
-    locate::{Located, Whereabouts},
+    locate::{Located, RunPlaces},
 };
 
 /// Show what a run planned, what it got and spent, and why it stopped
@@ -36,7 +37,7 @@ pub struct Args {
     #[command(flatten)]
     trust: Trust,
     #[command(flatten)]
-    whereabouts: Whereabouts,
+    places: RunPlaces,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -63,12 +64,12 @@ pub fn run(args: Args, console: &Console) -> Outcome {
         return Err(Failure::usage("--json and --format ask for different output"));
     }
     let located = match &args.run {
-        Some(name) => args.whereabouts.named(name)?,
-        None => args.whereabouts.flagged(args.run_id.as_deref())?,
+        Some(name) => args.places.named(name)?,
+        None => args.places.flagged(args.run_id.as_deref())?,
     };
     let (directory, html) = (located.freshest(), args.html.as_deref());
     let detail = if console.json || html.is_some() { Detail::Calls } else { Detail::Totals };
-    let run = Run::read(directory, &args.trust.keys()?, detail).map_err(|error| {
+    let run = RecordedRun::read(directory, &args.trust.keys()?, detail).map_err(|error| {
         let message = Tone::Bad.of(format!("{}: {error}", directory.join(ledger::FILE_NAME)));
         match error {
             ReadError::Io(_) => Failure::invalid(message.as_str())
@@ -79,10 +80,11 @@ pub fn run(args: Args, console: &Console) -> Outcome {
         }
     })?;
     if let Some(path) = html {
-        write_page(path, &run.html())?;
+        let claims = Audit::of(&run, None, &Requirements::default()).table(|_| true);
+        write_page(path, &run.html(&claims, &LIMITS))?;
         console.note(format!("Wrote {path}."));
         let binds_files = run.governor().halt().is_some_and(|halt| halt.tree.is_some());
-        if binds_files && is_among_the_work(path, &args.whereabouts.workdir.resolve()?) {
+        if binds_files && is_among_the_work(path, &args.places.workdir.resolve()?) {
             console.warn(format!(
                 "a commit that holds {path} will fail `verify --commit`; git ignores a page in .modelgov/"
             ));
@@ -94,7 +96,7 @@ pub fn run(args: Args, console: &Console) -> Outcome {
     };
     let files = Files::of(run.governor(), located.published(), working);
     if console.json {
-        let workdir = working.map(|_| args.whereabouts.workdir.resolve()).transpose()?;
+        let workdir = working.map(|_| args.places.workdir.resolve()).transpose()?;
         let mut report = run.json();
         let paths = [
             ("workdir", &workdir),

@@ -4,11 +4,14 @@ use camino::Utf8PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use modelgov::{
     ledger,
-    report::{self, Detail, Dimension, Overview, Run, Signature, Tone, read_each, words::plural},
+    report::{
+        self, Detail, Dimension, Overview, ReceiptStatus, RecordedRun, Tone, read_each,
+        words::plural,
+    },
 };
 use serde::Serialize;
 
-use super::{Console, Failure, Outcome, key::Trust, locate::Whereabouts, report::print};
+use super::{Console, Failure, Outcome, key::Trust, locate::RunPlaces, report::print};
 
 /// List runs, or compare the profiles, models or steps that they used
 #[derive(clap::Args)]
@@ -30,7 +33,7 @@ pub struct Args {
     #[command(flatten)]
     trust: Trust,
     #[command(flatten)]
-    whereabouts: Whereabouts,
+    places: RunPlaces,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -85,14 +88,14 @@ pub fn run(args: Args, console: &Console) -> Outcome {
 
 /// The runs, oldest first, and why any could not be read.
 fn read(args: &Args) -> Result<(Vec<Overview>, Vec<String>), Failure> {
-    let named = |name: &Utf8PathBuf| Ok(args.whereabouts.named(name)?.freshest().to_owned());
+    let named = |name: &Utf8PathBuf| Ok(args.places.named(name)?.freshest().to_owned());
     let directories = match &args.runs[..] {
-        [] => args.whereabouts.all()?,
+        [] => args.places.all()?,
         names => names.iter().map(named).collect::<Result<_, Failure>>()?,
     };
     let trusted = args.trust.keys()?;
     let read = read_each(&directories, |directory| {
-        let run = Run::read(directory, &trusted, Detail::Totals);
+        let run = RecordedRun::read(directory, &trusted, Detail::Totals);
         run.map(|run| Overview::from(&run))
             .map_err(|error| format!("{} is left out: {error}", directory.join(ledger::FILE_NAME)))
     });
@@ -113,7 +116,7 @@ fn caveats(runs: &[Overview]) -> impl Iterator<Item = String> {
     let caveats = [
         (count(|run| !run.is_comparable()), "left out, as unfinished or not authentic"),
         (
-            count(|run| run.is_comparable() && run.signature != Signature::Signed),
+            count(|run| run.is_comparable() && run.signature != ReceiptStatus::Signed),
             "counted without a trusted signature; give --trust the signer's key",
         ),
     ];

@@ -5,10 +5,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use modelgov::{
     model::Evidence,
     plan::{Plan, Request},
-    report::{
-        Audit, Demands, Detail, Finding, LIMITS, Line, NamedTree, Policy, Run, Text, Tone,
-        read_each, words::plural, worst_code,
-    },
+    report::{Detail, Line, RecordedRun, Text, Tone, read_each, words::plural},
+    verify::{Audit, Finding, LIMITS, NamedTree, RequiredWorkflow, Requirements, worst_code},
     workspace::Repository,
 };
 use serde::Serialize;
@@ -17,7 +15,7 @@ use serde_json::json;
 use super::{
     Console, Failure, Outcome,
     key::{SECRET_VARIABLES, Trust},
-    locate::{Located, Whereabouts},
+    locate::{Located, RunPlaces},
     report::print,
 };
 
@@ -39,7 +37,7 @@ pub struct Args {
     #[command(flatten)]
     trust: Trust,
     #[command(flatten)]
-    whereabouts: Whereabouts,
+    places: RunPlaces,
 
     /// The run kept to this workflow (relative to the workdir) and the files that it reads
     #[arg(long, value_name = "FILE", help_heading = REQUIRE)]
@@ -70,12 +68,12 @@ const ALLOW: &str = "Exceptions";
 
 /// `requested` is left out, since it can never show a match.
 fn level() -> impl TypedValueParser<Value = Evidence> {
-    PossibleValuesParser::new(["adapter", "tool", "wire"])
+    PossibleValuesParser::new(["adapter", "tool", "gateway", "wire"])
         .try_map(|level| level.parse::<Evidence>())
 }
 
 #[derive(Serialize)]
-struct Verified<'a> {
+struct AuditedRun<'a> {
     directory: &'a Utf8Path,
     #[serde(flatten)]
     audit: Audit,
@@ -88,15 +86,15 @@ pub fn run(args: Args, console: &Console) -> Outcome {
         return Err(Failure::invalid("no key is trusted, and this machine has none of its own")
             .hint("give --trust the public key that `modelgov key show` prints for the signer"));
     }
-    let demands = args.demands()?;
+    let required = args.requirements()?;
     let audits = read_each(&located, |run| {
-        match Run::authentic(run.published(), &trusted, Detail::Totals) {
-            Ok(read) => Audit::of(&read, run.id(), &demands),
-            Err(flaw) => Audit::of_flaw(&flaw),
+        match RecordedRun::authentic(run.published(), &trusted, Detail::Totals) {
+            Ok(read) => Audit::of(&read, run.id(), &required),
+            Err(error) => Audit::of_unauthentic(&error),
         }
     });
     let runs: Vec<_> = (located.iter().map(Located::published).zip(audits))
-        .map(|(directory, audit)| Verified { directory, audit })
+        .map(|(directory, audit)| AuditedRun { directory, audit })
         .collect();
     let code = worst_code(runs.iter().map(|run| run.audit.exit_code));
     if console.json {
@@ -118,10 +116,8 @@ pub fn run(args: Args, console: &Console) -> Outcome {
 impl Args {
     fn locate(&self) -> Result<Vec<Located>, Failure> {
         let located = match &self.runs[..] {
-            [] => vec![self.whereabouts.flagged(self.run_id.as_deref())?],
-            names => {
-                names.iter().map(|name| self.whereabouts.named(name)).collect::<Result<_, _>>()?
-            }
+            [] => vec![self.places.flagged(self.run_id.as_deref())?],
+            names => names.iter().map(|name| self.places.named(name)).collect::<Result<_, _>>()?,
         };
         for run in &located {
             if let Located::Own { working, published } = run
@@ -137,8 +133,8 @@ impl Args {
         Ok(located)
     }
 
-    fn demands(&self) -> Result<Demands, Failure> {
-        let workdir = || self.whereabouts.workdir.resolve();
+    fn requirements(&self) -> Result<Requirements, Failure> {
+        let workdir = || self.places.workdir.resolve();
         let policy = |file: &Utf8PathBuf| {
             let workflow = Some(file.clone());
             let request = Request { workdir: workdir()?, workflow, ..Request::default() };
@@ -150,7 +146,7 @@ impl Args {
             let path = request.workdir.join(file);
             let meant_for = [Some(&*request.workdir), path.parent()].into_iter().flatten();
             let workdirs = meant_for.filter_map(Repository::prefix_of).collect();
-            Ok::<_, Failure>(Policy { name: file.to_string(), policy, workdirs })
+            Ok::<_, Failure>(RequiredWorkflow { name: file.to_string(), policy, workdirs })
         };
         let tree = |flag: &str, directory: &Utf8Path, revision| {
             NamedTree::find(directory, revision, &SECRET_VARIABLES.map(String::from))
@@ -159,7 +155,7 @@ impl Args {
         let commit = |flag, revision| tree(flag, &workdir()?, Some(revision));
         let results = (self.commit.iter().map(|revision| commit("--commit", revision)))
             .chain(self.tree.iter().map(|directory| tree("--tree", directory, None)));
-        Ok(Demands {
+        Ok(Requirements {
             policy: self.workflow.as_ref().map(policy).transpose()?,
             base: self.base.as_ref().map(|revision| commit("--base", revision)).transpose()?,
             results: results.collect::<Result<_, _>>()?,
@@ -170,7 +166,7 @@ impl Args {
     }
 }
 
-fn emit(runs: &[Verified], code: u8, local: bool, console: &Console) {
+fn emit(runs: &[AuditedRun], code: u8, local: bool, console: &Console) {
     let errors = runs.iter().flat_map(|run| {
         let failed = run.audit.claims.iter().filter(|claim| claim.result == Finding::Failed);
         failed.map(|claim| format!("{}: {}: {}", run.directory, claim.claim, claim.detail))
@@ -193,13 +189,13 @@ fn indented(lines: Vec<Line>) -> impl Iterator<Item = Line> {
     lines.into_iter().map(|line| [vec![Tone::Plain.of("  ")], line].concat())
 }
 
-fn in_full(run: &Verified) -> Vec<Line> {
+fn in_full(run: &AuditedRun) -> Vec<Line> {
     let claims = indented(run.audit.lines(|_| true));
     std::iter::once(title(run)).chain(claims).collect()
 }
 
 /// One line for each run, and under it only what failed.
-fn in_brief(runs: &[Verified]) -> Vec<Line> {
+fn in_brief(runs: &[AuditedRun]) -> Vec<Line> {
     let each = runs.iter().flat_map(|run| {
         let failed = run.audit.lines(|claim| claim.result == Finding::Failed);
         std::iter::once(title(run)).chain(indented(failed))
@@ -209,7 +205,7 @@ fn in_brief(runs: &[Verified]) -> Vec<Line> {
     each.chain([Line::new(), vec![Tone::Strong.of(total)]]).collect()
 }
 
-fn title(Verified { directory, audit }: &Verified) -> Line {
+fn title(AuditedRun { directory, audit }: &AuditedRun) -> Line {
     let mut line = vec![verdict(audit.exit_code), Tone::Plain.of(format!("  {directory}"))];
     line.extend(
         (audit.exit_code != 0).then(|| Tone::Quiet.of(format!("  (exit {})", audit.exit_code))),

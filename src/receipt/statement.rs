@@ -14,7 +14,7 @@ use super::{EnvelopeError, PublicKey, SigningKey, Verified, envelope, open_regul
 use crate::{
     governor::{Governor, Halt, RoleVerdict, Span, Tree},
     ledger::{self, Seal},
-    model::{Amount, Cause, Digest, Micros, Reason, WireFormat},
+    model::{Amount, Cause, Digest, Micros, Reason, WireFormat, is_default},
 };
 
 const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
@@ -116,10 +116,28 @@ pub struct TotalsClaim {
 /// A cost as decimal text, which no JSON reader rounds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Dollars {
-    /// The least it can be.
+    /// What was counted, which is the least it can be.
     pub known: String,
+    /// What is estimated on top of that. Absent where nothing is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub estimated: Option<String>,
     /// The most it can be; null when nothing bounds it.
     pub ceiling: Option<String>,
+    /// Beside the estimate, there is a part that nothing could estimate.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub partly_unknown: bool,
+}
+
+impl From<Amount> for Dollars {
+    fn from(cost: Amount) -> Self {
+        let decimal = |micros| Micros(micros).decimal();
+        Self {
+            known: decimal(cost.known),
+            estimated: (cost.estimated > 0).then(|| decimal(cost.estimated)),
+            ceiling: cost.ceiling.map(decimal),
+            partly_unknown: cost.estimated > 0 && cost.has_unknown_part(),
+        }
+    }
 }
 
 /// The ledger that a receipt vouches for.
@@ -143,7 +161,6 @@ impl Predicate {
             claimed: role.claimed,
             standing,
         });
-        let (cost, decimal) = (totals.spend.cost, |micros| Micros(micros).decimal());
         Self {
             run_id: start.run_id.clone(),
             started_at: start.at,
@@ -161,7 +178,7 @@ impl Predicate {
             totals: TotalsClaim {
                 calls: totals.calls,
                 tokens: totals.spend.tokens,
-                usd: Dollars { known: decimal(cost.known), ceiling: cost.ceiling.map(decimal) },
+                usd: totals.spend.cost.into(),
                 pending: totals.pending,
             },
             base: start.base.clone(),

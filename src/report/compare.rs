@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Run, Sheet, Signature, Tone, sheet::Cell, words};
+use super::{ReceiptStatus, RecordedRun, Sheet, Tone, sheet::Cell, words};
 use crate::{
     model::{Amount, Name, Reason, Spend, Tool, Verdict},
     plan::WorkKind,
@@ -24,7 +24,7 @@ pub struct Overview {
     /// When it started.
     pub started: Timestamp,
     /// Whether anyone vouches for it.
-    pub signature: Signature,
+    pub signature: ReceiptStatus,
     /// Why it halted, if it has.
     pub halt: Option<Reason>,
     /// Whether it succeeded, and neither it nor a run that it continues ever drifted.
@@ -37,12 +37,12 @@ pub struct Overview {
     ms: u64,
     /// An adapter's roles all work in the same launches.
     shares_time: bool,
-    parts: Vec<Part>,
+    parts: Vec<RoleUse>,
 }
 
 /// What one role or step did in one run.
 #[derive(Clone, Debug)]
-struct Part {
+struct RoleUse {
     step: String,
     profile: Option<String>,
     tool: Option<Tool>,
@@ -66,24 +66,24 @@ pub enum Dimension {
     Step,
 }
 
-impl From<&Run> for Overview {
-    fn from(run: &Run) -> Self {
+impl From<&RecordedRun> for Overview {
+    fn from(run: &RecordedRun) -> Self {
         let governor = &run.governor;
         // Any role may have worked in a launch that was never booked, at any cost.
         let pending = governor.totals().pending;
         let unbooked = if pending { Spend::UNKNOWN } else { Spend::default() };
         let called = (run.view().entries())
-            .filter(|entry| entry.row.standing.calls > 0 || pending && entry.role.is_some());
+            .filter(|entry| entry.row.judged.calls > 0 || pending && entry.role.is_some());
         let booked: Spend = run.report.rows.values().map(|row| row.spend).sum();
         let parent = governor.start().parent.as_ref();
-        let parts = called.map(|entry| Part {
+        let parts = called.map(|entry| RoleUse {
             step: entry.name.into(),
             profile: entry.role.and_then(|role| role.profile.clone().or(role.alias.clone())),
             tool: entry.role.and_then(|role| role.tool),
             planned: entry.role.and_then(|role| role.model.clone()),
             served: entry.row.first_served.clone(),
             effort: entry.role.and_then(|role| role.effort.clone()),
-            calls: entry.row.standing.calls,
+            calls: entry.row.judged.calls,
             cost: entry.row.spend.cost + unbooked.cost,
             ms: entry.row.ms.unwrap_or(0),
         });
@@ -112,14 +112,18 @@ impl From<&Run> for Overview {
 impl Overview {
     /// Whether a comparison counts it: it has halted, and nothing shows that it was tampered with.
     pub fn is_comparable(&self) -> bool {
-        self.halt.is_some() && self.signature != Signature::Invalid
+        self.halt.is_some() && self.signature != ReceiptStatus::Invalid
     }
 }
 
 /// Puts `runs` oldest first, and keeps of several copies of one run the longest authentic one.
 pub fn put_in_order(runs: &mut Vec<Overview>) {
     let merit = |run: &Overview| {
-        (run.signature != Signature::Invalid, run.records, run.signature == Signature::Signed)
+        (
+            run.signature != ReceiptStatus::Invalid,
+            run.records,
+            run.signature == ReceiptStatus::Signed,
+        )
     };
     runs.sort_by(|a, b| (a.started, &a.id, merit(b)).cmp(&(b.started, &b.id, merit(a))));
     runs.dedup_by(|a, b| (a.started, &a.id) == (b.started, &b.id));
@@ -151,7 +155,7 @@ impl<'a> Spellings<'a> {
         fitting.map(|(_, raw)| *raw).min_by_key(|raw| raw.len()).expect("every name is kept")
     }
 
-    fn key(&self, part: &Part, dimension: Dimension) -> String {
+    fn key(&self, part: &RoleUse, dimension: Dimension) -> String {
         match dimension {
             Dimension::Step => part.step.clone(),
             Dimension::Profile => part.profile.as_deref().unwrap_or("(none)").into(),
@@ -207,7 +211,7 @@ pub fn compare(runs: &[Overview], by: &[Dimension]) -> Sheet {
     let by: IndexSet<_> = by.iter().copied().collect();
     let (mut groups, spellings) = (BTreeMap::<Vec<String>, Group>::new(), Spellings::of(runs));
     for run in runs.iter().filter(|run| run.is_comparable()) {
-        let mut used = BTreeMap::<_, Vec<&Part>>::new();
+        let mut used = BTreeMap::<_, Vec<&RoleUse>>::new();
         for part in &run.parts {
             let key: Vec<_> = by.iter().map(|&dimension| spellings.key(part, dimension)).collect();
             used.entry(key).or_default().push(part);
@@ -233,7 +237,7 @@ pub fn compare(runs: &[Overview], by: &[Dimension]) -> Sheet {
 }
 
 impl Group {
-    fn add(&mut self, run: &Overview, parts: &[&Part]) {
+    fn add(&mut self, run: &Overview, parts: &[&RoleUse]) {
         self.runs += 1;
         self.accepted += u64::from(run.accepted);
         self.drifted += u64::from(run.drifted);
@@ -247,10 +251,7 @@ impl Group {
 
     fn cells(&self) -> [Cell; 8] {
         let accepted = Some(self.accepted).filter(|&accepted| accepted > 0);
-        let share = |accepted| match self.cost.exact() {
-            Some(cost) => Amount::exactly(cost.div_ceil(accepted)),
-            None => Amount::at_least(self.cost.known / accepted),
-        };
+        let share = |accepted| share(self.cost, accepted);
         [
             Cell::Count(self.runs),
             Cell::Count(self.accepted),
@@ -261,6 +262,17 @@ impl Group {
             Cell::Cost(accepted.map(share)),
             Cell::Milliseconds(accepted.map(|accepted| self.ms / accepted)),
         ]
+    }
+}
+
+/// One of `parts` equal shares of `cost`, known as well as the whole is.
+fn share(cost: Amount, parts: u64) -> Amount {
+    let (counted, booked) = (cost.known / parts, cost.booked().div_ceil(parts));
+    match (cost.estimated > 0, cost.has_unknown_part()) {
+        (false, false) => Amount::exactly(booked),
+        (false, true) => Amount::at_least(counted),
+        (true, false) => Amount::about(counted, booked, None),
+        (true, true) => Amount::about(counted, booked, None) + Amount::UNKNOWN,
     }
 }
 
@@ -286,8 +298,8 @@ impl fmt::Display for Move {
 /// Each time that a family name moved, in `runs`, which are oldest first.
 pub fn moves(runs: &[Overview]) -> Vec<Move> {
     let (mut meanings, mut moves, spellings) = (HashMap::new(), Vec::new(), Spellings::of(runs));
-    for run in runs.iter().filter(|run| run.signature != Signature::Invalid) {
-        for Part { planned, served, tool, .. } in &run.parts {
+    for run in runs.iter().filter(|run| run.signature != ReceiptStatus::Invalid) {
+        for RoleUse { planned, served, tool, .. } in &run.parts {
             let family = planned.as_ref().filter(|planned| planned.is_bare_family());
             let served = served.as_ref().filter(|served| !served.is_opaque());
             let Some((family, now)) = family.map(Name::base).zip(served) else { continue };

@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{steps::Steps, timeline::Timeline};
+use super::{
+    launches::{Launches, MOST_NAMES, OTHERS, TimedLaunch, note_name},
+    steps::Steps,
+    timeline::Timeline,
+};
 use crate::{
     gate::Effort,
     governor::{
@@ -17,11 +21,7 @@ use crate::{
 
 /// Bounds on what is kept, since an adapter may name a new phase or model in every call.
 const MOST_ROWS: usize = 1000;
-const MOST_NAMES: usize = 8;
 const MOST_FAULTS: usize = 100;
-
-/// Stands for whatever is past a bound.
-pub(super) const OTHERS: &str = "(others)";
 
 /// How much a report keeps, least first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,22 +40,27 @@ pub enum Detail {
 pub struct Report {
     detail: Detail,
     pub(super) records: u64,
-    pub(super) rows: IndexMap<String, Row>,
-    pub(super) checks: Checks,
+    pub(crate) rows: IndexMap<String, RoleTotals>,
+    pub(crate) checks: Checks,
     /// The faults from before the run was last resumed, each with its iteration.
     pub(super) earlier_faults: Vec<(u64, Fault)>,
     faults: Vec<(u64, Fault)>,
     /// Whether the files changed between a halt and the resume after it.
-    pub(super) edited_while_halted: bool,
+    pub(crate) edited_while_halted: bool,
     /// The tree at the last halt, until the run is resumed.
     halted_tree: Option<String>,
     pub(super) acknowledgement: Option<Acknowledgement>,
     pub(super) last_failed_step: Option<StepEnd>,
     pub(super) steps: Steps,
     pub(super) timeline: Timeline,
-    launch: Stopwatch,
-    /// The command step that is running.
-    command: Option<String>,
+    pub(super) launches: Launches,
+    /// The command steps that ran.
+    pub(crate) commands: IndexSet<String>,
+    /// The kinds of program that did the work, each of which can start others.
+    pub(crate) ran_an_agent: bool,
+    pub(crate) ran_an_adapter: bool,
+    /// The hosts that agent CLIs called with no witness.
+    pub(super) hosts: IndexSet<String>,
     /// The running time that a continuation begins with.
     pub(super) first_ms: u64,
     last_ms: u64,
@@ -63,8 +68,8 @@ pub struct Report {
 
 /// One role or step over the whole run.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Row {
-    pub standing: RoleVerdict,
+pub(crate) struct RoleTotals {
+    pub judged: RoleVerdict,
     pub served: IndexSet<String>,
     /// The first model that answered within the plan.
     pub first_served: Option<Name>,
@@ -73,41 +78,27 @@ pub(super) struct Row {
     pub efforts: IndexSet<String>,
     pub effort_verdict: Option<Verdict>,
     pub spend: Spend,
+    /// Whether a format-1 call counts the tool's own figure as its cost.
     pub estimated: bool,
     pub underreported: bool,
     pub helpers: BTreeMap<String, Spend>,
     /// The time of the launches that it worked in. Absent if there was none.
     pub ms: Option<u64>,
-    /// How its last pass ended; `Some(None)` if that pass has begun and not ended.
-    pub last_end: Option<Option<StepOutcome>>,
+    pub last_pass: Option<PassState>,
     timed_launch: u64,
 }
 
+/// How far one pass of a step has come.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum PassState {
+    Begun,
+    Ended(StepOutcome),
+}
+
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Checks {
+pub(crate) struct Checks {
     pub count: u64,
     pub ms: u64,
-}
-
-/// Times the latest launch.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Stopwatch {
-    /// Counts launches from 1.
-    pub number: u64,
-    pub started_ms: u64,
-    pub ms: u64,
-}
-
-impl Stopwatch {
-    pub fn push(&mut self, record: &Record) {
-        match record.event {
-            Event::LaunchStarted(_) => {
-                *self = Self { number: self.number + 1, started_ms: record.ms, ms: 0 };
-            }
-            Event::LaunchEnded { .. } => self.ms = record.ms - self.started_ms,
-            _ => {}
-        }
-    }
 }
 
 impl Report {
@@ -121,22 +112,23 @@ impl Report {
         if self.records == 0 {
             self.first_ms = record.ms;
         }
-        self.launch.push(record);
+        self.launches.push(record);
         self.count(record, governor);
+        let launch = self.launches.latest();
         if self.detail >= Detail::Steps {
-            self.steps.push(record, governor.iteration());
+            self.steps.push(record, governor.iteration(), launch);
         }
         if self.detail >= Detail::Calls {
-            self.timeline.push(record, governor, self.launch);
+            self.timeline.push(record, governor, launch);
         }
         (self.records, self.last_ms) = (self.records + 1, record.ms);
     }
 
     fn count(&mut self, record: &Record, governor: &Governor) {
-        let launch = self.launch;
+        let (rows, launch) = (&mut self.rows, self.launches.latest());
         match &record.event {
             Event::RunStarted(start) if start.policy.work == WorkKind::Adapter => {
-                start.policy.roles.iter().for_each(|role| _ = self.row(&role.name));
+                start.policy.roles.iter().for_each(|role| _ = row(rows, &role.name));
             }
             Event::Halted(halt) => self.halted_tree = halt.tree.as_ref().map(|it| it.tree.clone()),
             Event::Resumed(resumption) => {
@@ -146,21 +138,24 @@ impl Report {
             }
             Event::Acknowledged(word) => self.acknowledgement = Some((**word).clone()),
             Event::IterationStarted { .. } => self.last_failed_step = None,
+            Event::LaunchStarted(Launch::Adapter) => self.ran_an_adapter = true,
             Event::LaunchStarted(Launch::Command { step }) => {
-                self.row(step).last_end = Some(None);
-                self.command = Some(step.clone());
-            }
-            Event::LaunchEnded { .. } => {
-                if let Some(step) = self.command.take() {
-                    *self.row(&step).ms.get_or_insert(0) += launch.ms;
-                }
+                row(rows, step).last_pass = Some(PassState::Begun);
+                note_name(&mut self.commands, step);
             }
             Event::LaunchStarted(Launch::Prompt(prompt)) => {
-                self.row(&prompt.step).last_end = Some(None)
+                row(rows, &prompt.step).last_pass = Some(PassState::Begun);
+                self.ran_an_agent = true;
+                prompt.upstream.iter().for_each(|host| note_name(&mut self.hosts, host));
             }
-            Event::CallEnded(call) => self.row(&call.role).add(call, launch),
+            Event::LaunchEnded { .. } => {
+                if let Some(launch @ TimedLaunch { kind: Launch::Command { step }, .. }) = launch {
+                    row(rows, step).add_time(launch);
+                }
+            }
+            Event::CallEnded(call) => row(rows, &call.role).add(call, launch),
             Event::StepEnded(end) => {
-                self.row(&end.step).last_end = Some(Some(end.outcome));
+                row(rows, &end.step).last_pass = Some(PassState::Ended(end.outcome));
                 if end.failure.is_some() && self.last_failed_step.is_none() {
                     self.last_failed_step = Some((**end).clone());
                 }
@@ -171,9 +166,9 @@ impl Report {
             }
             Event::Fault(fault) => {
                 if let Some(drift) = &fault.drift
-                    && let Some(row) = self.rows.get_mut(&drift.role)
+                    && let Some(row) = rows.get_mut(&drift.role)
                 {
-                    row.standing.drifted(drift);
+                    row.judged.drifted(drift);
                 }
                 if self.faults.len() < MOST_FAULTS {
                     self.faults.push((governor.iteration(), (**fault).clone()));
@@ -182,22 +177,21 @@ impl Report {
             _ => {}
         }
     }
-
-    fn row(&mut self, name: &str) -> &mut Row {
-        let index = self.rows.get_index_of(name).unwrap_or_else(|| {
-            let name = if self.rows.len() < MOST_ROWS { name } else { OTHERS };
-            let entry = self.rows.entry(name.into());
-            let index = entry.index();
-            entry.or_default();
-            index
-        });
-        &mut self.rows[index]
-    }
 }
 
-impl Row {
-    fn add(&mut self, call: &Call, launch: Stopwatch) {
-        self.standing.add(call);
+fn row<'a>(rows: &'a mut IndexMap<String, RoleTotals>, name: &str) -> &'a mut RoleTotals {
+    let index = rows.get_index_of(name).unwrap_or_else(|| {
+        let entry = rows.entry(if rows.len() < MOST_ROWS { name } else { OTHERS }.into());
+        let index = entry.index();
+        entry.or_default();
+        index
+    });
+    &mut rows[index]
+}
+
+impl RoleTotals {
+    fn add(&mut self, call: &Call, launch: Option<&TimedLaunch>) {
+        self.judged.add(call);
         if let Some(served) = call.served.as_ref().filter(|served| !served.raw.is_empty()) {
             note_name(&mut self.served, &served.raw);
             if self.first_served.is_none() && call.verdict != Some(Verdict::Drift) {
@@ -222,19 +216,15 @@ impl Row {
             let total = self.helpers.entry(if known { name } else { OTHERS }.into()).or_default();
             *total = *total + *spend;
         }
-        if std::mem::replace(&mut self.timed_launch, launch.number) != launch.number {
-            *self.ms.get_or_insert(0) += launch.ms;
+        if let Some(launch) = launch {
+            self.add_time(launch);
         }
     }
-}
 
-/// Adds a name to a bounded set. The latest always has a place, since drift comes last.
-pub(super) fn note_name(names: &mut IndexSet<String>, name: &str) {
-    if !names.contains(name) {
-        if names.len() >= MOST_NAMES {
-            names.pop();
-            names.insert(OTHERS.into());
+    /// A launch with several calls counts once.
+    fn add_time(&mut self, launch: &TimedLaunch) {
+        if std::mem::replace(&mut self.timed_launch, launch.number) != launch.number {
+            *self.ms.get_or_insert(0) += launch.ms();
         }
-        names.insert(name.into());
     }
 }

@@ -4,12 +4,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Run, Signature, Tone, View,
-    timeline::{Iteration, What},
+    ReceiptStatus, RecordedRun, Tone, View,
+    launches::TimedLaunch,
+    sparse::without_nulls,
+    timeline::{Activity, TimedIteration},
 };
 use crate::{
     governor::Fault,
-    model::{Cause, Digest, Reason},
+    model::{Cause, Digest, Reason, Spend},
     plan::{Selection, WorkKind},
 };
 
@@ -84,8 +86,8 @@ impl<'a> View<'a> {
     /// What is booked, call by call.
     fn budget(&self) -> Value {
         let (governor, settled) = (self.governor, self.governor.settled());
-        let entries = self.report.timeline.marks.iter().filter_map(|mark| {
-            let What::Call(call) = &mark.what else { return None };
+        let entries = self.report.timeline.stretches.iter().filter_map(|stretch| {
+            let Activity::Call(call) = &stretch.what else { return None };
             let cost = call.spend.cost.exact();
             let entry = json!({
                 "id": call.id,
@@ -93,8 +95,10 @@ impl<'a> View<'a> {
                 "status": if cost.is_some() { "actual" } else { "unknown" },
                 "microusd": cost,
                 "tokens": call.spend.tokens.exact(),
+                "counted_microusd": Some(call.spend.cost).filter(|it| it.estimated > 0).map(|it| it.known),
+                "counted_tokens": Some(call.spend.tokens).filter(|it| it.estimated > 0).map(|it| it.known),
             });
-            Some((call.id.clone(), without_nulls(entry)))
+            Some((call.id.clone(), with_estimates(without_nulls(entry), call.spend)))
         });
         let mut budget = json!({
             "mode": governor.policy().mode(),
@@ -108,7 +112,7 @@ impl<'a> View<'a> {
             (budget["pending"], budget["dispatch_pending"]) =
                 (json!(pending.reserved), json!(true));
         }
-        budget
+        with_estimates(budget, settled.spend)
     }
 
     fn accounting(&self) -> Value {
@@ -117,7 +121,7 @@ impl<'a> View<'a> {
         let calls = whole.then_some(settled.calls);
         let tokens = settled.spend.tokens.exact().filter(|_| whole);
         let cost = settled.spend.cost.exact().filter(|_| whole);
-        json!({
+        let accounting = json!({
             "total_calls": calls,
             "total_tokens": tokens,
             "total_microusd": cost,
@@ -130,12 +134,13 @@ impl<'a> View<'a> {
             "calls_known": calls.is_some(),
             "tokens_known": tokens.is_some(),
             "money_known": cost.is_some(),
-        })
+        });
+        with_estimates(accounting, settled.spend)
     }
 
     fn roles_json(&self) -> Vec<Value> {
         let roles =
-            self.entries().filter(|entry| entry.role.is_some() || entry.row.standing.calls > 0);
+            self.entries().filter(|entry| entry.role.is_some() || entry.row.judged.calls > 0);
         let roles = roles.map(|entry| {
             let (role, row) = (entry.role, &entry.row);
             json!({
@@ -146,11 +151,11 @@ impl<'a> View<'a> {
                 "versions": row.versions,
                 "effort": role.and_then(|role| role.effort.as_ref()),
                 "effort_verdict": row.effort_verdict,
-                "evidence": row.standing.evidence,
-                "verdict": row.standing.verdict,
-                "calls": row.standing.calls,
+                "evidence": row.judged.evidence,
+                "verdict": row.judged.verdict,
+                "calls": row.judged.calls,
                 "spend": row.spend,
-                "estimated": row.estimated,
+                "estimated": row.estimated || row.spend.cost.estimated > 0,
                 "underreported": row.underreported,
                 "helpers": row.helpers,
                 "duration_ms": row.ms,
@@ -160,12 +165,12 @@ impl<'a> View<'a> {
     }
 }
 
-impl Run {
+impl RecordedRun {
     /// The `report` object of `report --json`. Its timeline needs [`Calls`](super::Detail::Calls).
     pub fn json(&self) -> Value {
         let (governor, view, signature) = (&self.governor, self.view(), self.signature());
         let (start, halt) = (governor.start(), governor.halt());
-        let iteration = |iteration: &Iteration| {
+        let iteration = |iteration: &TimedIteration| {
             without_nulls(json!({
                 "iteration": iteration.number,
                 "started_ms": iteration.started_ms,
@@ -178,7 +183,7 @@ impl Run {
             }))
         };
         let remarks = view.remarks().into_iter().filter(|remark| remark.tone() == Tone::Warn);
-        let doubt = (signature != Signature::Signed).then(|| self.vouching());
+        let doubt = (signature != ReceiptStatus::Signed).then(|| self.vouching());
         let warnings = doubt.into_iter().chain(remarks).map(|text| text.as_str().to_owned());
         let (scores, rule, pins) = (governor.scores(), start.policy.guards.score, &start.recorded);
         let mut report = without_nulls(json!({
@@ -192,9 +197,11 @@ impl Run {
             "receipt_status": if halt.is_some() { "complete" } else { "partial" },
             "failures": Some(view.failures()).filter(|failures| !failures.is_empty()),
             "drifted": governor.ever_drifted(),
+            "running": Some(view.running().map(running).collect::<Vec<_>>()).filter(|all| !all.is_empty()),
+            "gateways": Some(view.gateways().collect::<Vec<_>>()).filter(|hosts| !hosts.is_empty()),
             "warnings": warnings.collect::<Vec<_>>(),
             "attestation_status": signature.to_string(),
-            "attested": signature == Signature::Signed,
+            "attested": signature == ReceiptStatus::Signed,
             "signer": self.receipt.as_ref().ok().map(|receipt| receipt.signer.id()),
             "plan_hash": start.plan_hash,
             "model_selection": start.policy.model_selection,
@@ -237,6 +244,26 @@ impl Run {
     }
 }
 
+/// Adds what is estimated on top of the counted figures, where anything is.
+fn with_estimates(mut figures: Value, Spend { cost, tokens }: Spend) -> Value {
+    for (name, amount) in [("estimated_microusd", cost), ("estimated_tokens", tokens)] {
+        if amount.estimated > 0 {
+            figures[name] = amount.estimated.into();
+        }
+    }
+    figures
+}
+
+fn running(launch: &TimedLaunch) -> Value {
+    without_nulls(json!({
+        "step": launch.step(),
+        "started_ms": launch.started_ms,
+        "requests": launch.requests,
+        "requests_ended": launch.settled,
+        "served": launch.served,
+    }))
+}
+
 fn failure(fault: &Fault) -> Value {
     without_nulls(json!({
         "halt_reason": fault.reason,
@@ -244,12 +271,4 @@ fn failure(fault: &Fault) -> Value {
         "detail": fault.detail,
         "drift": fault.drift,
     }))
-}
-
-/// Leaves out what was not observed: nulls, and objects that hold nothing else.
-pub(super) fn without_nulls(value: Value) -> Value {
-    let Value::Object(fields) = value else { return value };
-    let fields = fields.into_iter().map(|(name, value)| (name, without_nulls(value)));
-    let fields: serde_json::Map<_, _> = fields.filter(|(_, value)| !value.is_null()).collect();
-    if fields.is_empty() { Value::Null } else { fields.into() }
 }

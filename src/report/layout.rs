@@ -87,7 +87,7 @@ const WIDEST_COLUMN: usize = 64;
 
 impl Table {
     /// A table without the columns that no row fills. A heading that starts with `>` is over numbers.
-    pub(super) fn new<const N: usize>(
+    pub(crate) fn new<const N: usize>(
         headings: [&'static str; N],
         rows: impl IntoIterator<Item = [Text; N]>,
     ) -> Self {

@@ -2,9 +2,9 @@
 
 use std::fmt::Write as _;
 
-use super::{Run, Table, Text, Tone, words};
+use super::{RecordedRun, Table, Text, Tone, rows, words};
 
-impl Run {
+impl RecordedRun {
     /// The report as Markdown. It holds only what the published files do.
     pub fn markdown(&self) -> String {
         let (view, start) = (self.view(), self.governor.start());
@@ -17,7 +17,7 @@ impl Run {
             words::moment(start.at),
             prose(&view.halt_code()),
             prose(vouching.as_str()),
-            table(&view.table()),
+            table(&rows::table(&view)),
         );
         let problems = view.problems().into_iter().map(|problem| {
             format!("- {} {}\n", code(problem.code.as_str()), prose(problem.detail.as_str()))
@@ -33,7 +33,7 @@ impl Run {
     }
 }
 
-fn badge(tone: Tone) -> &'static str {
+pub(crate) fn badge(tone: Tone) -> &'static str {
     match tone {
         Tone::Good => "✅ ",
         Tone::Warn => "⚠️ ",
@@ -42,7 +42,7 @@ fn badge(tone: Tone) -> &'static str {
     }
 }
 
-fn table(table: &Table) -> String {
+pub(crate) fn table(table: &Table) -> String {
     let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
     let headings = table.columns.iter().map(|column| column.heading.into());
     let rules =
@@ -60,7 +60,7 @@ fn cell(text: &Text) -> String {
 }
 
 /// A sentence, in which what stands between backticks is code.
-fn prose(text: &str) -> String {
+pub(crate) fn prose(text: &str) -> String {
     let parts: Vec<_> = text.split('`').collect();
     // Two code spans that touch would run together, and let out what they hold.
     let spaced = |part: &&str| part.starts_with([' ', ',', '.', ':', ';']) && part.ends_with(' ');

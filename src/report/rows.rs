@@ -2,11 +2,15 @@
 
 use std::borrow::Cow;
 
+use indexmap::IndexSet;
+
 use super::{
     Table, Text,
     Tone::{self, Bad, Good, Plain, Quiet, Strong, Warn},
     View,
-    fold::Row,
+    fold::{PassState, RoleTotals},
+    launches::TimedLaunch,
+    timeline::CHECK,
     words::{self, list},
 };
 use crate::{
@@ -16,58 +20,63 @@ use crate::{
 };
 
 /// A row, and the role that the plan has for it.
-pub(super) struct Entry<'a> {
+pub(super) struct RoleRow<'a> {
     pub name: &'a str,
     pub role: Option<&'a Role>,
-    pub row: Cow<'a, Row>,
+    pub row: Cow<'a, RoleTotals>,
+    /// Its launch, if one is at work.
+    pub running: Option<&'a TimedLaunch>,
 }
 
 impl<'a> View<'a> {
     /// The rows in the order they first ran, then the roles that never did.
-    pub(super) fn entries(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = RoleRow<'a>> + use<'a> {
         let (rows, policy) = (&self.report.rows, self.governor.policy());
-        let ran = rows.iter().map(|(name, row)| Entry {
+        let view = *self;
+        let ran = rows.iter().map(move |(name, row)| RoleRow {
             name,
             role: policy.role(name),
             row: Cow::Borrowed(row),
+            running: view.running().find(|launch| launch.step() == Some(name)),
         });
         let idle = policy.roles.iter().filter(|role| !rows.contains_key(&role.name));
-        ran.chain(idle.map(|role| Entry {
+        ran.chain(idle.map(|role| RoleRow {
             name: &role.name,
             role: Some(role),
             row: Cow::default(),
+            running: None,
         }))
     }
+}
 
-    /// Each role or step, its helpers, the check and the total.
-    pub(super) fn table(&self) -> Table {
-        let (governor, none) = (self.governor, Text::default);
-        let mut rows: Vec<_> = self.entries().flat_map(|entry| entry.rows()).collect();
-        if let Some((_, check)) = governor.last_check() {
-            let mut row: Cells = Default::default();
-            row[NAME] = Plain.of("(check)");
-            row[RESULT] = match check.exit {
-                0 => Good.of("passed"),
-                exit => Bad.of(format!("exit {exit}")),
-            };
-            row[TIME] = Plain.of(words::duration(self.report.checks.ms));
-            rows.push(row);
-        }
-        let totals = governor.totals();
-        let mut total = spending(Strong, "total", totals.spend);
-        total[CALLS] = match governor.policy().metering {
-            Some(_) => Strong.of(words::grouped(totals.calls)),
-            None => none(),
+/// Each role or step, its helpers, the check and the total.
+pub(super) fn table(view: &View) -> Table {
+    let (governor, none) = (view.governor, Text::default);
+    let mut rows: Vec<_> = view.entries().flat_map(|entry| entry.rows()).collect();
+    if let Some((_, check)) = governor.last_check() {
+        let mut row: Cells = Default::default();
+        row[NAME] = Plain.of(CHECK);
+        row[RESULT] = match check.exit {
+            0 => Good.of("passed"),
+            exit => Bad.of(format!("exit {exit}")),
         };
-        total[TIME] = Strong.of(words::duration(governor.ms()));
-        rows.push(total);
-        let name = if governor.policy().work == WorkKind::Steps { "step" } else { "role" };
-        let headings = [
-            name, "planned", "served", "effort", "evidence", "verdict", "result", ">calls",
-            ">tokens", ">cost", ">time",
-        ];
-        Table::new(headings, rows)
+        row[TIME] = Plain.of(words::duration(view.report.checks.ms));
+        rows.push(row);
     }
+    let totals = governor.totals();
+    let mut total = spending(Strong, "total", totals.spend);
+    total[CALLS] = match governor.policy().metering {
+        Some(_) => Strong.of(words::grouped(totals.calls)),
+        None => none(),
+    };
+    total[TIME] = Strong.of(words::duration(governor.ms()));
+    rows.push(total);
+    let name = if governor.policy().work == WorkKind::Steps { "step" } else { "role" };
+    let headings = [
+        name, "planned", "served", "effort", "evidence", "verdict", "result", ">calls", ">tokens",
+        ">cost", ">time",
+    ];
+    Table::new(headings, rows)
 }
 
 type Cells = [Text; 11];
@@ -91,7 +100,7 @@ fn spending(tone: Tone, name: &str, spend: Spend) -> Cells {
     cells
 }
 
-impl Entry<'_> {
+impl RoleRow<'_> {
     /// Its own row, and one for each other model that its figures include.
     fn rows(&self) -> Vec<Cells> {
         let helpers = self.row.helpers.iter().map(|(name, spend)| {
@@ -110,38 +119,41 @@ impl Entry<'_> {
     }
 
     fn cells(&self) -> Cells {
-        let (row, standing) = (&*self.row, self.row.standing);
+        let (row, judged) = (&*self.row, self.row.judged);
         let mut cells: Cells = Default::default();
-        if standing.calls > 0 {
+        if judged.calls > 0 {
             cells = spending(Plain, "", row.spend);
-            cells[CALLS] = Plain.of(words::grouped(standing.calls));
+            cells[CALLS] = Plain.of(words::grouped(judged.calls));
         }
         cells[NAME] = Plain.of(self.name);
         if let Some(role) = self.role {
             cells[PLANNED] =
                 role.model.as_ref().map_or(Quiet.of("tool's default"), |model| Plain.of(model));
         }
-        cells[SERVED] = match standing.verdict {
-            _ if row.served.is_empty() && self.role.is_some() && standing.calls > 0 => {
+        let so_far = self.running.iter().flat_map(|launch| &launch.served);
+        let served: IndexSet<_> = row.served.iter().chain(so_far).collect();
+        cells[SERVED] = match judged.verdict {
+            _ if served.is_empty() && self.role.is_some() && judged.calls > 0 => {
                 Quiet.of("unknown")
             }
-            Some(Verdict::Drift) => Bad.of(list(&row.served)),
-            _ => Plain.of(list(&row.served)),
+            Some(Verdict::Drift) => Bad.of(list(&served)),
+            _ => Plain.of(list(&served)),
         };
         cells[EFFORT] = self.effort();
-        cells[EVIDENCE] = standing.evidence.map(|evidence| Plain.of(evidence)).unwrap_or_default();
-        cells[VERDICT] = match (standing.verdict, self.role) {
+        cells[EVIDENCE] = judged.evidence.map(|evidence| Plain.of(evidence)).unwrap_or_default();
+        cells[VERDICT] = match (judged.verdict, self.role) {
             (Some(verdict), _) => Tone::from(verdict).of(verdict),
             (None, Some(role)) if !role.claimed => Quiet.of("no claim"),
-            (None, Some(_)) if standing.calls == 0 => Quiet.of("no call"),
+            (None, Some(_)) if self.running.is_some() => Quiet.of("not yet"),
+            (None, Some(_)) if judged.calls == 0 => Quiet.of("no call"),
             (None, Some(_)) => Quiet.of("no answer"),
             (None, None) => Text::default(),
         };
-        cells[RESULT] = match row.last_end {
-            Some(Some(StepOutcome::Success)) => Good.of("passed"),
-            Some(Some(StepOutcome::Failed)) => Bad.of("failed"),
-            Some(Some(StepOutcome::Skipped)) => Quiet.of("skipped"),
-            Some(None) => Warn.of("unfinished"),
+        cells[RESULT] = match row.last_pass {
+            Some(PassState::Ended(StepOutcome::Success)) => Good.of("passed"),
+            Some(PassState::Ended(StepOutcome::Failed)) => Bad.of("failed"),
+            Some(PassState::Ended(StepOutcome::Skipped)) => Quiet.of("skipped"),
+            Some(PassState::Begun) => Warn.of("unfinished"),
             None => Text::default(),
         };
         cells[TIME] = row.ms.map(|ms| Plain.of(words::duration(ms))).unwrap_or_default();

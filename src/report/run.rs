@@ -9,11 +9,10 @@ use std::{
 
 use camino::Utf8Path;
 
-use super::{Detail, Line, Report, Text, Tone, View};
+use super::{Detail, Report, Text, Tone, View};
 use crate::{
     governor::Governor,
     ledger::{self, ReadError},
-    model::Digest,
     receipt::{
         AuthenticityError, EnvelopeError, Mismatch, PublicKey, Receipt, ReceiptError, authenticate,
         open_regular,
@@ -22,17 +21,17 @@ use crate::{
 
 /// A run whose records follow from each other. Its signature says who, if anyone, vouches for them.
 #[derive(Debug)]
-pub struct Run {
+pub struct RecordedRun {
     /// Its receipt, or why that does not vouch for it.
     pub receipt: Result<Receipt, AuthenticityError>,
-    pub(super) report: Report,
-    pub(super) governor: Governor,
+    pub(crate) report: Report,
+    pub(crate) governor: Governor,
 }
 
 /// What became of checking a run's receipt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Signature {
+pub enum ReceiptStatus {
     /// A trusted key vouches for exactly these records.
     Signed,
     /// There is no receipt, or the run has gone on since its last one.
@@ -43,17 +42,17 @@ pub enum Signature {
     Invalid,
 }
 
-impl From<Signature> for Tone {
-    fn from(signature: Signature) -> Self {
+impl From<ReceiptStatus> for Tone {
+    fn from(signature: ReceiptStatus) -> Self {
         match signature {
-            Signature::Signed => Self::Good,
-            Signature::Unsigned | Signature::Untrusted => Self::Warn,
-            Signature::Invalid => Self::Bad,
+            ReceiptStatus::Signed => Self::Good,
+            ReceiptStatus::Unsigned | ReceiptStatus::Untrusted => Self::Warn,
+            ReceiptStatus::Invalid => Self::Bad,
         }
     }
 }
 
-impl Run {
+impl RecordedRun {
     /// Reads a run that a `trusted` key has signed.
     pub fn authentic(
         directory: &Utf8Path,
@@ -71,14 +70,14 @@ impl Run {
         trusted: &[PublicKey],
         detail: Detail,
     ) -> Result<Self, ReadError> {
-        Self::authentic(directory, trusted, detail).or_else(|flaw| {
+        Self::authentic(directory, trusted, detail).or_else(|error| {
             let mut report = Report::new(detail);
             let file = open_regular(&directory.join(ledger::FILE_NAME))?;
             let folded = ledger::fold(file, |record, state| report.push(record, state))?;
             if report.records == 0 {
                 return Err(io::Error::other("it holds no record").into());
             }
-            Ok(Self { receipt: Err(flaw), report, governor: folded.governor })
+            Ok(Self { receipt: Err(error), report, governor: folded.governor })
         })
     }
 
@@ -93,23 +92,23 @@ impl Run {
     }
 
     /// Whether anyone vouches for it.
-    pub fn signature(&self) -> Signature {
+    pub fn signature(&self) -> ReceiptStatus {
         match &self.receipt {
-            Ok(_) => Signature::Signed,
+            Ok(_) => ReceiptStatus::Signed,
             Err(AuthenticityError::Receipt(ReceiptError::Io(error)))
                 if error.kind() == ErrorKind::NotFound =>
             {
-                Signature::Unsigned
+                ReceiptStatus::Unsigned
             }
             Err(AuthenticityError::Mismatch(Mismatch::Lengthened(_)))
                 if self.governor.halt().is_none() =>
             {
-                Signature::Unsigned
+                ReceiptStatus::Unsigned
             }
             Err(AuthenticityError::Receipt(ReceiptError::Envelope(EnvelopeError::Untrusted(
                 _,
-            )))) => Signature::Untrusted,
-            Err(_) => Signature::Invalid,
+            )))) => ReceiptStatus::Untrusted,
+            Err(_) => ReceiptStatus::Invalid,
         }
     }
 
@@ -118,11 +117,13 @@ impl Run {
         let signature = self.signature();
         Tone::from(signature).of(match (&self.receipt, signature) {
             (Ok(receipt), _) => format!("Signed by `{}`.", receipt.signer.id()),
-            (Err(_), Signature::Unsigned) => "Not signed: no receipt covers these records.".into(),
-            (Err(flaw), Signature::Untrusted) => {
-                format!("Not verified. {flaw}. Give --trust the signer's public key.")
+            (Err(_), ReceiptStatus::Unsigned) => {
+                "Not signed: no receipt covers these records.".into()
             }
-            (Err(flaw), _) => format!("Not authentic, so believe none of this. {flaw}."),
+            (Err(error), ReceiptStatus::Untrusted) => {
+                format!("Not verified. {error}. Give --trust the signer's public key.")
+            }
+            (Err(error), _) => format!("Not authentic, so believe none of this. {error}."),
         })
     }
 
@@ -130,20 +131,14 @@ impl Run {
     pub(super) fn headline(&self) -> Text {
         let headline = self.view().headline();
         match (self.signature(), headline.tone()) {
-            (Signature::Invalid, _) => Tone::Bad.of("The records of this run are not authentic."),
-            (Signature::Unsigned | Signature::Untrusted, Tone::Good) => {
+            (ReceiptStatus::Invalid, _) => {
+                Tone::Bad.of("The records of this run are not authentic.")
+            }
+            (ReceiptStatus::Unsigned | ReceiptStatus::Untrusted, Tone::Good) => {
                 Tone::Warn.of(headline.as_str())
             }
             _ => headline,
         }
-    }
-
-    /// The report for a terminal. `notes` gives the text that the ledger holds only as a digest.
-    pub fn text(&self, notes: impl Fn(Digest) -> Option<String>) -> Vec<Line> {
-        let start = self.governor.start();
-        let started = format!("  started {}", super::words::moment(start.at));
-        let title = vec![Tone::Strong.of(format!("Run {}", start.run_id)), Tone::Quiet.of(started)];
-        [vec![title, vec![self.vouching()], Line::new()], self.view().text(notes)].concat()
     }
 }
 

@@ -65,6 +65,22 @@ impl Cell {
             }
         }
     }
+
+    /// The fields that tell its estimate from its count. They come after all others in a row.
+    fn estimate_fields(&self) -> Vec<(&'static str, Option<Value>)> {
+        let estimate = |amount: &Amount| Some(amount.estimated).filter(|&part| part > 0);
+        match self {
+            Self::Tokens(tokens) => vec![
+                ("_at_least", Some(tokens.known.into())),
+                ("_estimated", estimate(tokens).map(Value::from)),
+            ],
+            Self::Cost(cost) => {
+                let usd = cost.as_ref().and_then(estimate).map(|part| Micros(part).decimal());
+                vec![("_usd_estimated", usd.map(Value::from))]
+            }
+            _ => Vec::new(),
+        }
+    }
 }
 
 impl Sheet {
@@ -97,10 +113,11 @@ impl Sheet {
 
     fn records(&self) -> impl Iterator<Item = impl Iterator<Item = (String, Option<Value>)>> {
         self.rows.iter().map(|row| {
-            self.columns.iter().zip(row).flat_map(|(column, cell)| {
+            let fields = self.columns.iter().zip(row.iter().map(Cell::fields));
+            let estimates = self.columns.iter().zip(row.iter().map(Cell::estimate_fields));
+            fields.chain(estimates).flat_map(|(column, fields)| {
                 let name = column.replace(' ', "_");
-                let fields = cell.fields().into_iter();
-                fields.map(move |(suffix, value)| (format!("{name}{suffix}"), value))
+                fields.into_iter().map(move |(suffix, value)| (format!("{name}{suffix}"), value))
             })
         })
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::json::without_nulls;
+use super::{launches::TimedLaunch, sparse::without_nulls};
 use crate::{
     gate::Effort,
     governor::{Call, Event, Launch, PromptLaunch, Start, StepOutcome},
@@ -16,8 +16,6 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub(super) struct Steps {
     passes: Vec<Pass>,
-    /// Whether the last pass has yet to end.
-    open: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -26,32 +24,26 @@ struct Pass {
     iteration: u64,
     outcome: Option<&'static str>,
     failure: Option<Cause>,
-    started_ms: u64,
     ms: Option<u64>,
     exit: Option<i32>,
     prompt: Option<Box<PromptLaunch>>,
     tool_version: Option<String>,
     call: Option<Box<Call>>,
     skipped: bool,
+    ended: bool,
 }
 
 impl Steps {
-    pub fn push(&mut self, record: &Record, iteration: u64) {
-        let new = |step: &str| Pass {
-            step: step.into(),
-            iteration,
-            started_ms: record.ms,
-            ..Pass::default()
-        };
-        let open = self.passes.last_mut().filter(|_| self.open);
-        match (&record.event, open) {
+    pub fn push(&mut self, record: &Record, iteration: u64, launch: Option<&TimedLaunch>) {
+        let new = |step: &str| Pass { step: step.into(), iteration, ..Pass::default() };
+        match (&record.event, self.unended()) {
             (Event::LaunchStarted(Launch::Command { step }), _) => self.begin(new(step)),
             (Event::LaunchStarted(Launch::Prompt(prompt)), _) => {
                 self.begin(Pass { prompt: Some(prompt.clone()), ..new(&prompt.step) });
             }
             (Event::LaunchEnded { exit, cause, tool_version, .. }, Some(pass)) => {
                 (pass.exit, pass.failure) = (Some(*exit), *cause);
-                pass.ms = Some(record.ms - pass.started_ms);
+                pass.ms = launch.map(TimedLaunch::ms);
                 pass.tool_version.clone_from(tool_version);
             }
             (Event::CallEnded(call), Some(pass)) => pass.call = Some(call.clone()),
@@ -66,7 +58,7 @@ impl Steps {
                     StepOutcome::Failed => Some("failed"),
                     StepOutcome::Skipped => None,
                 };
-                self.open = false;
+                pass.ended = true;
             }
             (Event::Halted(halt), _) => self.cut_short(halt.cause),
             _ => {}
@@ -76,12 +68,15 @@ impl Steps {
     fn begin(&mut self, pass: Pass) {
         self.cut_short(Some(Cause::Interrupted));
         self.passes.push(pass);
-        self.open = true;
+    }
+
+    fn unended(&mut self) -> Option<&mut Pass> {
+        self.passes.last_mut().filter(|pass| !pass.ended)
     }
 
     fn cut_short(&mut self, cause: Option<Cause>) {
-        if let Some(pass) = self.passes.last_mut().filter(|_| std::mem::take(&mut self.open)) {
-            pass.failure = cause.or(pass.failure);
+        if let Some(pass) = self.unended() {
+            (pass.failure, pass.ended) = (cause.or(pass.failure), true);
             let cancelled = matches!(pass.failure, Some(Cause::Cancelled | Cause::Interrupted));
             pass.outcome = Some(if cancelled { "cancelled" } else { "failed" });
         }
@@ -106,7 +101,7 @@ impl Pass {
                 "input": tokens.input,
                 "output": tokens.output,
                 "cachedInput": tokens.cached_input,
-                "cacheWrite": tokens.cache_write,
+                "cacheWrite": tokens.cache_write.saturating_add(tokens.cache_write_1h),
             })
         });
         let mut entry = without_nulls(json!({
@@ -130,7 +125,7 @@ impl Pass {
         // Added afterwards, since a null in an amount means something: nothing bounds it.
         if let Some(call) = call {
             entry["spend"] = json!(call.spend);
-            entry["estimated"] = json!(call.estimated);
+            entry["estimated"] = json!(call.estimated || call.spend.cost.estimated > 0);
             entry["helpers"] = json!(call.helpers);
         }
         entry

@@ -1,27 +1,27 @@
 //! What happened when: the part of a report that grows with the run.
 
-use super::{Tone, fold::Stopwatch};
+use super::{Tone, launches::TimedLaunch};
 use crate::{
     governor::{Attempt, Call, Event, Governor, Launch},
     ledger::Record,
     model::Spend,
-    plan::WorkKind,
 };
+
+/// What the check is called among the steps.
+pub(super) const CHECK: &str = "(check)";
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Timeline {
-    pub iterations: Vec<Iteration>,
-    pub marks: Vec<Mark>,
+    pub iterations: Vec<TimedIteration>,
+    pub stretches: Vec<Stretch>,
     /// The run's total at each running time at which it changed.
     pub spend: Vec<(u64, Spend)>,
-    /// The step that is running, if it is a command.
-    command: Option<String>,
     last_ms: u64,
 }
 
 /// One attempt.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Iteration {
+pub(super) struct TimedIteration {
     pub number: u64,
     pub started_ms: u64,
     pub ended_ms: u64,
@@ -34,15 +34,15 @@ pub(super) struct Iteration {
 
 /// Something that took a stretch of running time.
 #[derive(Clone, Debug)]
-pub(super) struct Mark {
+pub(super) struct Stretch {
     pub iteration: u64,
     pub from_ms: u64,
     pub to_ms: u64,
-    pub what: What,
+    pub what: Activity,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum What {
+pub(super) enum Activity {
     Call(Box<Call>),
     /// A command step, the check, or an adapter that reports no calls.
     Command {
@@ -56,52 +56,55 @@ pub(super) enum What {
     },
 }
 
-impl Mark {
+impl Stretch {
     /// The role, step or command that it belongs to.
     pub fn lane(&self) -> &str {
         match &self.what {
-            What::Call(call) => &call.role,
-            What::Command { name, .. } | What::Drift { role: name, .. } => name,
+            Activity::Call(call) => &call.role,
+            Activity::Command { name, .. } | Activity::Drift { role: name, .. } => name,
         }
     }
 
-    /// A red check is a loop's daily bread, so only drift is `Bad`.
+    /// A red check is ordinary in a loop, so only drift is `Bad`.
     pub fn tone(&self) -> Tone {
         match &self.what {
-            What::Call(call) => call.verdict.map_or(Tone::Plain, Tone::from),
-            What::Command { exit: 0, .. } => Tone::Strong,
-            What::Command { .. } => Tone::Quiet,
-            What::Drift { .. } => Tone::Bad,
+            Activity::Call(call) => call.verdict.map_or(Tone::Plain, Tone::from),
+            Activity::Command { exit: 0, .. } => Tone::Strong,
+            Activity::Command { .. } => Tone::Quiet,
+            Activity::Drift { .. } => Tone::Bad,
         }
     }
 }
 
 impl Timeline {
-    pub fn push(&mut self, record: &Record, governor: &Governor, launch: Stopwatch) {
+    pub fn push(&mut self, record: &Record, governor: &Governor, launch: Option<&TimedLaunch>) {
         let (now, policy) = (record.ms, governor.policy());
-        let launched = (launch.started_ms, launch.started_ms + launch.ms);
-        let mut mark = |(from_ms, to_ms), what| {
-            self.marks.push(Mark { iteration: governor.iteration(), from_ms, to_ms, what });
+        let launched = launch.map_or((now, now), |it| (it.started_ms, it.started_ms + it.ms()));
+        let mut stretch = |(from_ms, to_ms), what| {
+            self.stretches.push(Stretch { iteration: governor.iteration(), from_ms, to_ms, what });
         };
         match &record.event {
-            Event::LaunchStarted(Launch::Command { step }) => self.command = Some(step.clone()),
             &Event::LaunchEnded { exit, .. } => {
-                let unmetered = policy.work == WorkKind::Adapter && policy.metering.is_none();
-                if let Some(name) = self.command.take().or(unmetered.then(|| "(exec)".into())) {
-                    mark(launched, What::Command { name, exit });
+                let name = match launch.map(|launch| &launch.kind) {
+                    Some(Launch::Command { step }) => Some(step.clone()),
+                    Some(Launch::Adapter) if policy.metering.is_none() => Some("(exec)".into()),
+                    _ => None,
+                };
+                if let Some(name) = name {
+                    stretch(launched, Activity::Command { name, exit });
                 }
             }
-            Event::CallEnded(call) => mark(launched, What::Call(call.clone())),
+            Event::CallEnded(call) => stretch(launched, Activity::Call(call.clone())),
             Event::Checked(check) => {
-                mark(
+                stretch(
                     (self.last_ms, now),
-                    What::Command { name: "(check)".into(), exit: check.exit },
+                    Activity::Command { name: CHECK.into(), exit: check.exit },
                 );
             }
             Event::Fault(fault) => {
                 if let Some(drift) = &fault.drift {
                     let (role, detail) = (drift.role.clone(), fault.detail.clone());
-                    mark((now, now), What::Drift { role, detail });
+                    stretch((now, now), Activity::Drift { role, detail });
                 }
             }
             _ => {}
@@ -118,7 +121,11 @@ impl Timeline {
 
     fn follow_iteration(&mut self, record: &Record) {
         if let Event::IterationStarted { iteration: number, .. } = record.event {
-            self.iterations.push(Iteration { number, started_ms: record.ms, ..Default::default() });
+            self.iterations.push(TimedIteration {
+                number,
+                started_ms: record.ms,
+                ..Default::default()
+            });
         }
         let Some(open) = self.iterations.last_mut().filter(|last| last.attempt.is_none()) else {
             return;

@@ -1,4 +1,5 @@
-//! Numbers and lists as people read them. What is not known never shows as 0.
+//! Numbers and lists as people read them. What is not known never shows as 0, nor an estimate as
+//! a count.
 
 use std::fmt::Display;
 
@@ -7,32 +8,31 @@ use crate::{
     model::{Amount, Micros},
 };
 
-/// `$0.25`, `at least $0.25` or `unknown`. From a dollar up, it is rounded to cents.
+/// `$0.25`, `about $0.25`, `at least $0.25` or `unknown`. From a dollar up, it is rounded to cents.
 pub fn cost(amount: Amount) -> String {
     const CENT: u64 = 10_000;
     // A lower bound must stay one.
-    let half = if amount.exact().is_some() { CENT / 2 } else { 0 };
-    partly_known(amount, |micros| {
+    let half = if amount.has_unknown_part() { 0 } else { CENT / 2 };
+    qualified(amount, |micros| {
         let grain = if micros < 100 * CENT { 1 } else { CENT };
         Micros(micros.saturating_add(half % grain) / grain * grain).to_string()
     })
 }
 
-/// The same, to the last micro-dollar.
-pub(super) fn exact_cost(amount: Amount) -> String {
-    partly_known(amount, |micros| Micros(micros).to_string())
-}
-
-/// `1,200`, `at least 1,200` or `unknown`.
+/// `1,200`, `about 1,200`, `at least 1,200` or `unknown`.
 pub fn count(amount: Amount) -> String {
-    partly_known(amount, grouped)
+    qualified(amount, grouped)
 }
 
-fn partly_known(amount: Amount, show: impl Fn(u64) -> String) -> String {
-    match (amount.exact(), amount.known) {
-        (Some(value), _) => show(value),
-        (None, 0) => "unknown".into(),
-        (None, known) => format!("at least {}", show(known)),
+/// What is booked, as `show` writes it, with the words that say how well it is known.
+pub(crate) fn qualified(amount: Amount, show: impl Fn(u64) -> String) -> String {
+    let booked = show(amount.booked());
+    match (amount.estimated > 0, amount.has_unknown_part()) {
+        (false, false) => booked,
+        (true, false) => format!("about {booked}"),
+        (true, true) => format!("about {booked} or more"),
+        (false, true) if amount.known == 0 => "unknown".into(),
+        (false, true) => format!("at least {booked}"),
     }
 }
 
@@ -72,7 +72,7 @@ pub fn moment(at: jiff::Timestamp) -> String {
 }
 
 /// Records as their file's lines: `lines 1-4, 9-12`.
-pub(super) fn lines(spans: &[Span]) -> String {
+pub(crate) fn lines(spans: &[Span]) -> String {
     let line = |seq: u64| seq.saturating_add(1);
     format!(
         "lines {}",
@@ -81,8 +81,16 @@ pub(super) fn lines(spans: &[Span]) -> String {
 }
 
 /// `a, b, c`.
-pub(super) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// `a, b and 7 more`, with at most `most` named.
+pub(crate) fn list_some(items: &[impl Display], most: usize) -> String {
+    match items.len().saturating_sub(most) {
+        0 => list(items),
+        rest => format!("{} and {} more", list(&items[..most]), grouped(rest as u64)),
+    }
 }
 
 #[cfg(test)]
@@ -94,6 +102,13 @@ mod tests {
         assert_eq!(cost(Amount::exactly(0)), "$0.00");
         assert_eq!(cost(Amount::between(0, Some(5))), "unknown");
         assert_eq!(count(Amount::at_least(1_002_030)), "at least 1,002,030");
+    }
+
+    #[test]
+    fn an_estimate_shows_as_one_with_what_was_counted() {
+        assert_eq!(cost(Amount::about(0, 250_000, None)), "about $0.25");
+        assert_eq!(count(Amount::about(1000, 1200, Some(9000))), "about 1,200");
+        assert_eq!(count(Amount::about(0, 7, None) + Amount::UNKNOWN), "about 7 or more");
     }
 
     #[test]

@@ -15,7 +15,8 @@ fn an_auditor_with_another_home_ties_a_commit_to_its_policy_and_base() {
     let line = "verify --trust ../signer.pem --workflow modelgov.yaml --base HEAD~ --commit HEAD \
         --tree . --require-evidence adapter";
     let output = sandbox.command(line).env("HOME", sandbox.root.join("auditor")).finish().expect(0);
-    assert!(!output.stdout.contains("not checked"), "{}", output.stdout);
+    let unchecked: Vec<_> = output.stdout.lines().filter(|it| it.contains("not checked")).collect();
+    assert!(matches!(unchecked[..], [only] if only.contains("complete")), "{unchecked:?}");
     assert_eq!(sandbox.git("status --porcelain"), "");
 }
 

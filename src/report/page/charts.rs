@@ -1,9 +1,9 @@
 //! Spend against the cap, and the score curve. Shapes stretch with the page; their labels do not.
 
-use super::percent;
+use super::html::{axis, percent};
 use crate::{
     model::{Amount, Spend},
-    report::{Run, words},
+    report::{RecordedRun, words},
 };
 
 /// A curve with more points than this is thinned, and one with more dots loses them.
@@ -13,23 +13,23 @@ const MOST_DOTS: usize = 40;
 /// Across and up, each from 0 to 100.
 type Point = (f64, f64);
 
-pub(super) fn spend(run: &Run) -> Option<String> {
+pub(super) fn spend(run: &RecordedRun) -> Option<String> {
     let (governor, series) = (&run.governor, &run.report.timeline.spend);
     let (total, limits, whole) = (governor.totals().spend, governor.policy().limits, governor.ms());
     // Where money is unknown, tokens still show how the spend grew.
-    let in_dollars = total.cost.known > 0;
+    let in_dollars = total.cost.booked() > 0;
     let of = |spend: &Spend| if in_dollars { spend.cost } else { spend.tokens };
     let cap = if in_dollars { limits.microusd.map(|cap| cap.0) } else { limits.tokens };
     let show =
         |amount| if in_dollars { words::cost(amount) } else { words::count(amount) + " tokens" };
-    let used = Some(of(&total)).filter(|used| used.known > 0)?;
+    let used = Some(of(&total)).filter(|used| used.booked() > 0)?;
     // The start and one booking make no curve.
     series.get(2)?;
-    let top = used.known.max(cap.unwrap_or(0));
+    let top = used.booked().max(cap.unwrap_or(0));
     let (mut points, mut height) = (Vec::new(), 0.0);
     for (ms, spend) in series.iter().chain([&(whole, total)]) {
         points.push((percent(*ms, whole), height));
-        height = percent(of(spend).known, top);
+        height = percent(of(spend).booked(), top);
         points.push((percent(*ms, whole), height));
     }
     let curve = path(&points);
@@ -46,7 +46,7 @@ pub(super) fn spend(run: &Run) -> Option<String> {
     ))
 }
 
-pub(super) fn score(run: &Run) -> Option<String> {
+pub(super) fn score(run: &RecordedRun) -> Option<String> {
     let target = run.governor.policy().guards.score?.target;
     let scored = run.report.timeline.iterations.iter();
     let scored: Vec<_> = scored.filter_map(|it| Some((it, it.score?))).collect();
@@ -88,10 +88,6 @@ fn chart(summary: &str, shapes: &str, labels: &str, axis: &str) -> String {
         "<div class=plot role=img aria-label='{summary}'>\
          <svg viewBox='0 0 100 100' preserveAspectRatio=none>{shapes}</svg>{labels}</div>{axis}"
     )
-}
-
-pub(super) fn axis(start: &str, middle: &str, end: &str) -> String {
-    format!("<div class=axis><span>{start}</span><span>{middle}</span><span>{end}</span></div>")
 }
 
 fn rule(height: f64, label: &str) -> String {

@@ -1,14 +1,16 @@
 //! A report as one self-contained page: no script, no network, and bounded however long the run.
 
 mod charts;
+mod html;
 mod lanes;
 
-use std::fmt::Display;
+use html::{compact, emblem, escape, percent, prose, section, table};
 
 use super::{
-    Audit, Demands, LIMITS, Run, Signature, Table, Text,
+    ReceiptStatus, RecordedRun, Table, Text,
     Tone::{self, Plain, Quiet},
-    timeline::{Mark, What},
+    rows,
+    timeline::{Activity, Stretch},
     words,
 };
 use crate::{
@@ -19,23 +21,24 @@ use crate::{
 /// How many of the latest calls are listed, and how many earlier ones that did not match.
 const MOST_CALLS: usize = 200;
 
-impl Run {
+impl RecordedRun {
     /// The report as a page. It holds only what the published files do, and needs
-    /// [`Calls`](super::Detail::Calls).
-    pub fn html(&self) -> String {
+    /// [`Calls`](super::Detail::Calls). `claims` and `limits` are what `verify` can and cannot prove.
+    pub fn html(&self, claims: &Table, limits: &[&str]) -> String {
         let (view, start) = (self.view(), self.governor.start());
         let remarks = view.remarks().into_iter();
         let remarks: String = remarks
             .map(|text| format!("<li class={}>{}</li>", text.tone(), prose(&text)))
             .collect();
-        let models = format!("{}<ul class=remarks>{remarks}</ul>", table("roles", &view.table()));
+        let models =
+            format!("{}<ul class=remarks>{remarks}</ul>", table("roles", &rows::table(&view)));
         let charts = [("Spend", charts::spend(self)), ("Score", charts::score(self))];
         format!(
             r#"<!doctype html>
 <html lang=en>
 <meta charset=utf-8>
 <meta name=viewport content="width=device-width, initial-scale=1">
-<meta http-equiv=Content-Security-Policy content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<meta http-equiv=Content-Security-RequiredWorkflow content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <link rel=icon href="data:,">
 <title>modelgov run {id}</title>
 <style>
@@ -61,7 +64,7 @@ impl Run {
             models = section("Models", Some(models)),
             timeline = section("Timeline", lanes::timeline(self)),
             charts = charts.map(|(title, chart)| section(title, chart)).concat(),
-            receipt = section("Receipt", Some(self.claims())),
+            receipt = section("Receipt", Some(receipt(claims, limits))),
             calls = self.calls(),
             version = crate::VERSION,
         )
@@ -71,7 +74,7 @@ impl Run {
         let (view, headline, signature) = (self.view(), self.headline(), self.signature());
         let seal = Tone::from(signature);
         let mut facts = String::new();
-        if signature != Signature::Invalid {
+        if signature != ReceiptStatus::Invalid {
             facts += &self.swap().unwrap_or_default();
             facts.extend(view.problems().iter().map(|problem| {
                 let (detail, code) = (prose(&problem.detail), escape(problem.code.as_str()));
@@ -116,7 +119,7 @@ impl Run {
         let (iteration, ms) = (governor.iteration(), governor.ms());
         let dollars: fn(u64) -> String = |micros| Micros(micros).to_string();
         let figures = [
-            ("Cost", words::cost(cost), cost.known, limits.microusd.map(|cap| cap.0), dollars),
+            ("Cost", words::cost(cost), cost.booked(), limits.microusd.map(|cap| cap.0), dollars),
             (
                 "Iterations",
                 words::grouped(iteration),
@@ -125,7 +128,7 @@ impl Run {
                 words::grouped,
             ),
             ("Calls", words::count(calls), calls.known, limits.calls, words::grouped),
-            ("Tokens", words::count(tokens), tokens.known, limits.tokens, words::grouped),
+            ("Tokens", words::count(tokens), tokens.booked(), limits.tokens, words::grouped),
             ("Time", words::duration(ms), ms, limits.timeout_ms, words::duration),
         ];
         let figures = figures.map(|(name, value, used, cap, show)| {
@@ -140,20 +143,12 @@ impl Run {
         format!("<dl class=figures>{}</dl>", figures.concat())
     }
 
-    fn claims(&self) -> String {
-        let audit = Audit::of(self, None, &Demands::default());
-        let limits: String = LIMITS.iter().map(|limit| format!("<li>{limit}</li>")).collect();
-        format!(
-            "{}<div class=limits>A receipt cannot prove:<ul>{limits}</ul></div>",
-            table("claims", &audit.table(|_| true))
-        )
-    }
-
     fn calls(&self) -> String {
-        let calls = self.report.timeline.marks.iter().filter_map(|mark| match &mark.what {
-            What::Call(call) => Some((mark, &**call)),
-            _ => None,
-        });
+        let calls =
+            self.report.timeline.stretches.iter().filter_map(|stretch| match &stretch.what {
+                Activity::Call(call) => Some((stretch, &**call)),
+                _ => None,
+            });
         let calls: Vec<_> = calls.collect();
         let (earlier, latest) = calls.split_at(calls.len().saturating_sub(MOST_CALLS));
         let doubtful = earlier.iter().filter(|(_, call)| call.verdict > Some(Verdict::Match));
@@ -167,7 +162,8 @@ impl Run {
         };
         let headings =
             [">iteration", "role", "served", "evidence", "verdict", ">tokens", ">cost", ">time"];
-        let rows = Table::new(headings, listed.iter().map(|(mark, call)| call_row(mark, call)));
+        let rows =
+            Table::new(headings, listed.iter().map(|(stretch, call)| call_row(stretch, call)));
         format!(
             "<details><summary><h2>Calls</h2> <span>{which}</span></summary><div class=card>{}</div></details>",
             table("calls", &rows)
@@ -175,79 +171,21 @@ impl Run {
     }
 }
 
-fn call_row(mark: &Mark, call: &Call) -> [Text; 8] {
+fn call_row(stretch: &Stretch, call: &Call) -> [Text; 8] {
     [
-        Plain.of(words::grouped(mark.iteration)),
+        Plain.of(words::grouped(stretch.iteration)),
         Plain.of(&call.role),
         call.served.as_ref().map_or(Quiet.of("unknown"), |served| Plain.of(served)),
         call.evidence.map(|evidence| Plain.of(evidence)).unwrap_or_default(),
         call.verdict.map(|verdict| Tone::from(verdict).of(verdict)).unwrap_or_default(),
         Plain.of(words::count(call.spend.tokens)),
         Plain.of(words::cost(call.spend.cost)),
-        Plain.of(words::duration(mark.to_ms - mark.from_ms)),
+        Plain.of(words::duration(stretch.to_ms - stretch.from_ms)),
     ]
 }
 
-fn section(title: &str, body: Option<String>) -> String {
-    body.map(|body| format!("<section><h2>{title}</h2><div class=card>{body}</div></section>"))
-        .unwrap_or_default()
-}
-
-fn table(class: &str, table: &Table) -> String {
-    let kind = |at: usize| match &table.columns[at] {
-        column if column.numeric => "number",
-        column => column.heading,
-    };
-    let headings = table.columns.iter().enumerate();
-    let headings =
-        headings.map(|(at, column)| format!("<th class={}>{}", kind(at), column.heading));
-    let cell = |(at, text): (usize, &Text)| match escape(text.as_str()) {
-        shown if shown.is_empty() => "<td>".into(),
-        shown if table.columns[at].numeric => {
-            format!("<td class=number><span class={}>{}</span>", text.tone(), compact(&shown))
-        }
-        shown => format!("<td class={}><span class={}>{shown}</span>", kind(at), text.tone()),
-    };
-    let row =
-        |row: &Vec<Text>| format!("<tr>{}\n", row.iter().enumerate().map(cell).collect::<String>());
-    format!(
-        "<div class=scroll><table class={class}><thead><tr>{}<tbody>{}</table></div>",
-        headings.collect::<String>(),
-        table.rows.iter().map(row).collect::<String>(),
-    )
-}
-
-fn emblem(tone: Tone) -> String {
-    let path = match tone {
-        Tone::Good => "M6 12.5l4 4 8-9",
-        Tone::Bad => "M7.5 7.5l9 9m0-9l-9 9",
-        _ => "M12 6.5v7m0 4v.01",
-    };
-    format!("<svg viewBox='0 0 24 24' aria-hidden=true><path d='{path}'/></svg>")
-}
-
-/// `text`, safe between tags and in a quoted attribute.
-fn escape(text: impl Display) -> String {
-    html_escape::encode_quoted_attribute(Plain.of(text).as_str()).into()
-}
-
-/// A sentence, in which what stands between backticks is code.
-fn prose(text: &Text) -> String {
-    let escaped = escape(text.as_str());
-    if escaped.matches('`').count() % 2 == 1 {
-        return escaped;
-    }
-    let shown =
-        |(at, part)| if at % 2 == 1 { format!("<code>{part}</code>") } else { String::from(part) };
-    escaped.split('`').enumerate().map(shown).collect()
-}
-
-/// A figure, short enough for a tile or a column.
-fn compact(figure: &str) -> String {
-    figure.replace("at least ", "<abbr title='at least; the rest is unknown'>≥</abbr>&#8239;")
-}
-
-/// From 0 to 100.
-fn percent(part: u64, whole: u64) -> f64 {
-    (100.0 * part as f64 / whole.max(1) as f64).min(100.0)
+fn receipt(claims: &Table, limits: &[&str]) -> String {
+    let limits: String = limits.iter().map(|limit| format!("<li>{}</li>", escape(limit))).collect();
+    let claims = table("claims", claims);
+    format!("{claims}<div class=limits>A receipt cannot prove:<ul>{limits}</ul></div>")
 }

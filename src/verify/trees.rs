@@ -5,8 +5,10 @@ use std::io;
 use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
-use super::words::list;
-use crate::workspace::{self, Repository};
+use crate::{
+    report::words::list_some,
+    workspace::{self, Repository},
+};
 
 /// How many differing files are named.
 const MOST_FILES: usize = 10;
@@ -65,11 +67,6 @@ impl NamedTree {
         let is_id =
             matches!(signed.len(), 40 | 64) && signed.bytes().all(|b| b.is_ascii_hexdigit());
         let files = is_id.then(|| self.repository.changed(signed, &self.id))?.ok()?;
-        let named = list(files.iter().take(MOST_FILES));
-        match files.len() {
-            0 => None,
-            1..=MOST_FILES => Some(named),
-            all => Some(format!("{named} and {} more", all - MOST_FILES)),
-        }
+        (!files.is_empty()).then(|| list_some(&files, MOST_FILES))
     }
 }

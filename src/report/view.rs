@@ -1,10 +1,14 @@
-//! What a report says, whatever the medium, and how it reads on a terminal.
+//! What a report says, whatever the medium.
 
 use super::{
-    Line, Report, Text,
-    Tone::{self, Bad, Good, Plain, Quiet, Strong, Warn},
-    fold::Row,
-    meaning, next_step,
+    Report, Text,
+    Tone::{self, Bad, Good, Plain, Quiet, Warn},
+    advice::{
+        Advice::{Other, Resume},
+        meaning, next_step,
+    },
+    fold::RoleTotals,
+    launches::TimedLaunch,
     words::{self, lines, list},
 };
 use crate::{
@@ -13,9 +17,11 @@ use crate::{
     plan::WorkKind,
 };
 
-/// How many faults of one halt are spelt out, and how many lines of each one's note.
+/// How many faults of one halt are spelt out.
 const MOST_FAULTS: usize = 50;
-const MOST_NOTE_LINES: usize = 20;
+
+const PROVIDER_HOSTS: [&str; 3] =
+    ["api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com"];
 
 /// A report, with the state of its run.
 #[derive(Clone, Copy, Debug)]
@@ -39,24 +45,6 @@ pub(super) struct Problem {
 }
 
 impl<'a> View<'a> {
-    /// The report for a terminal. `notes` gives the text that the ledger holds only as a digest.
-    pub fn text(&self, notes: impl Fn(Digest) -> Option<String>) -> Vec<Line> {
-        let mut lines = self.table().lines();
-        lines.extend(self.remarks().into_iter().map(|remark| vec![remark]));
-        lines.push(Line::new());
-        lines.push(vec![self.headline(), Plain.of(format!("  {}", self.halt_code()))]);
-        for problem in self.problems() {
-            lines.push(vec![Plain.of("  "), problem.detail, Plain.of("  "), problem.code]);
-            let note = problem.note.and_then(&notes).unwrap_or_default();
-            let note: Vec<_> = note.trim().lines().collect();
-            let tail = &note[note.len().saturating_sub(MOST_NOTE_LINES)..];
-            let shown = |line: &&str| Plain.of(line.replace('\t', "    "));
-            lines.extend(tail.iter().map(|line| vec![Quiet.of("    | "), shown(line)]));
-        }
-        lines.push(vec![Strong.of("Next: "), Plain.of(self.next_step())]);
-        lines
-    }
-
     /// The verdict on the run, as one sentence.
     pub(super) fn headline(&self) -> Text {
         let conduct = self.governor.conduct();
@@ -81,11 +69,11 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn worst_verdict(&self) -> Option<Verdict> {
-        self.governor.role_verdicts().filter_map(|(_, standing)| standing.verdict).max()
+        self.governor.role_verdicts().filter_map(|(_, judged)| judged.verdict).max()
     }
 
     /// `(model_drift_detected in iteration 2)`.
-    pub(super) fn halt_code(&self) -> String {
+    pub(crate) fn halt_code(&self) -> String {
         let state = self.governor.halt().map_or("last seen".into(), |halt| halt.reason.to_string());
         format!("({state} in iteration {})", self.governor.iteration())
     }
@@ -96,37 +84,53 @@ impl<'a> View<'a> {
             return "If nothing is running, `modelgov run --resume` goes on and repeats no finished work.";
         };
         let advice = match halt.reason {
-            Reason::SuccessConditionMet if conduct.verdict == Some(Verdict::Drift) => {
-                "`modelgov verify` exits 19 for this run. For a clean receipt, revert the work and start a new run."
-            }
-            Reason::SuccessConditionMet if conduct.verdict == Some(Verdict::Unverified) => {
-                "Review the change. `modelgov verify` accepts this run only with --allow-unverified; a `witness` would show each model."
-            }
-            Reason::SuccessConditionMet if conduct.recovered => {
-                "Review the change. After the crash, `modelgov verify` accepts this run only with --allow-recovered."
-            }
-            Reason::SuccessConditionMet if halt.tree.is_none() => {
-                "`modelgov verify` checks the receipt. In a git repository it would also bind the files."
-            }
+            Reason::SuccessConditionMet if conduct.verdict == Some(Verdict::Drift) => Other(
+                "`modelgov verify` exits 19 for this run. For a clean receipt, revert the work and start a new run.",
+            ),
+            Reason::SuccessConditionMet if conduct.verdict == Some(Verdict::Unverified) => Other(
+                "Review the change. `modelgov verify` accepts this run only with --allow-unverified; a `witness` would show each model.",
+            ),
+            Reason::SuccessConditionMet if conduct.recovered => Other(
+                "Review the change. After the crash, `modelgov verify` accepts this run only with --allow-recovered.",
+            ),
+            Reason::SuccessConditionMet if halt.tree.is_none() => Other(
+                "`modelgov verify` checks the receipt. In a git repository it would also bind the files.",
+            ),
             Reason::ModelDriftDetected | Reason::ComprehensionDebtExceeded
                 if !governor.needs_acknowledgement() =>
             {
-                "The halt is acknowledged. Go on with `modelgov run --resume`, or start a new run."
+                Resume(
+                    "The halt is acknowledged. Go on with `modelgov run --resume`, or start a new run.",
+                )
             }
             reason
                 if (reason == Reason::ExecutionFailure
                     || halt.cause == Some(Cause::UsageLimited))
                     && governor.cannot_keep_its_caps() =>
             {
-                "What was cut short cost an unknown amount, so `--resume` could not keep this run's cap. Start a new run; the files are as this one left them."
+                Other(
+                    "What was cut short cost an unknown amount, so `--resume` could not keep this run's cap. Start a new run; the files are as this one left them.",
+                )
             }
             reason => next_step(reason, halt.cause),
         };
-        if advice.contains("--resume") && governor.is_used_up() && !governor.needs_acknowledgement()
-        {
-            return "No iteration is left for a resume. Mend what is named above, and start a new run.";
+        match advice {
+            Resume(_) if governor.is_used_up() && !governor.needs_acknowledgement() => {
+                "No iteration is left for a resume. Mend what is named above, and start a new run."
+            }
+            Resume(text) | Other(text) => text,
         }
-        advice
+    }
+
+    /// The hosts other than a provider's own that agent CLIs called with no witness.
+    pub(crate) fn gateways(&self) -> impl Iterator<Item = &'a String> + use<'a> {
+        self.report.hosts.iter().filter(|host| !PROVIDER_HOSTS.contains(&host.as_str()))
+    }
+
+    /// The launches that are at work, or were when the run crashed.
+    pub(super) fn running(&self) -> impl Iterator<Item = &'a TimedLaunch> + use<'a> {
+        let halted = self.governor.halt().is_some();
+        self.report.launches.running().filter(move |_| !halted)
     }
 
     /// The digests of the text that the state directory has on what went wrong.
@@ -163,7 +167,7 @@ impl<'a> View<'a> {
     }
 
     /// The first fault that was drift, even if it has been acknowledged since.
-    pub(super) fn first_drift(&self) -> Option<&'a Fault> {
+    pub(crate) fn first_drift(&self) -> Option<&'a Fault> {
         let earlier = self.report.earlier_faults.iter().map(|(_, fault)| fault);
         earlier.chain(self.governor.faults()).find(|fault| fault.is_drift())
     }
@@ -184,7 +188,7 @@ impl<'a> View<'a> {
     /// What a reader of the table should know.
     pub(super) fn remarks(&self) -> Vec<Text> {
         let (governor, start) = (self.governor, self.governor.start());
-        let rows_that = |test: fn(&Row) -> bool| {
+        let rows_that = |test: fn(&RoleTotals) -> bool| {
             let names = self.report.rows.iter().filter(|(_, row)| test(row));
             Some(list(names.map(|(name, _)| name))).filter(|names| !names.is_empty())
         };
@@ -192,7 +196,11 @@ impl<'a> View<'a> {
         let (cost, trusted) = (governor.totals().spend.cost, governor.trusted());
         let quiet = [
             start.policy.limits.microusd.map(|cap| format!("The cap is {cap}.")),
-            cost.ceiling
+            (cost.estimated > 0).then(|| match cost.known {
+                0 => "The cost is an estimate: none of it was counted.".into(),
+                known => format!("The cost is partly an estimate: {} was counted.", Micros(known)),
+            }),
+            (governor.proven_ceiling().cost.ceiling)
                 .filter(|&worst| worst > cost.known)
                 .map(|worst| format!("At worst the run cost {}.", Micros(worst))),
             rows_that(|row| row.estimated)
@@ -211,7 +219,7 @@ impl<'a> View<'a> {
         let warnings = [
             governor.totals().pending.then(|| "The last launch is not yet booked.".into()),
             rows_that(|row| row.underreported).map(|names| {
-                format!("The wire showed more tokens than {names} reported; the larger is booked.")
+                format!("{names} used more tokens on the wire than in the usage report; the larger figure is booked.")
             }),
             (!trusted.is_empty()).then(|| {
                 format!(
@@ -227,13 +235,24 @@ impl<'a> View<'a> {
             }),
         ];
         let quiet = quiet.into_iter().flatten().map(|text: String| Quiet.of(text));
+        let gateways = self.gateways().map(|host| {
+            format!(
+                "An agent called {host}, which is not its provider's own host, with no witness."
+            )
+        });
         let unpinned = self.report.rows.iter().filter(|(_, row)| row.versions.len() > 1);
         let unpinned = unpinned.map(|(name, row)| {
             let versions = list(&row.versions);
             format!("More than one version served {name}: {versions}. Pin `version` in its profile to halt on that.")
         });
-        quiet
-            .chain(warnings.into_iter().flatten().chain(unpinned).map(|text| Warn.of(text)))
-            .collect()
+        let warnings = warnings.into_iter().flatten().chain(gateways).chain(unpinned);
+        let progress = self.running().filter_map(requests_so_far);
+        progress.chain(quiet).chain(warnings.map(|text| Warn.of(text))).collect()
     }
+}
+
+fn requests_so_far(launch: &TimedLaunch) -> Option<Text> {
+    let requests = words::plural(Some(launch.requests).filter(|&count| count > 0)?, "request");
+    let (name, ended) = (launch.step().unwrap_or("The adapter"), words::grouped(launch.settled));
+    Some(Plain.of(format!("{name} has made {requests} so far, of which {ended} ended.")))
 }

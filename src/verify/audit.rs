@@ -1,15 +1,13 @@
-//! What an auditor asks of a run, and what is found.
+//! What is found, claim by claim, and the exit code that follows.
 
 use std::fmt::Display;
 
-use camino::Utf8PathBuf;
 use serde::Serialize;
 
-use super::{Line, NamedTree, Table, Tone};
 use crate::{
-    model::{Evidence, Reason},
-    plan::RunPolicy,
+    model::Reason,
     receipt::AuthenticityError,
+    report::{Line, Table, Tone},
 };
 
 /// What no receipt can prove.
@@ -22,32 +20,49 @@ pub const LIMITS: [&str; 3] = [
 pub(super) const UNMET: Reason = Reason::MetricIntegrityViolation;
 pub(super) const DRIFTED: Reason = Reason::ModelDriftDetected;
 
-/// What an auditor asks of a run, beyond a trusted signature and success on the planned models.
-#[derive(Debug, Default)]
-pub struct Demands {
-    /// The policy that it must have run under.
-    pub policy: Option<Policy>,
-    /// The files that it must have started from.
-    pub base: Option<NamedTree>,
-    /// The files that it must have ended with.
-    pub results: Vec<NamedTree>,
-    /// The evidence that every call must match on.
-    pub evidence: Option<Evidence>,
-    /// Whether to let pass a call that does not show which model answered.
-    pub allow_unverified: bool,
-    /// Whether to let pass records that were read back on trust after a crash.
-    pub allow_recovered: bool,
-}
-
-/// A workflow, resolved with no flags and nothing personal.
-#[derive(Clone, Debug)]
-pub struct Policy {
-    /// What to call it.
-    pub name: String,
-    /// Its rules.
-    pub policy: RunPolicy,
-    /// The directories of its repository that it is meant for. Empty if it is in none.
-    pub workdirs: Vec<Utf8PathBuf>,
+/// What a claim is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Topic {
+    /// A trusted key signed the receipt.
+    Signature,
+    /// The ledger is the signed one, and its conclusions follow from its facts.
+    Ledger,
+    /// Whatever a run that is not authentic says.
+    #[serde(rename = "all else")]
+    #[strum(to_string = "all else")]
+    AllElse,
+    /// The files are those of the run that was asked for.
+    Run,
+    /// The run never drifted.
+    #[serde(rename = "no drift")]
+    #[strum(to_string = "no drift")]
+    NoDrift,
+    /// The runs that it continues.
+    Parent,
+    /// A role's calls matched its planned model.
+    Model,
+    /// Where requests went.
+    Upstream,
+    /// The calls matched on the required evidence.
+    Evidence,
+    /// No record was read back on trust.
+    Custody,
+    /// The run kept to a workflow.
+    Policy,
+    /// The files that it started from.
+    Base,
+    /// The files that it ended with.
+    Result,
+    /// It succeeded.
+    Outcome,
+    /// It kept to its caps.
+    Budget,
+    /// No model was called but those that modelgov saw.
+    Complete,
+    /// The files of a range changed while runs were going.
+    Changes,
 }
 
 /// What came of one claim.
@@ -79,7 +94,7 @@ impl From<Finding> for Tone {
 #[derive(Clone, Debug, Serialize)]
 pub struct Claim {
     /// What it is about.
-    pub claim: &'static str,
+    pub claim: Topic,
     /// What came of it.
     pub result: Finding,
     /// The particulars, which can quote the run's files.
@@ -107,12 +122,15 @@ pub fn worst_code(codes: impl IntoIterator<Item = u8>) -> u8 {
 
 impl Audit {
     /// The audit of a run that is not authentic. Nothing that it says is repeated.
-    pub fn of_flaw(flaw: &AuthenticityError) -> Self {
+    pub fn of_unauthentic(error: &AuthenticityError) -> Self {
         let mut audit = Self::default();
-        let claim =
-            if matches!(flaw, AuthenticityError::Receipt(_)) { "signature" } else { "ledger" };
-        audit.failed(claim, UNMET, flaw);
-        audit.unchecked("all else", "a run that is not authentic proves nothing");
+        let claim = if matches!(error, AuthenticityError::Receipt(_)) {
+            Topic::Signature
+        } else {
+            Topic::Ledger
+        };
+        audit.failed(claim, UNMET, error);
+        audit.unchecked(Topic::AllElse, "a run that is not authentic proves nothing");
         audit
     }
 
@@ -121,7 +139,8 @@ impl Audit {
         self.table(keep).lines().split_off(1)
     }
 
-    pub(super) fn table(&self, keep: impl Fn(&Claim) -> bool) -> Table {
+    /// The same, as a table.
+    pub fn table(&self, keep: impl Fn(&Claim) -> bool) -> Table {
         let row = |Claim { claim, result, detail }: &Claim| {
             let tone = if *result == Finding::NotChecked { Tone::Quiet } else { Tone::Plain };
             [Tone::from(*result).of(result), tone.of(claim), tone.of(detail)]
@@ -129,15 +148,15 @@ impl Audit {
         Table::new(["result", "claim", "detail"], self.claims.iter().filter(|c| keep(c)).map(row))
     }
 
-    pub(super) fn proved(&mut self, claim: &'static str, detail: impl Display) {
+    pub(super) fn proved(&mut self, claim: Topic, detail: impl Display) {
         self.claims.push(Claim { claim, result: Finding::Proved, detail: detail.to_string() });
     }
 
-    pub(super) fn unchecked(&mut self, claim: &'static str, detail: impl Display) {
+    pub(super) fn unchecked(&mut self, claim: Topic, detail: impl Display) {
         self.claims.push(Claim { claim, result: Finding::NotChecked, detail: detail.to_string() });
     }
 
-    pub(super) fn failed(&mut self, claim: &'static str, reason: Reason, detail: impl Display) {
+    pub(super) fn failed(&mut self, claim: Topic, reason: Reason, detail: impl Display) {
         self.claims.push(Claim { claim, result: Finding::Failed, detail: detail.to_string() });
         if self.exit_code == 0 {
             self.exit_code = reason.exit_code();

@@ -1,0 +1,97 @@
+//! Follows the latest launch, for every part of a report that needs it.
+
+use indexmap::IndexSet;
+
+use crate::{
+    governor::{Event, Launch},
+    ledger::Record,
+};
+
+/// An adapter may name a new model in every call.
+pub(super) const MOST_NAMES: usize = 8;
+
+/// Stands for whatever is past a bound.
+pub(super) const OTHERS: &str = "(others)";
+
+/// A launch, with its times and what has passed through it.
+#[derive(Clone, Debug)]
+pub(super) struct TimedLaunch {
+    /// Counts from 1.
+    pub number: u64,
+    pub kind: Launch,
+    pub started_ms: u64,
+    /// Absent while it runs.
+    pub ended_ms: Option<u64>,
+    /// The requests that reached the witness, and how many of them have ended.
+    pub requests: u64,
+    pub settled: u64,
+    /// The models that were named in it.
+    pub served: IndexSet<String>,
+}
+
+impl TimedLaunch {
+    /// The step that it runs. An adapter's launch has none.
+    pub fn step(&self) -> Option<&str> {
+        match &self.kind {
+            Launch::Adapter => None,
+            Launch::Command { step } => Some(step),
+            Launch::Prompt(prompt) => Some(&prompt.step),
+        }
+    }
+
+    /// How long it took; 0 until it has ended.
+    pub fn ms(&self) -> u64 {
+        self.ended_ms.map_or(0, |ended| ended - self.started_ms)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Launches {
+    latest: Option<TimedLaunch>,
+}
+
+impl Launches {
+    pub fn push(&mut self, record: &Record) {
+        match (&record.event, &mut self.latest) {
+            (Event::LaunchStarted(kind), latest) => {
+                *latest = Some(TimedLaunch {
+                    number: latest.as_ref().map_or(0, |launch| launch.number) + 1,
+                    kind: kind.clone(),
+                    started_ms: record.ms,
+                    ended_ms: None,
+                    requests: 0,
+                    settled: 0,
+                    served: IndexSet::new(),
+                });
+            }
+            (Event::Requested { .. }, Some(launch)) => launch.requests += 1,
+            (Event::Settled { .. }, Some(launch)) => launch.settled += 1,
+            (Event::Observed(sighting), Some(launch)) => {
+                note_name(&mut launch.served, &sighting.model.raw);
+            }
+            (Event::LaunchEnded { .. }, Some(launch)) => launch.ended_ms = Some(record.ms),
+            _ => {}
+        }
+    }
+
+    /// The launch that the last record belongs to, if it belongs to one.
+    pub fn latest(&self) -> Option<&TimedLaunch> {
+        self.latest.as_ref()
+    }
+
+    /// The launches that have not ended.
+    pub fn running(&self) -> impl Iterator<Item = &TimedLaunch> {
+        self.latest.iter().filter(|launch| launch.ended_ms.is_none())
+    }
+}
+
+/// Adds a name to a bounded set. The latest always has a place, since drift comes last.
+pub(super) fn note_name(names: &mut IndexSet<String>, name: &str) {
+    if !names.contains(name) {
+        if names.len() >= MOST_NAMES {
+            names.pop();
+            names.insert(OTHERS.into());
+        }
+        names.insert(name.into());
+    }
+}

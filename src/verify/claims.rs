@@ -1,0 +1,129 @@
+//! Holds a run to what an auditor asks of it, one claim at a time.
+
+use super::{Audit, RequiredWorkflow, Requirements, Topic, audit::UNMET};
+use crate::{
+    governor::Start,
+    model::Reason,
+    report::{
+        RecordedRun, meaning,
+        words::{self, lines, list},
+    },
+};
+
+impl Audit {
+    /// Holds `run` to what is `required`, and to the `id` that it was asked for by.
+    pub fn of(run: &RecordedRun, id: Option<&str>, required: &Requirements) -> Self {
+        let receipt = match &run.receipt {
+            Ok(receipt) => receipt,
+            Err(error) => return Self::of_unauthentic(error),
+        };
+        let (governor, signer) = (&run.governor, receipt.signer.id());
+        let (start, halt) = (governor.start(), governor.halt().expect("a signed run has halted"));
+        let mut audit = Self { run_id: Some(start.run_id.clone()), ..Self::default() };
+        audit.proved(Topic::Signature, format!("by {signer}"));
+        audit.signer = Some(signer);
+        let records = words::plural(receipt.seal.records, "record");
+        audit.proved(
+            Topic::Ledger,
+            format!("{records} as signed; verdicts and totals follow from them"),
+        );
+
+        // The first failure decides the exit code, so these come in the order that counts.
+        if let Some(id) = id.filter(|id| *id != start.run_id) {
+            audit.failed(
+                Topic::Run,
+                UNMET,
+                format!("these are the files of run {}, not {id}", start.run_id),
+            );
+        }
+        audit.drift(run);
+        audit.parent(run, required);
+        audit.models(run, required);
+        audit.upstreams(run);
+        audit.evidence(run, required.evidence);
+        audit.recovery(run, required.allow_recovered);
+        let names_a_tree = required.base.is_some() || !required.results.is_empty();
+        audit.policy(start, required.policy.as_ref(), names_a_tree);
+        audit.base(run, required.base.as_ref());
+        audit.result(run, &required.results);
+        let iteration = halt.iteration;
+        match halt.reason {
+            Reason::SuccessConditionMet => {
+                audit.proved(Topic::Outcome, format!("the run succeeded in iteration {iteration}"));
+            }
+            reason => {
+                let meaning = meaning(reason);
+                audit.failed(
+                    Topic::Outcome,
+                    reason,
+                    format!("{meaning} {}", run.view().halt_code()),
+                );
+            }
+        }
+        audit.budget(run);
+        audit.unwatched(run);
+        audit
+    }
+
+    fn recovery(&mut self, run: &RecordedRun, allowed: bool) {
+        let trusted = run.governor.trusted();
+        let detail = format!("{} were read back on trust after a crash", lines(trusted));
+        match (trusted.is_empty(), allowed) {
+            (true, _) => {}
+            (false, true) => self.unchecked(Topic::Custody, detail),
+            (false, false) => {
+                self.failed(
+                    Topic::Custody,
+                    UNMET,
+                    format!("{detail}; --allow-recovered accepts that"),
+                );
+            }
+        }
+    }
+
+    fn policy(&mut self, start: &Start, policy: Option<&RequiredWorkflow>, same_repository: bool) {
+        let Some(RequiredWorkflow { name, policy, workdirs }) = policy else {
+            return self.unchecked(Topic::Policy, "give --workflow FILE");
+        };
+        let mut differences = start.policy.differences(policy);
+        // In another directory, the same words name another check and protect other files.
+        let is_known = same_repository && start.base.is_some() && !workdirs.is_empty();
+        if is_known && !workdirs.iter().any(|workdir| *workdir == start.workdir) {
+            differences.push(format!(
+                "the run's workdir was ./{} in the repository; if the workflow is meant for that, give --workdir",
+                start.workdir
+            ));
+        }
+        if differences.is_empty() {
+            let place = Some(&start.workdir).filter(|workdir| !workdir.is_empty());
+            let place = place.map_or(String::new(), |workdir| format!(", in ./{workdir}"));
+            self.proved(
+                Topic::Policy,
+                format!("the run kept to {name} and the files that it reads{place}"),
+            );
+        }
+        differences.iter().for_each(|difference| self.failed(Topic::Policy, UNMET, difference));
+        for flag in start.policy.added_commands() {
+            self.unchecked(Topic::Policy, format!("{flag} ran a command that no workflow names"));
+        }
+    }
+
+    /// Names what could have called a model without modelgov seeing it.
+    fn unwatched(&mut self, run: &RecordedRun) {
+        let (report, guards) = (&run.report, &run.governor.policy().guards);
+        let steps = if report.commands.len() == 1 { "command step" } else { "command steps" };
+        let commands = format!("{steps} {}", list(&report.commands));
+        let programs = [
+            (report.ran_an_agent, "each agent's shell"),
+            (report.ran_an_adapter, "whatever the work command started"),
+            (report.checks.count > 0, "the check"),
+            (guards.score.is_some(), "the score command"),
+            (!report.commands.is_empty(), &commands),
+        ];
+        let ran: Vec<_> = programs.iter().filter_map(|(ran, name)| ran.then_some(name)).collect();
+        if !ran.is_empty() {
+            let detail = format!("ran unwatched, and could call any model: {}", list(ran));
+            self.unchecked(Topic::Complete, detail);
+        }
+    }
+}

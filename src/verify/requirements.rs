@@ -1,0 +1,34 @@
+//! What an auditor asks of a run.
+
+use camino::Utf8PathBuf;
+
+use super::NamedTree;
+use crate::{model::Evidence, plan::RunPolicy};
+
+/// What an auditor asks of a run, beyond a trusted signature and success on the planned models.
+#[derive(Debug, Default)]
+pub struct Requirements {
+    /// The policy that it must have run under.
+    pub policy: Option<RequiredWorkflow>,
+    /// The files that it must have started from.
+    pub base: Option<NamedTree>,
+    /// The files that it must have ended with.
+    pub results: Vec<NamedTree>,
+    /// The evidence that every call must match on.
+    pub evidence: Option<Evidence>,
+    /// Whether to let pass a call that does not show which model answered.
+    pub allow_unverified: bool,
+    /// Whether to let pass records that were read back on trust after a crash.
+    pub allow_recovered: bool,
+}
+
+/// A workflow, resolved with no flags and nothing personal.
+#[derive(Clone, Debug)]
+pub struct RequiredWorkflow {
+    /// What to call it.
+    pub name: String,
+    /// Its rules.
+    pub policy: RunPolicy,
+    /// The directories of its repository that it is meant for. Empty if it is in none.
+    pub workdirs: Vec<Utf8PathBuf>,
+}
