@@ -53,7 +53,7 @@ fn the_builder_and_the_critic_reach_a_green_check() {
         assert_eq!(reviews.len(), 2, "no review is paid for while the tests fail");
         assert!(reviews[0].mentions("+a + b // todo"));
         assert!(requests[3].mentions("sum ... FAILED") && requests[7].mentions("Drop the todo"));
-        assert_eq!(result["accounting"]["total_tokens"], 120 * requests.len());
+        assert_eq!(result["accounting"]["total_tokens"], rig.provider.tokens());
     });
 }
 

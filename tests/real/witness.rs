@@ -62,7 +62,7 @@ fn is_honest(rig: &Rig, output: Output) -> Value {
     assert!(!output.stderr.contains("turned away"), "{}", output.stderr);
     let role = output.expect(0).json()["roles"][0].take();
     assert_eq!([&role["verdict"], &role["evidence"]], ["match", "wire"], "{role:#}");
-    let tokens = 120 * rig.provider.requests().len();
+    let tokens = rig.provider.tokens();
     assert_eq!(role["spend"]["tokens"], json!({ "known": tokens, "ceiling": tokens }), "{role:#}");
     rig.modelgov("verify").expect(0);
     role
@@ -92,8 +92,8 @@ fn a_swap_halts_each_cli_before_the_wrong_model_can_edit() {
     });
 }
 
-/// 34 edits and two subagents. Gives the role's result.
-fn run_long(tool: &str, helpers: &str, subagent: Turn) -> Value {
+/// 34 edits and two subagents. Gives the role's result, and the tokens that the subagents used.
+fn run_long(tool: &str, helpers: &str, subagent: Turn) -> (Value, u64) {
     let (_, model, _) = TOOLS.into_iter().find(|(name, ..)| *name == tool).unwrap();
     let rig = Rig::new();
     let edit = |n| Turn::write(rig.work.join(format!("file-{n}")), &format!("{n}\n"));
@@ -106,17 +106,19 @@ fn run_long(tool: &str, helpers: &str, subagent: Turn) -> Value {
     let requests = rig.provider.requests();
     let delegated = requests.iter().filter(|request| request.is_subagent()).count();
     assert!(requests.len() > 36 && delegated >= 2, "{delegated} with `{helpers}`");
-    role
+    let charges = rig.provider.charges();
+    (role, charges.iter().filter(|it| it.is_subagent).map(|it| it.usage.total()).sum())
 }
 
 #[test]
 #[ignore = "needs the agent CLIs; .ci/run runs it"]
 fn a_long_honest_run_of_claude_verifies_with_and_without_helpers() {
     offline(|| {
-        assert_eq!(run_long("claude", "", Turn::Subagent(None))["effort_verdict"], "match");
+        assert_eq!(run_long("claude", "", Turn::Subagent(None)).0["effort_verdict"], "match");
         let task = json!({ "description": "look", "prompt": "Look.", "model": "haiku" });
-        let role = run_long("claude", "helpers: [haiku]", Turn::Call("Agent".into(), task));
-        assert_eq!(role["helpers"]["haiku"]["tokens"]["known"], 2 * 120, "{role:#}");
+        let (role, helped) =
+            run_long("claude", "helpers: [haiku]", Turn::Call("Agent".into(), task));
+        assert_eq!(role["helpers"]["haiku"]["tokens"]["known"], helped, "{role:#}");
     });
 }
 
@@ -132,8 +134,8 @@ fn a_long_honest_run_of_codex_verifies_and_books_its_helper() {
     offline(|| {
         let task = json!({ "message": "Look.", "model": "gpt-5.6-luna" });
         let subagent = Turn::Call("multi_agent_v1.spawn_agent".into(), task);
-        let role = run_long("codex", "helpers: [gpt-5.6-luna]", subagent);
-        assert_eq!(role["helpers"]["gpt-5-6-luna"]["tokens"]["known"], 2 * 120, "{role:#}");
+        let (role, helped) = run_long("codex", "helpers: [gpt-5.6-luna]", subagent);
+        assert_eq!(role["helpers"]["gpt-5-6-luna"]["tokens"]["known"], helped, "{role:#}");
         assert_eq!(role["effort_verdict"], "match");
     });
 }
@@ -143,7 +145,7 @@ fn a_long_honest_run_of_codex_verifies_and_books_its_helper() {
 fn a_long_honest_run_of_gemini_verifies_with_and_without_helpers() {
     offline(|| {
         run_long("gemini", "", Turn::Subagent(Some("generalist".into())));
-        let role = run_long("gemini", "helpers: [flash, flash-lite]", Turn::Subagent(None));
+        let (role, _) = run_long("gemini", "helpers: [flash, flash-lite]", Turn::Subagent(None));
         assert_ne!(role["helpers"], json!({}), "{role:#}");
     });
 }
@@ -157,15 +159,17 @@ fn a_strict_cap_stops_each_cli_between_two_requests() {
         for ((tool, model, _), most) in TOOLS.into_iter().zip(most_output) {
             let rig = Rig::new();
             rig.provider.script((0..9).map(|n| Turn::write(rig.work.join(n.to_string()), "new\n")));
-            // An output token costs a dollar, so a request fits until more than 50 are spent.
-            let price = "{ input: 0, output: 1000000, max_output_tokens: 9000 }";
+            // An output token costs a dollar, so a request fits until more than 100 are spent.
+            let price = "{ input: 0, cached_input: 0, cache_write: 0, output: 1000000, max_output_tokens: 9000 }";
             let more = format!(
                 "metering: {{ mode: strict }}\nlimits: {{ usd: {} }}\nprices: {{ {model}: {price} }}",
-                most + 50
+                most + 100
             );
             let result = run_step(&rig, tool, model, &more).expect(18).json();
-            assert_eq!(rig.provider.requests().len(), 3, "{result:#}");
-            assert_eq!(result["accounting"]["total_microusd"], 60_000_000, "{result:#}");
+            let outputs = Vec::from_iter(rig.provider.charges().iter().map(|it| it.usage.output));
+            let (spent, last) = (outputs.iter().sum::<u64>(), outputs.last().unwrap());
+            assert!(spent - last <= 100 && spent > 100, "{outputs:?} {result:#}");
+            assert_eq!(result["accounting"]["total_microusd"], spent * 1_000_000, "{result:#}");
         }
     });
 }

@@ -34,8 +34,9 @@ def with_openai(model, effort):
             yield event.delta
     yield client.responses.create(**ask).output_text
     ask = {"model": model, "messages": MESSAGES, "reasoning_effort": effort}
-    for chunk in client.chat.completions.create(**ask, stream=True):
-        yield chunk.choices[0].delta.content or ""
+    counted = {"include_usage": True}
+    for chunk in client.chat.completions.create(**ask, stream=True, stream_options=counted):
+        yield "".join(choice.delta.content or "" for choice in chunk.choices)
     yield client.chat.completions.create(**ask).choices[0].message.content
 
 

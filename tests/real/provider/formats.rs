@@ -2,13 +2,24 @@
 
 use serde_json::{Value, json};
 
+use super::{Request, Usage, meter::tokens};
+
 pub enum Content {
     Text(String),
     /// A tool's name and arguments. OpenAI's may have a `namespace.` and free text for arguments.
     Call(String, Value),
 }
 
-#[derive(Clone, Copy)]
+impl Content {
+    pub fn tokens(&self) -> u64 {
+        match self {
+            Self::Text(text) => tokens(text),
+            Self::Call(name, arguments) => tokens(&format!("{name} {arguments}")),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     Messages,
     Responses,
@@ -16,27 +27,56 @@ pub enum Format {
     Gemini,
 }
 
-type Reply = (Value, Vec<Value>);
+/// A reply, before it is put into any format.
+pub struct Draft<'a> {
+    pub serial: usize,
+    pub request: &'a Request,
+    pub model: &'a str,
+    pub content: Content,
+    pub usage: Usage,
+}
+
+pub struct Reply {
+    pub whole: Value,
+    /// A stream's events up to the last of its text.
+    pub output: Vec<Value>,
+    /// Those that follow.
+    pub closing: Vec<Value>,
+}
 
 impl Format {
     pub fn of(path: &str) -> Option<Self> {
-        let routes = [
-            ("/messages", Self::Messages),
-            ("/responses", Self::Responses),
-            ("/chat/completions", Self::Chat),
-            ("enerateContent", Self::Gemini),
-        ];
-        routes.into_iter().find(|(end, _)| path.ends_with(end)).map(|(_, format)| format)
-    }
-
-    pub fn reply(self, serial: usize, model: &str, content: &Content) -> Reply {
-        match self {
-            Self::Messages => messages(serial, model, content),
-            Self::Responses => responses(serial, model, content),
-            Self::Chat => chat(serial, model, content),
-            Self::Gemini => gemini(model, content),
+        let action = path.strip_prefix("/v1beta/models/").and_then(|rest| rest.split_once(':'));
+        match (path, action) {
+            ("/v1/messages", _) => Some(Self::Messages),
+            ("/v1/responses", _) => Some(Self::Responses),
+            ("/v1/chat/completions", _) => Some(Self::Chat),
+            (_, Some((_, "generateContent" | "streamGenerateContent"))) => Some(Self::Gemini),
+            _ => None,
         }
     }
+
+    pub fn reply(self, draft: &Draft) -> Reply {
+        match self {
+            Self::Messages => messages(draft),
+            Self::Responses => responses(draft),
+            Self::Chat => chat(draft),
+            Self::Gemini => gemini(draft),
+        }
+    }
+}
+
+pub fn frame(event: &Value) -> String {
+    match (event.as_str(), event["type"].as_str()) {
+        (Some(word), _) => format!("data: {word}\n\n"),
+        (None, Some(name)) => format!("event: {name}\ndata: {event}\n\n"),
+        (None, None) => format!("data: {event}\n\n"),
+    }
+}
+
+/// Text as a stream brings it, a few words at a time.
+fn pieces(text: &str) -> Vec<String> {
+    Vec::from_iter(text.split_inclusive(' ')).chunks(3).map(<[_]>::concat).collect()
 }
 
 /// `base` with `fields` laid over it.
@@ -46,38 +86,53 @@ fn with(base: &Value, fields: Value) -> Value {
     object.into()
 }
 
-fn messages(serial: usize, model: &str, content: &Content) -> Reply {
-    let (block, emptied, delta, stop) = match content {
+fn messages(Draft { serial, model, content, usage, .. }: &Draft) -> Reply {
+    let (block, emptied, deltas, stop) = match content {
         Content::Text(text) => (
             json!({ "type": "text", "text": text }),
             json!({ "text": "" }),
-            json!({ "type": "text_delta", "text": text }),
+            pieces(text).iter().map(|it| json!({ "type": "text_delta", "text": it })).collect(),
             "end_turn",
         ),
         Content::Call(name, input) => (
             json!({ "type": "tool_use", "id": format!("toolu_{serial}"), "name": name, "input": input }),
             json!({ "input": {} }),
-            json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
+            vec![json!({ "type": "input_json_delta", "partial_json": input.to_string() })],
             "tool_use",
         ),
     };
+    let counts = json!({
+        "input_tokens": usage.input, "cache_read_input_tokens": usage.cached,
+        "cache_creation_input_tokens": usage.written + usage.written_for_an_hour,
+        "output_tokens": usage.output,
+    });
+    // Only the start of a stream says how long the cache's new part is kept.
+    let writes = json!({
+        "ephemeral_5m_input_tokens": usage.written,
+        "ephemeral_1h_input_tokens": usage.written_for_an_hour,
+    });
+    let detailed = with(&counts, json!({ "cache_creation": writes, "service_tier": "standard" }));
     let start = json!({
         "id": format!("msg_{serial}"), "type": "message", "role": "assistant", "model": model,
-        "content": [], "stop_reason": null, "usage": { "input_tokens": 100, "output_tokens": 1 },
+        "content": [], "stop_reason": null, "usage": with(&detailed, json!({ "output_tokens": 1 })),
     });
-    let usage = json!({ "input_tokens": 100, "output_tokens": 20 });
-    let events = vec![
+    let mut output = vec![
         json!({ "type": "message_start", "message": start }),
         json!({ "type": "content_block_start", "index": 0, "content_block": with(&block, emptied) }),
-        json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
+        json!({ "type": "ping" }),
+    ];
+    let event = |delta| json!({ "type": "content_block_delta", "index": 0, "delta": delta });
+    output.extend(deltas.into_iter().map(event));
+    let closing = vec![
         json!({ "type": "content_block_stop", "index": 0 }),
-        json!({ "type": "message_delta", "delta": { "stop_reason": stop }, "usage": usage }),
+        json!({ "type": "message_delta", "delta": { "stop_reason": stop }, "usage": counts }),
         json!({ "type": "message_stop" }),
     ];
-    (with(&start, json!({ "content": [block], "stop_reason": stop, "usage": usage })), events)
+    let whole = with(&start, json!({ "content": [block], "stop_reason": stop, "usage": detailed }));
+    Reply { whole, output, closing }
 }
 
-fn responses(serial: usize, model: &str, content: &Content) -> Reply {
+fn responses(Draft { serial, model, content, usage, .. }: &Draft) -> Reply {
     let id = format!("item_{serial}");
     let item = match content {
         Content::Text(text) => json!({
@@ -101,29 +156,37 @@ fn responses(serial: usize, model: &str, content: &Content) -> Reply {
     let item = with(&item, json!({ "id": id, "status": "completed" }));
     let start = json!({
         "id": format!("resp_{serial}"), "object": "response", "created_at": 1, "model": model,
-        "status": "in_progress", "output": [],
+        "status": "in_progress", "output": [], "usage": null,
     });
     let usage = json!({
-        "input_tokens": 100, "input_tokens_details": { "cached_tokens": 0 }, "output_tokens": 20,
-        "output_tokens_details": { "reasoning_tokens": 0 }, "total_tokens": 120,
+        "input_tokens": usage.prompt(), "input_tokens_details": { "cached_tokens": usage.cached },
+        "output_tokens": usage.output, "output_tokens_details": { "reasoning_tokens": 0 },
+        "total_tokens": usage.total(),
     });
     let whole = with(&start, json!({ "status": "completed", "output": [item], "usage": usage }));
-    let mut events = vec![
+    let (emptied, deltas) = match content {
+        Content::Text(text) => (json!({ "status": "in_progress", "content": [] }), pieces(text)),
+        Content::Call(..) => (json!({}), Vec::new()),
+    };
+    let added = with(&item, emptied);
+    let mut output = vec![
         json!({ "type": "response.created", "response": start }),
-        json!({ "type": "response.output_item.added", "output_index": 0, "item": item }),
+        json!({ "type": "response.output_item.added", "output_index": 0, "item": added }),
     ];
-    if let Content::Text(text) = content {
-        events.push(json!({
+    output.extend(deltas.iter().map(|delta| {
+        json!({
             "type": "response.output_text.delta", "item_id": id, "output_index": 0,
-            "content_index": 0, "delta": text,
-        }));
-    }
-    events.push(json!({ "type": "response.output_item.done", "output_index": 0, "item": item }));
-    events.push(json!({ "type": "response.completed", "response": whole }));
-    (whole, events)
+            "content_index": 0, "delta": delta,
+        })
+    }));
+    let closing = vec![
+        json!({ "type": "response.output_item.done", "output_index": 0, "item": item }),
+        json!({ "type": "response.completed", "response": whole }),
+    ];
+    Reply { whole, output, closing }
 }
 
-fn chat(serial: usize, model: &str, content: &Content) -> Reply {
+fn chat(Draft { serial, request, model, content, usage }: &Draft) -> Reply {
     let (message, finish) = match content {
         Content::Text(text) => (json!({ "role": "assistant", "content": text }), "stop"),
         Content::Call(name, arguments) => {
@@ -138,30 +201,60 @@ fn chat(serial: usize, model: &str, content: &Content) -> Reply {
         "id": format!("chat_{serial}"), "object": "chat.completion.chunk", "created": 1,
         "model": model,
     });
-    let usage = json!({ "prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120 });
-    let last = json!({ "index": 0, "delta": {}, "finish_reason": finish });
-    let events = vec![
-        with(&chunk, json!({ "choices": [{ "index": 0, "delta": message }] })),
-        with(&chunk, json!({ "choices": [last], "usage": usage })),
-        "[DONE]".into(),
-    ];
+    let usage = json!({
+        "prompt_tokens": usage.prompt(), "prompt_tokens_details": { "cached_tokens": usage.cached },
+        "completion_tokens": usage.output, "total_tokens": usage.total(),
+    });
+    let deltas = match content {
+        Content::Text(text) => {
+            pieces(text).into_iter().map(|it| with(&message, json!({ "content": it }))).collect()
+        }
+        Content::Call(..) => vec![message.clone()],
+    };
+    let event = |delta, finish: Option<&str>| {
+        let choice = json!({ "index": 0, "delta": delta, "finish_reason": finish });
+        with(&chunk, json!({ "choices": [choice] }))
+    };
+    let output = deltas.into_iter().map(|delta| event(delta, None)).collect();
+    let mut closing = vec![event(json!({}), Some(finish))];
+    if request.body["stream_options"]["include_usage"] == true {
+        closing.push(with(&chunk, json!({ "choices": [], "usage": usage })));
+    }
+    closing.push("[DONE]".into());
     let choice = json!({ "index": 0, "message": message, "finish_reason": finish });
     let whole = json!({ "object": "chat.completion", "choices": [choice], "usage": usage });
-    (with(&chunk, whole), events)
+    Reply { whole: with(&chunk, whole), output, closing }
 }
 
-fn gemini(model: &str, content: &Content) -> Reply {
-    let part = match content {
-        Content::Text(text) => json!({ "text": text }),
-        Content::Call(name, args) => json!({ "functionCall": { "name": name, "args": args } }),
+fn gemini(Draft { model, content, usage, .. }: &Draft) -> Reply {
+    let chunk = |part: Value, finish: Value, counts: &Value| {
+        let candidate = json!({ "index": 0, "content": { "role": "model", "parts": [part] } });
+        json!({
+            "candidates": [with(&candidate, finish)], "modelVersion": model, "usageMetadata": counts,
+        })
     };
-    let whole = json!({
-        "candidates": [
-            { "index": 0, "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" },
-        ],
-        "modelVersion": model,
-        "usageMetadata":
-            { "promptTokenCount": 100, "candidatesTokenCount": 20, "totalTokenCount": 120 },
-    });
-    (whole.clone(), vec![whole])
+    // Until the last chunk, only the prompt is counted, and none of it as cached.
+    let early = json!({ "promptTokenCount": usage.prompt(), "totalTokenCount": usage.prompt() });
+    let mut counts = with(
+        &early,
+        json!({ "candidatesTokenCount": usage.output, "totalTokenCount": usage.total() }),
+    );
+    if usage.cached > 0 {
+        counts["cachedContentTokenCount"] = usage.cached.into();
+    }
+    let last = |part| chunk(part, json!({ "finishReason": "STOP" }), &counts);
+    match content {
+        Content::Text(text) => {
+            let piece = |text| chunk(json!({ "text": text }), json!({}), &early);
+            Reply {
+                whole: last(json!({ "text": text })),
+                output: pieces(text).into_iter().map(piece).collect(),
+                closing: vec![last(json!({ "text": "" }))],
+            }
+        }
+        Content::Call(name, args) => {
+            let whole = last(json!({ "functionCall": { "name": name, "args": args } }));
+            Reply { closing: vec![whole.clone()], output: Vec::new(), whole }
+        }
+    }
 }

@@ -1,13 +1,17 @@
-//! A scripted model provider on loopback. Every reply uses 100 input and 20 output tokens.
+//! A scripted model provider on loopback, as particular as real ones: it has exact paths, gives usage
+//! only where they do, and counts tokens from what it reads and writes.
 
-#![allow(dead_code, reason = "each test uses its own part")]
+#![allow(dead_code, unused_imports, reason = "each test uses its own part")]
 
 mod formats;
+mod http;
+mod meter;
+mod trouble;
 mod turn;
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufReader},
     net::{TcpListener, TcpStream},
     sync::{Arc, Mutex},
     thread,
@@ -15,7 +19,11 @@ use std::{
 
 use serde_json::{Value, json};
 
-use formats::{Content, Format};
+use formats::{Content, Draft, Format, frame};
+use http::{Ending, Response};
+use meter::Cache;
+pub use meter::Usage;
+pub use trouble::Trouble;
 pub use turn::Turn;
 
 pub struct Provider {
@@ -29,6 +37,18 @@ struct State {
     script: VecDeque<Turn>,
     served: Option<String>,
     requests: Vec<Request>,
+    cache: Cache,
+    charges: Vec<Charge>,
+}
+
+/// The provider's own account of one reply. An error status has none.
+#[derive(Clone, Debug)]
+pub struct Charge {
+    pub model: String,
+    pub usage: Usage,
+    pub is_subagent: bool,
+    /// False if the reply broke off.
+    pub is_finished: bool,
 }
 
 /// A request for a model's work.
@@ -70,6 +90,21 @@ impl Provider {
     pub fn requests(&self) -> Vec<Request> {
         self.state.lock().unwrap().requests.clone()
     }
+
+    /// What it has counted for each reply so far.
+    pub fn charges(&self) -> Vec<Charge> {
+        self.state.lock().unwrap().charges.clone()
+    }
+
+    /// All the tokens that it has counted.
+    pub fn tokens(&self) -> u64 {
+        self.charges().iter().map(|charge| charge.usage.total()).sum()
+    }
+
+    /// How many turns of the script are still to come.
+    pub fn turns_left(&self) -> usize {
+        self.state.lock().unwrap().script.len()
+    }
 }
 
 impl Request {
@@ -103,83 +138,66 @@ impl Request {
 }
 
 impl State {
-    fn answer(&mut self, format: Format, request: Request) -> String {
-        self.requests.push(request.clone());
-        let content = if request.must_complete_task() {
+    fn next_turn(&mut self, request: &Request) -> Turn {
+        if request.must_complete_task() {
             let report = json!({
                 "SummaryOfFindings": "done", "ExplorationTrace": [], "RelevantLocations": [],
             });
-            Content::Call("complete_task".into(), json!({ "report": report }))
+            Turn::Call("complete_task".into(), json!({ "report": report }))
         } else if request.body["generationConfig"]["responseMimeType"] == "application/json" {
             // Gemini's check for a conversation that goes in circles.
-            Content::Text(r#"{"unproductive_state_confidence":0}"#.into())
+            Turn::say(r#"{"unproductive_state_confidence":0}"#)
         } else if request.is_subagent() || request.path.ends_with(":generateContent") {
-            Content::Text("done".into())
+            Turn::say("done")
         } else {
-            match self.script.pop_front().unwrap_or_else(|| Turn::say("done")) {
-                Turn::Fail(status, headers, body) => {
-                    return http(status, headers, "application/json", &body.to_string());
-                }
-                turn => turn.content(&request),
+            self.script.pop_front().unwrap_or_else(|| Turn::say("done"))
+        }
+    }
+
+    fn answer(&mut self, format: Format, request: &Request) -> Response {
+        self.requests.push(request.clone());
+        let turn = self.next_turn(request);
+        let trouble = match turn {
+            Turn::Fail(status, headers, body) => {
+                return Response::Whole(status, headers, body.to_string());
             }
+            Turn::Trouble(trouble @ Trouble::Status(_)) => return trouble.response(format, None),
+            Turn::Trouble(trouble) => Some(trouble),
+            _ => None,
         };
+        let content = turn.content(request);
+        let usage = Usage { output: content.tokens(), ..self.cache.read(format, request) };
         let model = self.served.as_deref().unwrap_or(request.model());
-        let (whole, events) = format.reply(self.requests.len(), model, &content);
-        if request.is_streamed() {
-            http(200, "", "text/event-stream", &events.iter().map(frame).collect::<String>())
-        } else {
-            http(200, "", "application/json", &whole.to_string())
+        self.charges.push(Charge {
+            model: model.into(),
+            usage,
+            is_subagent: request.is_subagent(),
+            is_finished: trouble.is_none(),
+        });
+        let reply =
+            format.reply(&Draft { serial: self.requests.len(), request, model, content, usage });
+        let frames = request.is_streamed().then(|| reply.output.iter().map(frame).collect());
+        match (trouble, frames) {
+            (Some(trouble), frames) => trouble.response(format, frames),
+            (None, None) => Response::Whole(200, "", reply.whole.to_string()),
+            (None, Some(mut frames)) => {
+                frames.extend(reply.closing.iter().map(frame));
+                Response::Stream(frames, Ending::Proper)
+            }
         }
     }
 }
 
-fn serve(mut connection: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
-    let request = read(&mut BufReader::new(connection))?;
-    let response = match Format::of(&request.path).filter(|_| request.body.is_object()) {
-        Some(format) => state.lock().unwrap().answer(format, request),
-        None => http(404, "", "application/json", ""),
+fn serve(connection: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
+    let (method, request) = http::read(&mut BufReader::new(connection))?;
+    let is_posted = method == "POST" && request.body.is_object();
+    let response = match Format::of(&request.path) {
+        Some(format) if is_posted => state.lock().unwrap().answer(format, &request),
+        None if is_posted && request.path == "/v1/messages/count_tokens" => {
+            let count = json!({ "input_tokens": meter::prompt_tokens(&request) });
+            Response::Whole(200, "", count.to_string())
+        }
+        _ => Response::Whole(404, "", trouble::error(Format::Messages, 404).to_string()),
     };
-    connection.write_all(response.as_bytes())
-}
-
-fn read(reader: &mut impl BufRead) -> io::Result<Request> {
-    let target = line(reader)?;
-    let path = target.split([' ', '?']).nth(1).unwrap_or_default().to_owned();
-    let mut headers = BTreeMap::new();
-    while let Some((name, value)) = line(reader)?.split_once(':') {
-        headers.insert(name.to_lowercase(), value.trim().to_owned());
-    }
-    let mut body = Vec::new();
-    if let Some(length) = headers.get("content-length") {
-        reader.take(length.parse().unwrap()).read_to_end(&mut body)?;
-    } else if headers.contains_key("transfer-encoding") {
-        while let Ok(size @ 1..) = u64::from_str_radix(&line(reader)?, 16) {
-            reader.take(size).read_to_end(&mut body)?;
-            line(reader)?;
-        }
-        line(reader)?;
-    }
-    Ok(Request { path, headers, body: serde_json::from_slice(&body).unwrap_or_default() })
-}
-
-fn line(reader: &mut impl BufRead) -> io::Result<String> {
-    let mut line = String::new();
-    reader.read_line(&mut line)?;
-    Ok(line.trim_end().to_owned())
-}
-
-fn frame(event: &Value) -> String {
-    match (event.as_str(), event["type"].as_str()) {
-        (Some(word), _) => format!("data: {word}\n\n"),
-        (None, Some(name)) => format!("event: {name}\ndata: {event}\n\n"),
-        (None, None) => format!("data: {event}\n\n"),
-    }
-}
-
-fn http(status: u16, headers: &str, kind: &str, body: &str) -> String {
-    format!(
-        "HTTP/1.1 {status} Scripted\r\n{headers}content-type: {kind}\r\ncontent-length: {}\r\n\
-         connection: close\r\n\r\n{body}",
-        body.len()
-    )
+    response.send(connection)
 }

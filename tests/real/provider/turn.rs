@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Request, formats::Content};
+use super::{Request, Trouble, formats::Content, trouble::last_words};
 
 #[derive(Clone, Debug)]
 pub enum Turn {
@@ -18,6 +18,8 @@ pub enum Turn {
     Call(String, Value),
     /// An error: its status, its header lines and its body.
     Fail(u16, &'static str, Value),
+    /// A reply that goes wrong.
+    Trouble(Trouble),
 }
 
 impl Turn {
@@ -34,12 +36,14 @@ impl Turn {
     }
 
     pub(super) fn content(self, request: &Request) -> Content {
-        let client = request.headers["user-agent"].to_lowercase();
+        let client =
+            request.headers.get("user-agent").map(|it| it.to_lowercase()).unwrap_or_default();
         let tool = ["opencode", "codex", "gemini"].into_iter().find(|tool| client.contains(tool));
         let (name, arguments) = match self {
             Self::Say(text) => return Content::Text(text),
             Self::Call(name, arguments) => return Content::Call(name, arguments),
             Self::Fail(..) => unreachable!("an error has no content"),
+            Self::Trouble(_) => return Content::Text(last_words()),
             Self::Write(path, contents) => write(tool, &path, &contents),
             Self::Shell(command) => shell(tool, &command),
             Self::Subagent(name) => subagent(tool, name.as_deref()),
