@@ -22,6 +22,7 @@ pub mod process;
 pub mod receipt;
 pub mod report;
 pub mod runner;
+pub mod vendors;
 pub mod verify;
 pub mod witness;
 pub mod workflow;

@@ -100,13 +100,10 @@ pub fn installed_tools(supervisor: &Supervisor) -> Vec<Tool> {
 
 /// A name to start from, since a workflow that names no model holds its tool to none.
 fn first_model(tool: Tool) -> Result<String, Failure> {
-    match tool {
-        Tool::Claude => Ok("sonnet".into()),
-        Tool::Codex => Ok("gpt-5.5".into()),
-        Tool::Gemini => Ok("pro".into()),
-        Tool::OpenCode => Err(Failure::invalid("opencode has no model of its own to start from")
-            .hint("give --model PROVIDER/MODEL; `opencode models` lists them")),
-    }
+    tool.first_model().map(String::from).ok_or_else(|| {
+        Failure::invalid(format!("{tool} has no model of its own to start from"))
+            .hint(format!("give --model PROVIDER/MODEL; `{tool} models` lists them"))
+    })
 }
 
 /// Writes the workflow and its schema. A workflow that does not plan is taken away again.

@@ -1,10 +1,8 @@
-//! The agent CLIs and wire formats that modelgov knows.
+//! The agent CLIs and wire formats that modelgov knows. `vendors` has the facts about each.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray, VariantNames};
-
-use super::Evidence;
 
 /// An agent CLI with a built-in driver. Shows as its program's name.
 #[derive(
@@ -37,30 +35,6 @@ pub enum Tool {
     Gemini,
 }
 
-impl Tool {
-    /// The best evidence that its own output gives.
-    pub fn evidence(self) -> Evidence {
-        match self {
-            Self::Claude | Self::Gemini => Evidence::Tool,
-            Self::Codex | Self::OpenCode => Evidence::Requested,
-        }
-    }
-
-    /// Whether its output estimates a cost.
-    pub fn estimates_cost(self) -> bool {
-        matches!(self, Self::Claude | Self::OpenCode)
-    }
-
-    /// The models that its side calls may use when a workflow lists no `helpers`.
-    pub fn default_helpers(self) -> &'static [&'static str] {
-        match self {
-            Self::Claude => &["haiku"],
-            Self::Gemini => &["flash", "flash-lite"],
-            Self::Codex | Self::OpenCode => &[],
-        }
-    }
-}
-
 /// A family of provider APIs that the witness can read.
 #[derive(
     Clone,
@@ -88,15 +62,4 @@ pub enum WireFormat {
     OpenAi,
     /// Gemini `generateContent`.
     Gemini,
-}
-
-impl WireFormat {
-    /// The variable that points the provider's SDKs at another host.
-    pub fn base_url_variable(self) -> &'static str {
-        match self {
-            Self::Anthropic => "ANTHROPIC_BASE_URL",
-            Self::OpenAi => "OPENAI_BASE_URL",
-            Self::Gemini => "GOOGLE_GEMINI_BASE_URL",
-        }
-    }
 }

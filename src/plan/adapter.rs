@@ -3,6 +3,7 @@
 use super::{Command, Diagnostic, Helpers, Work, load::Planner, placeholders};
 use crate::{
     model::Name,
+    vendors,
     workflow::{
         Field,
         file::{Argv, Workflow},
@@ -26,7 +27,7 @@ impl Planner<'_> {
         self.plan.work = self.work_command(file).map_or(Work::None, Work::Adapter);
 
         let Some(selection) = &self.plan.policy.model_selection else { return };
-        let models: Vec<Name> = file.helpers.items().map(|(name, _)| Name::new(name)).collect();
+        let models: Vec<Name> = file.helpers.items().map(|(name, _)| vendors::name(name)).collect();
         let helpers = Helpers { declared: !models.is_empty(), models };
         let roles = selection.roles.iter().map(|role| role.for_adapter(selection.mode));
         let roles = roles.map(|role| super::Role { helpers: helpers.clone(), ..role });

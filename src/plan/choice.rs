@@ -7,12 +7,13 @@ use super::{
     steps::{Inherited, Resolver},
 };
 use crate::{
-    model::{Cause, Digest, Name, Tool},
+    model::{Cause, Digest, Name},
+    vendors::{self, CLAUDE_FAMILIES, Program, leaves_choice_to_tool},
     workflow::{
         Field, List, Place,
         agent::Definition,
         aliases::{Resolved, Unresolved},
-        scalars::{ModelName, Program},
+        scalars::ModelName,
         step::StepModel,
     },
 };
@@ -31,7 +32,7 @@ impl Choice {
         reason: impl Into<String>,
     ) -> Self {
         // `inherit` asks for no flag at all.
-        let model = model.filter(|name| *name != "inherit").map(Name::new);
+        let model = model.filter(|name| *name != "inherit").map(vendors::name);
         let claimed = model.as_ref().is_some_and(|name| !leaves_choice_to_tool(name));
         let role =
             Role { model, effort: effort.map(String::from), claimed, source, ..Role::default() };
@@ -46,12 +47,6 @@ impl Choice {
         choice.role.alias_digest = Some(Digest::of_json(&(model, effort)));
         choice
     }
-}
-
-fn leaves_choice_to_tool(name: &Name) -> bool {
-    let name = name.base();
-    matches!(name, "inherit" | "default" | "auto" | "opusplan" | "best")
-        || name.starts_with("auto-gemini")
 }
 
 impl Resolver<'_, '_> {
@@ -91,8 +86,7 @@ impl Resolver<'_, '_> {
                 self.named(field.text()?, &field.place, Source::Defaults, path, program)
             }
             (None, None) => {
-                // OpenCode takes a variant only together with a model.
-                let effort = agent_effort.filter(|_| program.tool != Tool::OpenCode);
+                let effort = agent_effort.filter(|_| program.tool.effort_separator().is_none());
                 let reason = format!("nothing names a model, so {} chooses", program.name);
                 Some(Choice::new(Source::ToolDefault, None, effort, reason))
             }
@@ -168,9 +162,10 @@ impl Resolver<'_, '_> {
             let problem = profile.version.place.problem("an agent CLI cannot be held to a version");
             reader.report(problem.remedy("name the snapshot in model_id"));
         }
-        let model = match program.tool {
-            Tool::OpenCode => format!("{}/{}", role.provider, role.model_id),
-            _ => role.model_id.clone(),
+        let model = if program.tool.needs_provider() {
+            format!("{}/{}", role.provider, role.model_id)
+        } else {
+            role.model_id.clone()
         };
         let effort = role.reasoning_effort.as_deref();
         let mut choice = Choice::new(Source::Profile, Some(&model), effort, &role.reason);
@@ -280,15 +275,13 @@ impl Resolver<'_, '_> {
         for (name, place) in listed.items().take(MOST) {
             if let Ok(entry) = self.look_up(name, place, path, program, "remove it from `helpers`")
             {
-                models.push(Name::new(entry.as_ref().map_or(name, |entry| &entry.model)));
+                models.push(vendors::name(entry.as_ref().map_or(name, |entry| &entry.model)));
             }
         }
         // An empty list allows no other model, so it leaves subagents pinned.
         Helpers { declared: !models.is_empty(), models }
     }
 }
-
-const CLAUDE_FAMILIES: [&str; 4] = ["opus", "sonnet", "haiku", "fable"];
 
 /// The one of `known` that `name` is a single slip away from, unless it reads as a model's name.
 fn slip_for<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {

@@ -1,9 +1,11 @@
 //! Names what sets a recorded policy apart from the one that a workflow gives.
 
-use std::{collections::BTreeSet, fmt::Display, time::Duration};
+use std::{collections::BTreeSet, fmt::Display};
 
-use super::{Guards, Limits, Role, RunPolicy};
-use crate::workflow::show_duration;
+use strum::VariantArray;
+
+use super::{Guards, LimitKind, Role, RunPolicy};
+use crate::model::Name;
 
 /// The part that is there when the file, and not a flag or the default, limits iterations.
 pub(super) const ITERATIONS: &str = "limits.iterations";
@@ -22,6 +24,15 @@ impl RunPolicy {
     /// How this run's policy departs from `from_file`, which was resolved with no flags.
     /// A limit or a guard that was tightened is no departure.
     pub fn differences(&self, from_file: &RunPolicy) -> Vec<String> {
+        self.as_written().departures(&from_file.as_written())
+    }
+
+    /// What the user wrote, in a form that does not depend on the release that read it.
+    fn as_written(&self) -> Self {
+        self.published().with_names(|name| Name::verbatim(&name.raw))
+    }
+
+    fn departures(&self, from_file: &RunPolicy) -> Vec<String> {
         let mut found = Differences::default();
         let names = self.roles.iter().chain(&from_file.roles).map(|role| role.name.as_str());
         for name in names.collect::<BTreeSet<_>>() {
@@ -47,30 +58,20 @@ impl RunPolicy {
 
     /// How `now` departs from this run's policy in any way, as a resume must know.
     pub fn changes(&self, now: &RunPolicy) -> Vec<String> {
-        let mut found = RunPolicy { limits: now.limits, ..self.clone() }.differences(now);
-        let limits = shown(self.limits).into_iter().zip(shown(now.limits));
-        found.extend(limits.filter(|(was, is)| was != is).map(|((name, was), (_, is))| {
-            format!("the limit on {name} was {was}, and would be {is}")
-        }));
-        if found.is_empty() && self != now {
+        let (then, now) = (self.as_written(), now.as_written());
+        let mut found = RunPolicy { limits: now.limits, ..then.clone() }.departures(&now);
+        for &kind in LimitKind::VARIANTS {
+            let limits = [then.limits.get(kind), now.limits.get(kind)];
+            if limits[0] != limits[1] {
+                let [was, is] = limits.map(|limit| limit.map_or("none".into(), |it| kind.show(it)));
+                found.push(format!("the limit on {} was {was}, and would be {is}", kind.noun()));
+            }
+        }
+        if found.is_empty() && then != now {
             found.push("a guard differs, or where a limit is set".into());
         }
         found
     }
-}
-
-fn shown(limits: Limits) -> [(&'static str, String); 6] {
-    let count = |count: Option<u64>| count.map(|count| count.to_string());
-    let time = |ms: Option<u64>| ms.map(|ms| show_duration(Duration::from_millis(ms)));
-    [
-        ("iterations", count(Some(limits.iterations))),
-        ("dollars", limits.microusd.map(|usd| usd.to_string())),
-        ("time", time(limits.timeout_ms)),
-        ("a command's time", time(limits.command_timeout_ms)),
-        ("calls", count(limits.calls)),
-        ("tokens", count(limits.tokens)),
-    ]
-    .map(|(name, value)| (name, value.unwrap_or("none".into())))
 }
 
 #[derive(Default)]
@@ -112,9 +113,8 @@ impl Differences {
         };
         let before = self.0.len();
         let field = |field: &str| format!("{name}: {field}");
-        // By the raw name: a later release may reduce it differently.
-        let raw = |role: &Role| role.model.as_ref().map(|model| model.raw.clone());
-        self.values(&field("model"), raw(run), raw(file));
+        self.values(&field("model"), run.model.as_ref(), file.model.as_ref());
+        self.values(&field("limits.usd"), run.usd, file.usd);
         self.values(&field("effort"), run.effort.as_ref(), file.effort.as_ref());
         self.values(&field("tool"), run.tool, file.tool);
         self.values(&field("agent"), run.agent.as_ref(), file.agent.as_ref());
@@ -123,34 +123,19 @@ impl Differences {
         }
         self.same(&field("helpers"), &run.helpers, &file.helpers);
         if self.0.len() == before {
-            let rest = |role: &Role| Role { model: None, ..role.clone() };
-            self.same(&name, rest(run), rest(file));
+            self.same(&name, run, file);
         }
     }
 
-    fn limit<T: Ord>(
-        &mut self,
-        name: &str,
-        run: Option<T>,
-        file: Option<T>,
-        show: fn(T) -> String,
-    ) {
-        if file.is_some() && (run.is_none() || run > file) {
-            self.values(name, run.map(show), file.map(show));
+    fn limits(&mut self, run: &RunPolicy, file: &RunPolicy) {
+        // The default number of iterations is no limit of the file's.
+        let binds = |kind: &LimitKind| {
+            *kind != LimitKind::Iterations || file.parts.contains_key(ITERATIONS)
+        };
+        for kind in run.limits.looser_than(file.limits).filter(binds) {
+            let [run, file] = [run, file].map(|it| it.limits.get(kind).map(|it| kind.show(it)));
+            self.values(kind.key(), run, file);
         }
-    }
-
-    fn limits(&mut self, run: &RunPolicy, from_file: &RunPolicy) {
-        let (run, file) = (run.limits, from_file.limits);
-        let count = |count: u64| count.to_string();
-        let time = |ms| show_duration(Duration::from_millis(ms));
-        let iterations = from_file.parts.contains_key(ITERATIONS).then_some(file.iterations);
-        self.limit(ITERATIONS, Some(run.iterations), iterations, count);
-        self.limit("limits.usd", run.microusd, file.microusd, |usd| usd.to_string());
-        self.limit("limits.timeout", run.timeout_ms, file.timeout_ms, time);
-        self.limit("limits.command_timeout", run.command_timeout_ms, file.command_timeout_ms, time);
-        self.limit("metering.max_calls", run.calls, file.calls, count);
-        self.limit("metering.max_tokens", run.tokens, file.tokens, count);
     }
 
     fn settings(&mut self, run: &RunPolicy, file: &RunPolicy) {

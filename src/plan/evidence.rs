@@ -1,8 +1,8 @@
-//! Refuses a plan that could not get the evidence, or keep the dollar cap, that it asks for.
+//! Refuses a plan that could not get the evidence that it asks for.
 
-use super::{Diagnostic, Mode, Role, load::Planner};
+use super::{Role, load::Planner};
 use crate::{
-    model::{Cause, Evidence, Tool, WireFormat},
+    model::{Cause, Evidence},
     workflow::{Place, file::Workflow},
 };
 
@@ -37,12 +37,9 @@ impl Planner<'_> {
 
     /// Checks that the witness, if there is one, has an upstream for the step's tool.
     pub(super) fn check_witnessed(&mut self, role: &Role, place: &Place) {
-        let (tool, format) = match role.tool {
-            Some(tool @ Tool::Claude) => (tool, WireFormat::Anthropic),
-            Some(tool @ Tool::Codex) => (tool, WireFormat::OpenAi),
-            Some(tool @ Tool::Gemini) => (tool, WireFormat::Gemini),
-            // OpenCode speaks each of them, as its own settings say.
-            Some(Tool::OpenCode) | None => return,
+        let Some((tool, format)) = role.tool.and_then(|tool| Some((tool, tool.wire_format()?)))
+        else {
+            return;
         };
         let upstreams = &self.plan.policy.witness;
         if !upstreams.is_empty() && !upstreams.contains_key(&format) {
@@ -52,45 +49,10 @@ impl Planner<'_> {
             self.reader.report(problem.cause(Cause::WitnessUnavailable));
         }
     }
-
-    /// Checks that, under a dollar cap, something can tell what the step costs.
-    pub(super) fn check_priced(&mut self, file: &Workflow, role: &Role, place: &Place) {
-        let policy = &self.plan.policy;
-        let shared = file.metering.get().and_then(|metering| metering.call_scope.get());
-        let capped =
-            policy.limits.microusd.is_some() || shared.is_some_and(|it| it.max_usd.is_given());
-        let why = match (policy.mode(), role.tool) {
-            _ if !capped => return,
-            (Some(Mode::Strict), _) => "a strict cap reserves each request's worst case".into(),
-            (Some(Mode::Observed), Some(tool)) if !tool.estimates_cost() => {
-                format!("{tool} reports no cost")
-            }
-            _ => return,
-        };
-        let problem = |remedy: &dyn std::fmt::Display| -> Diagnostic {
-            let message = format!("{} cannot be held to the dollar cap: {why}", role.title());
-            place.problem(message).remedy(remedy).cause(Cause::CostUnknown)
-        };
-        let Some(model) = role.model.as_ref().filter(|_| role.claimed) else {
-            return self
-                .reader
-                .report(problem(&"name its model, and declare that model in `prices`"));
-        };
-        let helpers = role.helpers.models.iter().filter(|_| role.helpers.declared);
-        let mut models = std::iter::once(model).chain(helpers);
-        // An entry that is there but wrong is reported as such.
-        let is_priced =
-            |name| policy.price(policy.declared(name)).is_some() || !file.prices.lacks(&name.raw);
-        if let Some(name) = models.find(|name| !is_priced(name)) {
-            let remedy =
-                format_args!("declare `prices: {{ \"{name}\": {{ input: USD, output: USD }} }}`");
-            self.reader.report(problem(&remedy));
-        }
-    }
 }
 
 impl Role {
-    fn title(&self) -> String {
+    pub(super) fn title(&self) -> String {
         format!("{} `{}`", if self.tool.is_some() { "step" } else { "role" }, self.name)
     }
 }

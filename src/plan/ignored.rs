@@ -4,13 +4,13 @@
 
 use super::Invocation;
 use crate::{
-    model::{Cause, Name, Tool},
+    model::Cause,
     workflow::{Place, Reader},
 };
 
 impl Invocation {
     /// Every effort level that Claude Code and Codex know, lowest first.
-    pub(crate) const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
+    pub(crate) const EFFORTS: [&str; 5] = crate::vendors::EFFORTS;
 
     /// Why the effort is lost on a tool that takes only `levels` for this model, and the remedy.
     pub(crate) fn lost_effort(&self, levels: &[&str]) -> (String, String) {
@@ -34,51 +34,36 @@ impl Invocation {
             let problem = place.problem(format_args!("step `{}`: {why}", self.role.name));
             reader.report(problem.remedy(remedy).cause(cause));
         }
-        // A model's name is its tool's to judge, but OpenCode's error does not name this cause.
-        if let Some(model) = self.opencode_model().filter(|model| !model.contains('/')) {
-            let problem = place.problem(format_args!("opencode needs a provider for `{model}`"));
-            reader.warn(problem.remedy("write PROVIDER/MODEL, as `opencode models` lists it"));
+        // A model's name is its tool's to judge, but the tool's error does not name this cause.
+        let tool = self.tool;
+        if let Some(model) =
+            self.raw_model().filter(|it| tool.needs_provider() && !it.contains('/'))
+        {
+            let problem = place.problem(format_args!("{tool} needs a provider for `{model}`"));
+            let remedy = format_args!("write PROVIDER/MODEL, as `{tool} models` lists it");
+            reader.warn(problem.remedy(remedy));
         }
     }
 
-    fn opencode_model(&self) -> Option<&str> {
-        Some(&self.role.model.as_ref().filter(|_| self.tool == Tool::OpenCode)?.raw)
+    fn raw_model(&self) -> Option<&str> {
+        Some(&self.role.model.as_ref()?.raw)
     }
 
     fn effort_in_name(&self) -> Option<(String, String)> {
-        let (name, effort) = self.opencode_model()?.split_once('#')?;
+        let (name, effort) = self.raw_model()?.split_once(self.tool.effort_separator()?)?;
         let remedy = format!("give it the model {name} and the effort {effort}");
         Some(("the plan cannot see an effort in a model's name".into(), remedy))
     }
 
     fn ignored_effort(&self) -> Option<(String, String)> {
-        let effort = self.role.effort.as_deref()?;
-        let levels: &[&str] = match self.tool {
-            Tool::Claude => claude_efforts(self.role.model.as_ref()),
-            // These two are modes of its own, in which it sends another effort.
-            Tool::Codex if matches!(effort, "ultra" | "persistent") => &Self::EFFORTS,
-            Tool::Codex | Tool::OpenCode => return None,
-            Tool::Gemini => &[],
-        };
-        (!levels.contains(&effort)).then(|| self.lost_effort(levels))
+        let (effort, model) = (self.role.effort.as_deref()?, self.role.model.as_ref());
+        self.tool.efforts_instead_of(effort, model).map(|levels| self.lost_effort(levels))
     }
 
     fn disabled_agent(&self) -> Option<(String, String)> {
-        let agent = self.agent.as_ref().filter(|_| self.tool == Tool::OpenCode)?;
-        let why = format!("opencode would run without `{}`, which is disabled", agent.name);
-        (*agent.settings.get("disable")? == true)
+        let agent = self.agent.as_ref()?;
+        let why = format!("{} would run without `{}`, which is disabled", self.tool, agent.name);
+        (*agent.settings.get(self.tool.agent_off_switch()?)? == true)
             .then(|| (why, format!("enable it in {}", agent.path)))
-    }
-}
-
-/// The levels that Claude Code sends for `model` as they are. Any other it drops or lowers.
-fn claude_efforts(model: Option<&Name>) -> &'static [&'static str] {
-    let base = model.map_or("", Name::base);
-    let version = base.strip_prefix("claude-").and_then(|rest| rest.split_once('-'));
-    match version.unwrap_or_default() {
-        (_, "3" | "3-5" | "3-7" | "4" | "4-1") | ("haiku" | "sonnet", "4-5") => &[],
-        ("opus", "4-5") => &["low", "medium", "high"],
-        (_, "4-6") => &["low", "medium", "high", "max"],
-        _ => &Invocation::EFFORTS,
     }
 }

@@ -3,77 +3,161 @@
 use std::time::Duration;
 
 use super::{Diagnostic, Limits, differences::ITERATIONS, load::Planner};
-use crate::workflow::{Field, file::Workflow, scalars::Limit, show_duration};
+use crate::{
+    model::Micros,
+    workflow::{Field, file::Workflow, scalars::Limit, show_duration},
+};
 
 const DEFAULT_ITERATIONS: u64 = 10;
+const ITERATIONS_FLAG: &str = "--max-iterations";
+
+/// One of a run's [`Limits`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
+#[expect(missing_docs, reason = "each variant is its field")]
+pub enum LimitKind {
+    Iterations,
+    Dollars,
+    Timeout,
+    CommandTimeout,
+    Calls,
+    Tokens,
+}
+
+impl LimitKind {
+    /// Its key in a workflow.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Iterations => ITERATIONS,
+            Self::Dollars => "limits.usd",
+            Self::Timeout => "limits.timeout",
+            Self::CommandTimeout => "limits.command_timeout",
+            Self::Calls => "metering.max_calls",
+            Self::Tokens => "metering.max_tokens",
+        }
+    }
+
+    /// What it limits, as in "the limit on dollars".
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Iterations => "iterations",
+            Self::Dollars => "dollars",
+            Self::Timeout => "time",
+            Self::CommandTimeout => "a command's time",
+            Self::Calls => "calls",
+            Self::Tokens => "tokens",
+        }
+    }
+
+    /// A value from [`Limits::get`], with its unit.
+    pub fn show(self, value: u64) -> String {
+        match self {
+            Self::Dollars => Micros(value).to_string(),
+            Self::Timeout | Self::CommandTimeout => show_duration(Duration::from_millis(value)),
+            Self::Iterations | Self::Calls | Self::Tokens => value.to_string(),
+        }
+    }
+}
+
+impl Limits {
+    /// The limit of this kind, if it binds.
+    pub fn get(&self, kind: LimitKind) -> Option<u64> {
+        match kind {
+            LimitKind::Iterations => Some(self.iterations),
+            LimitKind::Dollars => self.microusd.map(|usd| usd.0),
+            LimitKind::Timeout => self.timeout_ms,
+            LimitKind::CommandTimeout => self.command_timeout_ms,
+            LimitKind::Calls => self.calls,
+            LimitKind::Tokens => self.tokens,
+        }
+    }
+
+    /// Each limit of `ceiling` that these raise or drop.
+    pub fn looser_than(self, ceiling: Limits) -> impl Iterator<Item = LimitKind> {
+        let kinds = <LimitKind as strum::VariantArray>::VARIANTS.iter().copied();
+        kinds.filter(move |&kind| {
+            ceiling.get(kind).is_some_and(|most| self.get(kind).is_none_or(|own| own > most))
+        })
+    }
+}
 
 impl Planner<'_> {
     pub(super) fn limits(&mut self, file: Option<&Workflow>) {
         let flags = &self.request.flags;
-        let written = file.and_then(|file| file.limits.get());
-        let iterations = self.iterations(file);
-        let usd = written.map(|limits| &limits.usd);
-        let microusd = self.tightened(usd, "--budget-usd", flags.budget_usd, |usd| usd.to_string());
-        let mut time = |written, flag, given| {
-            let time: Duration = self.tightened(written, flag, given, show_duration)?;
-            Some(u64::try_from(time.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX))
+        let written = file.map_or(Limits { iterations: u64::MAX, ..Limits::default() }, written);
+        let iterations = flags.max_iterations.filter(|&count| count > 0);
+        if flags.max_iterations == Some(0) {
+            self.reader.report(Diagnostic::flag(ITERATIONS_FLAG, "must be at least 1").senseless());
+        }
+        let mut limits = Limits {
+            iterations: iterations.unwrap_or(written.iterations),
+            microusd: overridden(written.microusd, flags.budget_usd),
+            timeout_ms: overridden(written.timeout_ms, flags.timeout.map(millis)),
+            command_timeout_ms: overridden(
+                written.command_timeout_ms,
+                flags.command_timeout.map(millis),
+            ),
+            ..written
         };
-        let timeout_ms = time(written.map(|limits| &limits.timeout), "--timeout", flags.timeout);
-        let command_timeout = written.map(|limits| &limits.command_timeout);
-        let command_timeout_ms = time(command_timeout, "--command-timeout", flags.command_timeout);
-        let metering = file.and_then(|file| file.metering.get());
-        let cap = |field: &Field<u64>| field.copied().filter(|&cap| cap > 0);
-        self.plan.policy.limits = Limits {
-            iterations,
-            microusd,
-            calls: metering.and_then(|metering| cap(&metering.max_calls)),
-            tokens: metering.and_then(|metering| cap(&metering.max_tokens)),
-            timeout_ms,
-            command_timeout_ms,
-        };
-    }
-
-    fn iterations(&mut self, file: Option<&Workflow>) -> u64 {
-        const FLAG: &str = "--max-iterations";
-        let mut given = self.request.flags.max_iterations;
-        if given.take_if(|given| *given == 0).is_some() {
-            self.reader.report(Diagnostic::flag(FLAG, "must be at least 1").senseless());
-        }
-        let written = file.and_then(|file| file.limits.get()).map(|limits| &limits.iterations);
-        let stated = written.and_then(Field::located);
-        if let Some((Limit(count), _)) = stated {
-            self.part(ITERATIONS, count);
-        }
-        let count = self.tightened(written, FLAG, given, |count| count.to_string());
-        if !file.is_some_and(Workflow::runs_once) {
-            return count.unwrap_or(DEFAULT_ITERATIONS);
-        }
-        if count.is_some_and(|count| count > 1) {
-            let why = "without a check, the steps run once";
-            let problem =
-                stated.map_or_else(|| Diagnostic::flag(FLAG, why), |(_, at)| at.problem(why));
-            self.reader.report(problem.remedy("add `check`, or remove this limit"));
-        }
-        1
-    }
-
-    /// The limit in force. A flag's zero asks for none.
-    fn tightened<T: Copy + Default + Ord>(
-        &mut self,
-        written: Option<&Field<Limit<T>>>,
-        flag: &str,
-        given: Option<T>,
-        show: fn(T) -> String,
-    ) -> Option<T> {
-        let wanted = given.filter(|given| *given != T::default());
-        let Some((&Limit(most), place)) = written.and_then(Field::located) else { return wanted };
-        if let Some(given) = given.filter(|&given| wanted.is_none() || given > most) {
-            let (given, most) = (show(given), show(most));
+        let keys = file.and_then(|file| file.limits.get());
+        for (kind, keys) in limits.looser_than(written).filter_map(|kind| Some((kind, keys?))) {
+            let (flag, place) = match kind {
+                LimitKind::Iterations => (ITERATIONS_FLAG, &keys.iterations.place),
+                LimitKind::Dollars => ("--budget-usd", &keys.usd.place),
+                LimitKind::Timeout => ("--timeout", &keys.timeout.place),
+                LimitKind::CommandTimeout => ("--command-timeout", &keys.command_timeout.place),
+                LimitKind::Calls | LimitKind::Tokens => continue,
+            };
+            let [given, most] = [limits, written].map(|it| kind.show(it.get(kind).unwrap_or(0)));
             let problem =
                 place.problem(format_args!("{flag} {given} would loosen this limit of {most}"));
             self.reader
                 .report(problem.remedy("a flag may only tighten it, so raise it in the file"));
         }
-        wanted.or(Some(most))
+        // A dropped cap is reported once, and not again as missing.
+        limits.microusd = limits.microusd.or(written.microusd);
+        limits.iterations = self.iterations(file, iterations);
+        self.plan.policy.limits = limits;
     }
+
+    fn iterations(&mut self, file: Option<&Workflow>, given: Option<u64>) -> u64 {
+        let stated = file.and_then(|file| file.limits.get()?.iterations.located());
+        if let Some((Limit(count), _)) = stated {
+            self.part(ITERATIONS, count);
+        }
+        let count = given.or(stated.map(|(limit, _)| limit.0));
+        if !file.is_some_and(Workflow::runs_once) {
+            return count.unwrap_or(DEFAULT_ITERATIONS);
+        }
+        if count.is_some_and(|count| count > 1) {
+            let why = "without a check, the steps run once";
+            let problem = stated
+                .map_or_else(|| Diagnostic::flag(ITERATIONS_FLAG, why), |(_, at)| at.problem(why));
+            self.reader.report(problem.remedy("add `check`, or remove this limit"));
+        }
+        1
+    }
+}
+
+/// The file's own limits. Iterations that it leaves out are unlimited here, so a flag may set any.
+fn written(file: &Workflow) -> Limits {
+    let (limits, metering) = (file.limits.get(), file.metering.get());
+    let time = |field: &Field<Limit<Duration>>| field.get().map(|limit| millis(limit.0));
+    let cap = |field: &Field<u64>| field.copied().filter(|&cap| cap > 0);
+    Limits {
+        iterations: limits.and_then(|it| it.iterations.get()).map_or(u64::MAX, |limit| limit.0),
+        microusd: limits.and_then(|it| it.usd.get()).map(|limit| limit.0),
+        calls: metering.and_then(|it| cap(&it.max_calls)),
+        tokens: metering.and_then(|it| cap(&it.max_tokens)),
+        timeout_ms: limits.and_then(|it| time(&it.timeout)),
+        command_timeout_ms: limits.and_then(|it| time(&it.command_timeout)),
+    }
+}
+
+/// A flag's value in place of the file's. Its zero asks for no limit.
+fn overridden<T: Default + PartialEq>(written: Option<T>, flag: Option<T>) -> Option<T> {
+    flag.or(written).filter(|limit| *limit != T::default())
+}
+
+fn millis(time: Duration) -> u64 {
+    u64::try_from(time.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
 }

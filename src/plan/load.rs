@@ -4,11 +4,11 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
 use super::{
-    Command, Declared, Diagnostic, Diagnostics, Flags, Plan, Priced, Work, WorkKind,
+    Command, Declared, Diagnostic, Diagnostics, Flags, Plan, Work, WorkKind,
     differences::CONFIG_HASH,
 };
 use crate::{
-    model::{Digest, Name, Price, Rates, WireFormat},
+    model::{Digest, Name, WireFormat},
     workflow::{Opened, Reader, file::Workflow},
 };
 
@@ -32,11 +32,14 @@ pub struct Request {
 /// What a plan is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Purpose {
-    /// To be shown or compared. What a flag can still supply may be missing.
+    /// To be shown. What a flag can still supply may be missing.
     #[default]
     Preview,
     /// To be run.
     Run,
+    /// To be compared with a run that has begun, as a resume and `verify` do. The rules that only
+    /// keep a run from starting do not apply.
+    Compare,
 }
 
 impl Plan {
@@ -134,20 +137,8 @@ impl Planner<'_> {
 
     /// What the operator states, and nothing else bears on.
     fn declarations(&mut self, file: &Workflow) {
+        self.prices(file);
         let policy = &mut self.plan.policy;
-        for (model, price, _) in file.prices.entries() {
-            let rates = Rates {
-                cache_write_1h: None,
-                input: price.input.copied().unwrap_or_default(),
-                cached_input: price.cached_input.copied(),
-                cache_write: price.cache_write.copied(),
-                output: price.output.copied().unwrap_or_default(),
-            };
-            let max_output_tokens = price.max_output_tokens.get().map(|most| most.0);
-            let price = Price { rates, max_output_tokens, ..Price::default() };
-            policy.prices.push(Priced { model: Name::new(model), price });
-        }
-        policy.prices.sort_by(|a, b| a.model.raw.cmp(&b.model.raw));
         for (served, planned, _) in file.identities.entries() {
             policy.identities.push(Declared { served: served.into(), planned: Name::new(planned) });
         }

@@ -2,14 +2,20 @@
 
 use camino::Utf8Path;
 
-use super::{CallScope, Command, Diagnostic, Metering, Mode, Purpose, Store, load::Planner};
-use crate::workflow::{
-    file::{self, Workflow},
-    scalars::Slug,
+use super::{CallScope, Command, Diagnostic, Metering, Mode, Purpose, Role, Store, load::Planner};
+use crate::{
+    model::Micros,
+    workflow::{
+        file::{self, Workflow},
+        scalars::Slug,
+        step::Step,
+    },
 };
 
 const DEFAULT_SIGMA: f64 = 3.0;
 const SET_CAP: &str = "set limits.usd, or give --budget-usd";
+const UNMETERED: &str = "an unmetered run does not know what it spends, so it cannot keep this cap";
+const METER_IT: &str = "use observed or strict, or drop the cap";
 const MOST_SHARED_CALLS: u64 = 1_000_000;
 
 impl Planner<'_> {
@@ -84,8 +90,7 @@ impl Planner<'_> {
                 self.wanting_flag(problem.remedy(SET_CAP));
             }
             Some(Mode::Unmetered) => {
-                let why =
-                    "an unmetered run does not know what it spends, so it cannot keep this cap";
+                let why = UNMETERED;
                 let own = written.map_or_else(
                     || Diagnostic::flag("--budget-usd", why),
                     |usd| usd.place.problem(why),
@@ -93,11 +98,20 @@ impl Planner<'_> {
                 let shared = metering.call_scope.get().and_then(|scope| scope.max_usd.located());
                 let shared = shared.map(|(_, place)| place.problem(why));
                 for problem in capped.then_some(own).into_iter().chain(shared) {
-                    self.reader.report(problem.remedy("use observed or strict, or drop the cap"));
+                    self.reader.report(problem.remedy(METER_IT));
                 }
             }
             _ => {}
         }
+    }
+
+    /// A prompt step's own dollar cap.
+    pub(super) fn step_cap(&mut self, step: &Step) -> Option<Micros> {
+        let (cap, place) = step.limits.get()?.usd.located()?;
+        if self.plan.policy.mode() == Some(Mode::Unmetered) {
+            self.reader.report(place.problem(UNMETERED).remedy(METER_IT));
+        }
+        Some(cap.0)
     }
 
     pub(super) fn call_scope(&mut self, file: &Workflow) {
@@ -139,7 +153,7 @@ impl Planner<'_> {
         self.plan.call_scope = Some(scope);
     }
 
-    /// A prompt step claims all that the run's own caps leave, so those must fit in the allowance.
+    /// A prompt step claims all that its own cap and the run's leave, so that must fit.
     fn step_claims(&mut self, scope: &file::CallScope) {
         const WHY: &str =
             "a step claims all that its run may spend, so the run needs a cap of at most this";
@@ -148,10 +162,14 @@ impl Planner<'_> {
             return;
         }
         let (limits, metered) = (policy.limits, policy.mode() != Some(Mode::Unmetered));
-        if metered
-            && scope.max_usd.get().is_some_and(|&most| limits.microusd.is_none_or(|cap| cap > most))
-        {
-            self.wanting_flag(scope.max_usd.place.problem(WHY).remedy(SET_CAP));
+        let most = scope.max_usd.copied().filter(|_| metered);
+        let too_large = |role: &&Role| {
+            let fits = |cap| Some(cap) <= most;
+            most.is_some() && !limits.microusd.into_iter().chain(role.usd).any(fits)
+        };
+        if let Some(role) = policy.roles.iter().find(too_large) {
+            let remedy = format!("{SET_CAP}, or give step `{}` its own limits.usd", role.name);
+            self.wanting_flag(scope.max_usd.place.problem(WHY).remedy(remedy));
         }
         if scope.max_tokens.get().is_some_and(|&most| limits.tokens.is_none_or(|cap| cap > most)) {
             self.reader
@@ -163,7 +181,7 @@ impl Planner<'_> {
     fn wanting_flag(&mut self, problem: Diagnostic) {
         match self.request.purpose {
             Purpose::Run => self.reader.report(problem),
-            Purpose::Preview => self.reader.warn(problem),
+            Purpose::Preview | Purpose::Compare => self.reader.warn(problem),
         }
     }
 

@@ -6,7 +6,8 @@ use super::{
     Assurance, PolicyMode, Role, SelectedRole, Selection, Source, load::Planner, placeholders,
 };
 use crate::{
-    model::{Identity, Name},
+    model::Identity,
+    vendors,
     workflow::{
         Field, List, Map, Reader,
         file::{ModelPolicy, Task, Workflow},
@@ -129,7 +130,7 @@ impl SelectedRole {
             self.clone();
         Role {
             name: role,
-            model: Some(Name::new(&model_id)),
+            model: Some(vendors::name(&model_id)),
             effort: reasoning_effort.clone(),
             claimed: mode == PolicyMode::Explicit,
             identity: Some(Identity { provider, model_id, version, reasoning_effort }),

@@ -80,7 +80,13 @@ impl Resolver<'_, '_> {
         let step = entry.step;
         let allow_commands = self.allowed_commands(step);
         let program = self.program(entry, path, inherited)?;
-        args::check(&step.args, program.tool, &self.planner.plan.policy, &mut self.planner.reader);
+        let usd = self.planner.step_cap(step);
+        let policy = &self.planner.plan.policy;
+        let guarded = args::Guarded {
+            witnessed: !policy.witness.is_empty(),
+            capped: policy.limits.microusd.or(usd).is_some(),
+        };
+        args::check(&step.args, program.tool, guarded, &mut self.planner.reader);
         let mut definition = match step.agent.located() {
             Some((name, place)) => Some(self.agent(name, place, program)?),
             None if step.agent.is_given() => return None,
@@ -95,6 +101,7 @@ impl Resolver<'_, '_> {
             agent: definition.as_ref().map(|definition| definition.agent.name.clone()),
             agent_digest: definition.as_ref().map(|definition| definition.digest),
             writes: step.workspace.copied() == Some(Access::Write),
+            usd,
             ..choice.role
         };
         self.planner.check_witnessed(&role, entry.place);

@@ -53,9 +53,21 @@ pub struct RunPolicy {
 }
 
 impl RunPolicy {
-    /// The `plan_hash`.
+    /// The `plan_hash`. It covers what the user wrote, and nothing that a release knows of models.
     pub fn hash(&self) -> Digest {
-        Digest::of_json(self)
+        Digest::of_json(&self.with_names(Name::only_spelling))
+    }
+
+    /// This policy with each model's name replaced.
+    pub(super) fn with_names(&self, replace: fn(&Name) -> Name) -> Self {
+        let mut policy = self.clone();
+        let roles = policy.roles.iter_mut();
+        let names = roles.flat_map(|role| role.model.iter_mut().chain(&mut role.helpers.models));
+        names
+            .chain(policy.prices.iter_mut().map(|priced| &mut priced.model))
+            .chain(policy.identities.iter_mut().map(|identity| &mut identity.planned))
+            .for_each(|name| *name = replace(name));
+        policy
     }
 
     /// The role or prompt step called `name`.
@@ -66,8 +78,9 @@ impl RunPolicy {
     /// The declared price of `model`. A price for that very model beats one for its family.
     pub fn price(&self, model: &Name) -> Option<&Price> {
         let covering = self.prices.iter().filter(|priced| priced.model.covers(model));
-        let closest = covering
-            .max_by_key(|priced| (!priced.model.is_bare_family(), model.covers(&priced.model)));
+        let closest = covering.max_by_key(|priced| {
+            (!priced.model.leaves_version_open(), model.covers(&priced.model))
+        });
         closest.map(|priced| &priced.price)
     }
 

@@ -1,8 +1,11 @@
 //! What a template may read, checked before anything runs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::{Binding, Diagnostic, order::Ordered};
+use super::{
+    Binding, Diagnostic,
+    order::{Ordered, Siblings},
+};
 use crate::workflow::{
     Field, Map, Place, Reader, Reference, Segment, Template, ValueType, excerpt, scalars::Id,
     stray_references,
@@ -11,7 +14,7 @@ use crate::workflow::{
 /// What the steps of one sequence can see.
 pub(super) struct Scope<'a> {
     pub inputs: &'a Field<Map<Id, ValueType>>,
-    pub siblings: &'a [Ordered<'a>],
+    pub siblings: &'a Siblings<'a>,
     /// The `outputs` of each sub-workflow so far, as a type.
     pub exports: BTreeMap<&'a str, ValueType>,
     /// For an inline workflow, what the enclosing step sees.
@@ -21,21 +24,8 @@ pub(super) struct Scope<'a> {
 /// What one step can see.
 pub(super) struct View<'a> {
     pub scope: &'a Scope<'a>,
-    /// The siblings that it needs, directly or not.
-    earlier: BTreeSet<&'a str>,
-}
-
-impl<'a> Scope<'a> {
-    pub fn seen_from(&'a self, needs: impl IntoIterator<Item = &'a str>) -> View<'a> {
-        let mut earlier = BTreeSet::from_iter(needs);
-        // A step comes after all that it needs, so one pass backwards finds them all.
-        for sibling in self.siblings.iter().rev() {
-            if earlier.contains(sibling.id) {
-                earlier.extend(&sibling.needs);
-            }
-        }
-        View { scope: self, earlier }
-    }
+    /// The step. `None` for the sequence's `outputs`, which come after them all.
+    pub step: Option<&'a Ordered<'a>>,
 }
 
 /// A prompt's `with`.
@@ -116,13 +106,12 @@ impl View<'_> {
         reader: &mut Reader,
     ) -> Result<(), Diagnostic> {
         let views = || std::iter::successors(Some(self), |view| view.scope.outer);
-        let found = views()
-            .find_map(|view| Some((view, view.scope.siblings.iter().find(|it| it.id == id)?)));
-        let Some((view, Ordered { step, .. })) = found else {
-            let known = views().flat_map(|view| view.scope.siblings).map(|sibling| sibling.id);
+        let found = views().find_map(|view| Some((view, view.scope.siblings.get(id)?)));
+        let Some((view, sibling @ Ordered { step, .. })) = found else {
+            let known = views().flat_map(|view| view.scope.siblings.keys().copied());
             return Err(reading.problem("there is no such step").among(id, known));
         };
-        if !view.earlier.contains(id) {
+        if view.step.is_some_and(|reader| !reader.comes_after(sibling)) {
             let remedy = format_args!("add `{id}` to `needs`");
             return Err(reading.problem("this step may not have run yet").remedy(remedy));
         }

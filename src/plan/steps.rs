@@ -7,10 +7,11 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::{
-    Action, Binding, Command, Sequence, Step, Work,
+    Action, Binding, Command, Purpose, Sequence, Step, Work,
     load::Planner,
     order::{self, Ordered},
     scope::{Scope, View},
+    teamai,
 };
 use crate::workflow::{
     Field, List, Map, Opened, Place, Reader, Reference, ValueType,
@@ -134,15 +135,15 @@ impl Resolver<'_, '_> {
         }
         let siblings = &order::sorted(steps.items(), self.reader());
         let mut scope = Scope { inputs, siblings, exports: Default::default(), outer };
-        for entry in siblings {
-            let step = self.step(entry, &scope.seen_from(entry.needs.iter().copied()), inherited);
+        for entry in siblings.values() {
+            let step = self.step(entry, &View { scope: &scope, step: Some(entry) }, inherited);
             if let Some(Step { action: Action::Workflow { sequence, .. }, .. }) = &step {
                 let fields = sequence.outputs.keys().map(|name| (name.clone(), ValueType::Json));
                 scope.exports.insert(entry.id, ValueType::Map(fields.collect()));
             }
             sequence.steps.extend(step);
         }
-        let view = scope.seen_from(siblings.iter().map(|sibling| sibling.id));
+        let view = View { scope: &scope, step: None };
         for (name, reference, place) in outputs.entries() {
             view.check_reference(reference, None, place, self.reader());
             sequence.outputs.insert(name.into(), reference.clone().into());
@@ -151,7 +152,7 @@ impl Resolver<'_, '_> {
     }
 
     fn step(&mut self, entry: &Ordered, view: &View, inherited: Inherited) -> Option<Step> {
-        let Ordered { id, step, place, needs } = entry;
+        let Ordered { id, step, place, needs, .. } = entry;
         let path =
             inherited.parent.map_or_else(|| String::from(*id), |parent| format!("{parent}.{id}"));
         let action = match step.kind(place, self.reader())? {
@@ -163,6 +164,9 @@ impl Resolver<'_, '_> {
                 self.call(step, view, inherited)?
             }
         };
+        if self.planner.request.purpose != Purpose::Compare {
+            teamai::refuse_values(&action, place, self.reader());
+        }
         let (timeout, output) =
             (step.timeout.get().map(|limit| limit.0), step.output.get().cloned());
         let content = json!([needs, timeout, output, content(&action, step)]);

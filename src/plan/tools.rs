@@ -1,12 +1,17 @@
 //! Which agent CLI runs a step.
 
+use strum::VariantNames;
+
 use super::{
     Action, Diagnostic, Sequence,
     load::Planner,
     order::Ordered,
     steps::{Inherited, Resolver},
 };
-use crate::{model::Cause, workflow::scalars::Program};
+use crate::{
+    model::{Cause, Tool},
+    vendors::Program,
+};
 
 const FLAG: &str = "--tools";
 
@@ -40,8 +45,8 @@ impl Resolver<'_, '_> {
         if let Some(tool) = inherited.tool {
             return tool.copied();
         }
-        let remedy =
-            "set `tool` to claude, codex, opencode or gemini, or give --tools default=TOOL";
+        let tools = Tool::VARIANTS.join(", ");
+        let remedy = format!("set `tool` to one of {tools}, or give --tools default=TOOL");
         let problem = entry.place.problem(format_args!("step `{path}` has no tool")).remedy(remedy);
         self.reader().refuse(problem.cause(Cause::ToolUnconfigured))
     }

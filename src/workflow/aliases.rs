@@ -13,13 +13,11 @@ use super::{
     tree::{Kind, Node},
 };
 use crate::model::Cause;
+use crate::vendors::RESERVED_WORDS;
 
 const TEAM_FILE: &str = "models/aliases.yaml";
 /// These are aliases even where nothing defines them.
 const ALWAYS: [&str; 2] = ["strong", "fast"];
-/// The tools' own words for models, which stay model names.
-pub const RESERVED: [&str; 8] =
-    ["opus", "sonnet", "haiku", "fable", "inherit", "default", "auto", "lite"];
 /// Keys that mean something to teamai and nothing here.
 const FOREIGN: [&str; 4] = ["gateways", "cursor", "copilot", "codebuddy"];
 
@@ -181,7 +179,7 @@ impl<'a> Aliases<'a> {
     /// The names that are aliases, as far as they have been read.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let team = self.team.table.iter().flatten().flatten().flat_map(Table::names);
-        self.inline.names().chain(team).filter(|name| !RESERVED.contains(name)).chain(ALWAYS)
+        self.inline.names().chain(team).filter(|name| !RESERVED_WORDS.contains(name)).chain(ALWAYS)
     }
 
     /// Looks `name` up in the user's file, then the team's. An entry wins whole.
@@ -200,7 +198,7 @@ impl<'a> Aliases<'a> {
             }
         })?;
         let shared = inline.entry(name).or_else(|| team?.entry(name));
-        if RESERVED.contains(&name) || (shared.is_none() && !ALWAYS.contains(&name)) {
+        if RESERVED_WORDS.contains(&name) || (shared.is_none() && !ALWAYS.contains(&name)) {
             return Err(Unresolved::NotAnAlias);
         }
         let member = self.member.as_mut().map(|file| file.table(reader, |_, _| {})).transpose()?;
@@ -249,7 +247,7 @@ fn first(choices: &[Choice], place: &Place, reader: &mut Reader) -> Result<Resol
 /// The rules that the user's own file is free of.
 fn check_shared(table: &Table, reader: &mut Reader) {
     for (name, Alias(tools), place) in table.entries() {
-        if RESERVED.contains(&name) {
+        if RESERVED_WORDS.contains(&name) {
             let dropped = format_args!("`{name}` is a model's name, so this alias is dropped");
             reader.warn(place.problem(dropped).remedy("give it another name"));
         }

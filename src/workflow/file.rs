@@ -68,7 +68,7 @@ records! {
         limits: Limits,
         /// Globs of files that must not change.
         protected: List<Prose>,
-        /// US dollars per million tokens, by model or family.
+        /// US dollars per million tokens, by model or family. These win over the list prices.
         prices: Map<ModelName, Price>,
         /// The upstream that the witness forwards each wire format to.
         witness: Witness,
@@ -124,14 +124,56 @@ records! {
     struct Price {
         /// The price of plain input.
         input: Micros = required,
-        /// The price of input that is read from a cache. The default is that of plain input.
+        /// The price of input that is read from a cache.
         cached_input: Micros,
         /// The price of input that is written to a cache.
         cache_write: Micros,
+        /// The price of input that is written to a cache for an hour.
+        cache_write_1h: Micros,
         /// The price of output, reasoning included.
         output: Micros = required,
+        /// The rates for a request with a great deal of input.
+        long_context: LongContext,
+        /// The rates in fast mode.
+        fast: Rates,
+        /// The rates in the priority tier.
+        priority: Rates,
+        /// US dollars per thousand web searches.
+        search: Micros,
         /// The most that the model writes in one reply: the bound for a request that sets none.
         max_output_tokens: Limit<u64>,
+        /// The most tokens in one request: the bound for media and stored content.
+        context_window: Limit<u64>,
+    }
+
+    /// Another tier's US dollars per million tokens.
+    struct Rates {
+        /// The price of plain input.
+        input: Micros = required,
+        /// The price of input that is read from a cache.
+        cached_input: Micros,
+        /// The price of input that is written to a cache.
+        cache_write: Micros,
+        /// The price of input that is written to a cache for an hour.
+        cache_write_1h: Micros,
+        /// The price of output, reasoning included.
+        output: Micros = required,
+    }
+
+    /// US dollars per million tokens for the whole of a request with a great deal of input.
+    struct LongContext {
+        /// The number of input tokens above which these rates apply.
+        above: Limit<u64> = required,
+        /// The price of plain input.
+        input: Micros = required,
+        /// The price of input that is read from a cache.
+        cached_input: Micros,
+        /// The price of input that is written to a cache.
+        cache_write: Micros,
+        /// The price of input that is written to a cache for an hour.
+        cache_write_1h: Micros,
+        /// The price of output, reasoning included.
+        output: Micros = required,
     }
 
     /// The upstream for each wire format.

@@ -13,7 +13,8 @@ use super::{
     step::Access,
     tree::{Kind, Node, Style},
 };
-use crate::model::{Digest, Evidence, InvalidDollars, Micros, Tool, text::is_hidden};
+use crate::model::{Digest, Evidence, InvalidDollars, Micros, text::is_hidden};
+pub use crate::vendors::Program;
 
 /// A shape that is one value, with one thing at most wrong with it.
 pub trait Scalar: Sized {
@@ -246,45 +247,10 @@ macro_rules! choices {
 
 choices!(Access, Direction, Evidence, Mode, PolicyMode);
 
-/// An agent CLI, or a fork that is started like one.
-#[derive(Clone, Copy)]
-pub struct Program {
-    pub name: &'static str,
-    pub tool: Tool,
-}
-
-impl Program {
-    const ALL: [(&str, Tool); 8] = [
-        ("claude", Tool::Claude),
-        ("codex", Tool::Codex),
-        ("opencode", Tool::OpenCode),
-        ("gemini", Tool::Gemini),
-        ("claude-internal", Tool::Claude),
-        ("tclaude", Tool::Claude),
-        ("codex-internal", Tool::Codex),
-        ("tcodex", Tool::Codex),
-    ];
-
-    pub fn names() -> [&'static str; 8] {
-        Self::ALL.map(|(name, _)| name)
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|known| known.0 == name).map(|(name, tool)| Self { name, tool })
-    }
-
-    /// The keys under which a file may speak of it: its own name, then its base tool's.
-    pub fn keys(self) -> [String; 2] {
-        [self.name.into(), self.tool.to_string()]
-    }
-}
-
 impl Scalar for Program {
     fn parse(node: &Node, place: &Place) -> Result<Self, Diagnostic> {
         let found = one_of(&Self::names(), node, place);
-        let (name, tool) =
-            Self::ALL[found.map_err(|p| p.cause(crate::model::Cause::ToolUnsupported))?];
-        Ok(Self { name, tool })
+        Ok(Self::ALL[found.map_err(|p| p.cause(crate::model::Cause::ToolUnsupported))?])
     }
 
     fn describe() -> Value {

@@ -14,6 +14,7 @@ use super::{
     shape::{Definitions, Shape, defined, given},
     tree::{Kind, Node, Style},
 };
+use crate::model::Micros;
 
 type Refusal = (&'static [&'static str], &'static str);
 
@@ -40,13 +41,20 @@ const STEP: Refusals = &[
         "end the command with `|| true`, or give later steps `needs` without it",
     ),
     (&["max_turns"], "pass the tool's own flag in `args`"),
-    (&["budget", "on_limit"], "use limits.usd or metering.max_tokens, which halt the run"),
+    (
+        &["budget", "on_limit"],
+        "use limits.usd, on the step or at the top, or metering.max_tokens, which halt the run",
+    ),
     (&["permissions"], "use `workspace: write` and `allow_commands`"),
     (&["session"], "each prompt starts afresh; pass text on with {{ steps.ID.text }}"),
     (&["approve", "choose", "interactive"], "use --comprehension-every to halt for a person"),
     (&["scorers"], "use `score` at the top of the file, or a step with `gate: true`"),
     (&["effort"], "write `model: { name: MODEL, effort: EFFORT }`, or set the effort in an alias"),
     (&["deliver", "role", "requires"], TEAM_ONLY),
+];
+const STEP_LIMITS: Refusals = &[
+    (&["timeout"], "set `timeout` on the step itself"),
+    (&["iterations", "command_timeout"], "set it in `limits` at the top of the file"),
 ];
 const INLINE: Refusals = &[
     LOOP,
@@ -87,12 +95,20 @@ records! {
         helpers: List<ModelName>,
         /// The longest running time. The default is 1h, and it is never past command_timeout.
         timeout: Limit<Duration>,
+        /// Where each launch of the prompt stops.
+        limits: StepLimits,
         /// Whether the prompt may edit files. The default is read-only.
         workspace: Access,
         /// Shell commands that a writing prompt may run besides the check.
         allow_commands: List<Prose>,
         /// More flags for the tool, except ones that choose a model or an effort.
         args: List<Text>,
+    }
+
+    /// Where each launch of one prompt step stops.
+    struct StepLimits(Others::Refused(STEP_LIMITS)) {
+        /// The most US dollars, which is also what the step holds of a shared allowance.
+        usd: Limit<Micros> = required,
     }
 
     /// Steps that run as one step of the enclosing workflow.
@@ -142,7 +158,7 @@ impl Step {
             return Some(StepKind::Prompt);
         }
         let mut for_prompts =
-            given!(self: agent model tool helpers gate workspace allow_commands args);
+            given!(self: agent model tool helpers gate workspace allow_commands args limits);
         refuse(&mut for_prompts, "only prompt and prompt_file steps take it");
         if self.command.is_given() {
             refuse(&mut given!(self: with), "a command step takes its values in `env`");

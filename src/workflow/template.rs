@@ -12,7 +12,13 @@ use crate::model::text::clip;
 /// It is rendered against a JSON object with the keys `inputs`, `with`, `steps`, `diff` and
 /// `feedback`. Braces that begin with none of those are plain text, as are `${{` and `\{{`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Template(Vec<Piece>);
+#[serde(transparent)]
+pub struct Template {
+    pieces: Vec<Piece>,
+    /// Whether its plain text has teamai's `{{ run.id }}`, with no escape before it.
+    #[serde(skip)]
+    names_run_id: bool,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -56,13 +62,13 @@ pub enum InvalidTemplate {
 impl Template {
     /// Text with no references, whatever braces it holds.
     pub fn literal(text: impl Into<String>) -> Self {
-        Self(vec![Piece::Text(text.into())])
+        Self { pieces: vec![Piece::Text(text.into())], ..Self::default() }
     }
 
     /// The text, with strings put in as they are, null as nothing and other values as JSON.
     pub fn render(&self, scope: &Value) -> String {
         let mut rendered = String::new();
-        for piece in &self.0 {
+        for piece in &self.pieces {
             match piece {
                 Piece::Text(text) => rendered.push_str(text),
                 Piece::Reference(reference) => match reference.find(scope) {
@@ -77,7 +83,7 @@ impl Template {
 
     /// Like [`Template::render`], but one whole reference keeps its JSON type.
     pub fn value(&self, scope: &Value) -> Value {
-        match &self.0[..] {
+        match &self.pieces[..] {
             [Piece::Reference(reference)] => reference.find(scope).clone(),
             _ => self.render(scope).into(),
         }
@@ -90,15 +96,19 @@ impl Template {
 
     /// Its references, in order.
     pub fn references(&self) -> impl Iterator<Item = &Reference> {
-        self.0.iter().filter_map(|piece| match piece {
+        self.pieces.iter().filter_map(|piece| match piece {
             Piece::Reference(reference) => Some(reference),
             Piece::Text(_) => None,
         })
     }
 
+    pub(crate) fn names_run_id(&self) -> bool {
+        self.names_run_id
+    }
+
     /// The plain text between its references.
     pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|piece| match piece {
+        self.pieces.iter().filter_map(|piece| match piece {
             Piece::Text(text) => Some(text.as_str()),
             Piece::Reference(_) => None,
         })
@@ -123,14 +133,14 @@ impl Template {
 
     fn push_text(&mut self, text: String) {
         if !text.is_empty() {
-            self.0.push(Piece::Text(text));
+            self.pieces.push(Piece::Text(text));
         }
     }
 }
 
 impl From<Reference> for Template {
     fn from(reference: Reference) -> Self {
-        Self(vec![Piece::Reference(reference)])
+        Self { pieces: vec![Piece::Reference(reference)], ..Self::default() }
     }
 }
 
@@ -149,9 +159,11 @@ impl FromStr for Template {
                 let unclosed = || InvalidTemplate::Unclosed(excerpt(braces));
                 let (path, after) = inside.split_once("}}").ok_or_else(unclosed)?;
                 template.push_text(mem::take(&mut text) + before);
-                template.0.push(Piece::Reference(path.trim().parse()?));
+                template.pieces.push(Piece::Reference(path.trim().parse()?));
                 rest = after;
             } else {
+                let after = inside.trim_start().strip_prefix("run.id");
+                template.names_run_id |= after.is_some_and(|it| it.trim_start().starts_with("}}"));
                 // One brace at a time, since the second may open a reference: `{{{ diff }}}`.
                 text.extend([before, "{"]);
                 rest = &braces[1..];

@@ -1,6 +1,9 @@
-//! The witness's upstreams, required evidence, and costs that a dollar cap must be able to tell.
+//! The witness's upstreams, and required evidence.
 
-use modelgov::model::WireFormat;
+use modelgov::{
+    model::{Digest, Evidence, WireFormat},
+    plan::published_url,
+};
 
 use crate::{ADAPTER, Project, prompt_step};
 
@@ -75,21 +78,45 @@ fn evidence_that_the_plan_cannot_get_is_refused() {
 }
 
 #[test]
-fn a_dollar_cap_refuses_a_step_whose_cost_nothing_can_tell() {
-    let capped = |keys, top: &str| step(keys, &format!("limits: {{ usd: 1 }}\n{top}"));
-    let priced = "prices: { gpt-5.5: { input: 5, output: 30 } }";
-    capped("tool: codex, model: gpt-5.5", "").refused(&["step `a`", "prices: { \"gpt-5.5\""]);
-    capped("tool: gemini", priced).refused(&["name its model"]);
-    capped("tool: codex, model: gpt-5.5, helpers: [mini-1]", priced).refused(&["\"mini-1\""]);
-    assert_eq!(capped("tool: codex, model: openai/gpt-5.5", priced).plan().policy.prices.len(), 1);
-    assert!(capped("model: opus", "").plan().policy.prices.is_empty(), "Claude estimates its cost");
+fn gateway_evidence_can_be_required_with_the_witness() {
+    let requiring = |top: &str| step("model: opus", &format!("{top}require_evidence: gateway"));
+    requiring("").refused(&["can get only `tool`", "add `witness`"]);
+    assert_eq!(requiring(WITNESS).plan().policy.require_evidence, Some(Evidence::Gateway));
 }
 
 #[test]
-fn strict_steps_need_the_witness_and_a_price() {
-    let strict = |top: &str| {
-        step("model: opus", &format!("limits: {{ usd: 1 }}\nmetering: {{ mode: strict }}\n{top}"))
-    };
-    strict("prices: { opus: { input: 5, output: 25 } }").refused(&["add `witness`"]);
-    strict(WITNESS).refused(&["worst case", "\"opus\""]);
+fn only_the_host_and_a_well_known_path_of_an_upstream_are_published() {
+    for url in [
+        "https://api.anthropic.com",
+        "https://chatgpt.com/backend-api/codex",
+        "https://openrouter.ai/api/v1",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "http://127.0.0.1:4000/anthropic",
+    ] {
+        assert_eq!(published_url(url), url);
+    }
+    for (url, shown) in [
+        ("https://gateway.example/v1/SECRET/team/anthropic", "https://gateway.example/v1"),
+        ("https://gateway.example:8443/SECRET", "https://gateway.example:8443"),
+        ("https://gateway.example/v1SECRET", "https://gateway.example"),
+        ("https://gateway.example/sha256:SECRET", "https://gateway.example"),
+    ] {
+        let project = upstream(&format!("'{url}'"));
+        let policy = project.plan().policy;
+        assert_eq!(policy.witness[&WireFormat::Anthropic], url);
+        let published = policy.published();
+        let expected = format!("{shown}/sha256:{}", Digest::of(url));
+        assert_eq!(published.witness[&WireFormat::Anthropic], expected);
+        // An older ledger has the whole URL, and a newer one the digest.
+        for recorded in [&policy, &published] {
+            assert_eq!(recorded.changes(&policy), [""; 0]);
+            let other = upstream(&format!("'{url}2'")).plan().policy;
+            let differences = recorded.differences(&other).join("\n");
+            assert!(differences.contains("witness.anthropic") && !differences.contains("SECRET"));
+        }
+        for command in ["models plan", "models plan --json"] {
+            let output = project.sandbox.modelgov(command).expect(0).says([&*expected]);
+            assert!(!output.stdout.contains("SECRET"));
+        }
+    }
 }

@@ -11,7 +11,9 @@ mod diagnostics;
 mod evidence;
 mod hashes;
 mod limits;
+mod names;
 mod policy;
+mod prices;
 mod saved;
 mod steps;
 

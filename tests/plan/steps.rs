@@ -241,3 +241,43 @@ fn flags_that_would_blind_the_run_or_falsify_its_spend_are_refused() {
     Project::new(format!("{own_cap}limits: {{ usd: 1 }}")).refused(&["dollar cap"]);
     assert_eq!(Project::new(own_cap).invocation("a").args, ["--max-budget-usd", "100"]);
 }
+
+#[test]
+fn the_values_that_only_teamai_gives_are_refused_by_name() {
+    let step = |keys: &str| Project::new(format!("tool: claude\nsteps: [{{ id: a, {keys} }}]"));
+    for (keys, name) in [
+        ("command: 'cp a $TEAMAI_RUN_DIR/a'", "`$TEAMAI_RUN_DIR`"),
+        ("command: 'echo > \"${TEAMAI_WORKFLOW_RESULT}\"'", "`$TEAMAI_WORKFLOW_RESULT`"),
+        ("prompt: 'Write it to $TEAMAI_RUN_DIR'", "`$TEAMAI_RUN_DIR`"),
+        ("prompt: 'This is {{ run.id }}'", "`{{ run.id }}`"),
+        ("prompt: Go, with: { run: '{{run.id}}' }", "`{{ run.id }}`"),
+        ("command: 'true', env: { RUN: '{{ run.id }}' }", "`{{ run.id }}`"),
+        ("command: 'mkdir {{ run.id }}'", "`{{ run.id }}`"),
+    ] {
+        step(keys).refused(&["steps[0]", name]);
+    }
+    for keys in [
+        "command: 'ls $TEAMAI_RUN_DIR', env: { TEAMAI_RUN_DIR: out }",
+        "command: 'ls ${TEAMAI_RUN_DIR:-out} $TEAMAI_RUN_DIRS'",
+        "prompt: 'Explain \\{{ run.id }}, ${{ run.id }} and {{ run.identity }}'",
+    ] {
+        assert_eq!(step(keys).plan().steps().len(), 1, "{keys}");
+    }
+}
+
+#[test]
+fn a_step_sees_what_it_needs_through_any_number_of_others() {
+    // Two chains, of the even and of the odd steps, written last step first.
+    let chains = |read: usize| {
+        let steps = (2..200).rev().map(|n| {
+            let env = if n == 199 { format!("{{{{ steps.s{read}.text }}}}") } else { "x".into() };
+            format!("  - {{ id: s{n}, needs: [s{}], command: a, env: {{ A: '{env}' }} }}\n", n - 2)
+        });
+        let first = "  - { id: s1, needs: [], command: a }\n  - { id: s0, needs: [], command: a }";
+        Project::new(format!("steps:\n{}{first}", String::from_iter(steps)))
+    };
+    let plan = chains(1).plan();
+    let order = (1..200).step_by(2).chain((0..200).step_by(2)).map(|n| format!("s{n}"));
+    assert!(plan.steps().iter().map(|step| step.id.clone()).eq(order));
+    chains(130).refused(&["may not have run yet"]);
+}

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use modelgov::model::{Cause, Reason};
+use modelgov::model::{Cause, Reason, Tool};
 use strum::VariantArray;
 
 use crate::support::PROJECT;
@@ -36,6 +36,17 @@ fn each_module_imports_only_what_the_architecture_allows() {
             let listed = imports.contains(&format!("`{other}`")) || imports.contains("all of");
             let allowed = other_at == at || other_at < at && listed;
             assert!(allowed || !uses(&source, other), "`{module}` imports `{other}`");
+        }
+    }
+}
+
+#[test]
+fn the_plan_and_the_command_line_know_no_tool_by_name() {
+    for module in ["plan", "cli"] {
+        let source = source_of(module);
+        for tool in Tool::VARIANTS {
+            let variant = format!("Tool::{tool:?}");
+            assert!(!source.contains(&variant), "`{module}` has {variant}; ask `vendors` instead");
         }
     }
 }

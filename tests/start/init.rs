@@ -33,9 +33,12 @@ fn it_writes_a_short_workflow_that_is_ready_to_run() {
 fn every_tool_gets_a_named_model_and_a_cap_that_it_can_keep() {
     for (tool, flags, cap) in [
         ("claude", "", "usd: 5"),
-        ("codex", "", "max_tokens: 5000000"),
-        ("gemini", "", "max_tokens: 5000000"),
-        ("opencode", "--model local/qwen3:8b", "usd: 5"),
+        ("claude", "--model claude-sonnet-9", "usd: 5"),
+        ("codex", "", "usd: 5"),
+        ("gemini", "", "usd: 5"),
+        ("opencode", "--model anthropic/claude-sonnet-4-5", "usd: 5"),
+        ("codex", "--model in-house-1", "max_tokens: 5000000"),
+        ("opencode", "--model local/qwen3:8b", "max_tokens: 5000000"),
     ] {
         let sandbox = rust_project(&format!("{tool} cargo"));
         let made = init(&sandbox, flags);

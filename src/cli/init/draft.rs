@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use modelgov::model::{Tool, WireFormat};
+use modelgov::model::{Name, Tool, WireFormat};
+use modelgov::vendors::list_price;
 
 use super::SCHEMA;
 
@@ -64,10 +65,10 @@ impl Draft {
             writeln!(f, "  iterations: 5")?;
         }
         writeln!(f, "  timeout: 1h\n  command_timeout: 20m")?;
-        if self.tool.estimates_cost() {
+        if self.tool.prices_every_model() || list_price(&Name::new(&self.model)).is_some() {
             return writeln!(f, "  usd: 5");
         }
-        writeln!(f, "\n# {} reports no cost. For `limits.usd`, declare `prices`.", self.tool)?;
+        writeln!(f, "\n# This model has no list price. For `limits.usd`, declare it in `prices`.")?;
         writeln!(f, "metering:\n  max_tokens: 5000000")
     }
 

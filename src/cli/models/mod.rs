@@ -2,6 +2,7 @@
 
 mod args;
 mod overview;
+mod prices;
 mod text;
 
 pub use args::{PlanArgs, assignment, duration_flag, load};

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 
 use modelgov::{
-    model::{Digest, Evidence, WireFormat},
+    model::{Digest, Evidence, Micros, WireFormat},
     plan::{
         Action, CallScope, Command, Limits, Metering, Plan, Role, RunPolicy, Selection, Source,
-        Step, Work, WorkKind,
+        Step, Work, WorkKind, published_url,
     },
 };
 use serde::Serialize;
+
+use super::prices::{self, PriceView};
 
 #[derive(Serialize)]
 pub struct Overview<'a> {
@@ -27,7 +29,8 @@ pub struct Overview<'a> {
     pub metering: Option<Metering>,
     pub call_scope: Option<&'a CallScope>,
     pub protected: &'a [String],
-    pub witness: &'a BTreeMap<WireFormat, String>,
+    pub prices: Vec<PriceView<'a>>,
+    pub witness: BTreeMap<WireFormat, String>,
     /// The weakest among the roles and steps; none if one of them claims nothing.
     pub best_evidence: Option<Evidence>,
     pub require_evidence: Option<Evidence>,
@@ -67,6 +70,8 @@ pub enum ActionView<'a> {
         gate: bool,
         allow_commands: &'a [String],
         args: &'a [String],
+        /// The step's own dollar cap.
+        microusd: Option<Micros>,
         timeout_ms: u128,
     },
     Workflow,
@@ -117,7 +122,8 @@ impl<'a> Overview<'a> {
             metering: policy.metering,
             call_scope: plan.call_scope.as_ref(),
             protected: &plan.protected,
-            witness: &policy.witness,
+            prices: prices::of(policy),
+            witness: policy.witness.iter().map(|(&it, url)| (it, published_url(url))).collect(),
             best_evidence: policy
                 .roles
                 .iter()
@@ -148,6 +154,7 @@ impl<'a> StepView<'a> {
                     gate: prompt.gate,
                     allow_commands: &invocation.allow_commands,
                     args: &invocation.args,
+                    microusd: role.usd,
                     timeout_ms,
                 }
             }

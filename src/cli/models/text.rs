@@ -49,6 +49,9 @@ pub fn render(plan: &Overview) -> String {
     }
     page.list(0, "protected", plan.protected.iter().cloned());
     page.list(0, "limits", limits(plan));
+    for (at, price) in plan.prices.iter().enumerate() {
+        page.row(0, if at == 0 { "prices" } else { "" }, &price.to_string());
+    }
     page.list(0, "allowance", plan.call_scope.into_iter().flat_map(allowance));
     page.list(0, "witness", plan.witness.iter().map(|(format, url)| format!("{format} at {url}")));
     let required = plan.require_evidence.map(|level| format!("; `{level}` is required"));
@@ -98,6 +101,7 @@ impl Page {
                 gate,
                 allow_commands,
                 args,
+                microusd,
                 timeout_ms,
             } => {
                 let facts = [
@@ -106,6 +110,7 @@ impl Page {
                     Some(if *writes { "writes" } else { "read-only" }.into()),
                     gate.then(|| "may reject".into()),
                     within(*timeout_ms),
+                    microusd.map(|usd| format!("at most {usd}")),
                 ];
                 self.heading(step, facts);
                 self.assignment(assignment);

@@ -85,7 +85,8 @@ fn governed(args: Args, console: &Console) -> Outcome {
     };
     let grace = time("--terminate-grace", &args.terminate_grace, GRACE)?;
     let recovery_timeout = time("--recovery-timeout", &args.recovery_timeout, RECOVERY)?;
-    let mut request = args.plan.request(Purpose::Run)?;
+    let mut request =
+        args.plan.request(if args.resume { Purpose::Compare } else { Purpose::Run })?;
     let store = Store::new(&args.state_dir.resolve()?, &request.workdir);
     let (id, setup) = choose_run(&args, &store, &request)?;
     (request.workflow, request.flags) = (setup.workflow.clone(), setup.flags.clone());

@@ -1,0 +1,17 @@
+//! Every static fact about a tool, a provider, a gateway or a cloud. Nothing here does any I/O.
+
+mod arguments;
+mod clouds;
+mod efforts;
+mod names;
+mod prices;
+mod providers;
+mod tools;
+
+pub use arguments::ArgumentEffect;
+pub use clouds::{CLOUD_SWITCHES, CloudSwitch};
+pub use efforts::EFFORTS;
+pub use names::{CLAUDE_FAMILIES, RESERVED_WORDS, leaves_choice_to_tool, name};
+pub use prices::{PRICE_LIST, list_price};
+pub use providers::{is_makers_host, is_well_known_segment};
+pub use tools::Program;
