@@ -2,7 +2,7 @@
 """Writes src/vendors/prices.tsv from the data of the genai-prices crate.
 
 With --check it writes nothing, and fails if the file differs. To take newer prices, raise VERSION
-and IN_FORCE, and hold what the data lacks to the makers' pages again: fast rates and bounds.
+and IN_FORCE, and hold what the data lacks to its sources again: fast rates and bounds.
 """
 
 import json
@@ -42,7 +42,7 @@ RATES = {
 # The data lacks these: https://platform.claude.com/docs/en/build-with-claude/fast-mode
 FAST_FACTORS = {"claude-opus-5": 2, "claude-opus-5-5": 2}
 
-# And the longest replies, from the makers' model pages. The first that matches holds.
+# And the longest replies, as LiteLLM's model list has them. The first that matches holds.
 LONGEST_REPLIES = {r"gpt-5-pro": 272_000, r"gpt-[56]": 128_000, r"gemini-(2\.5|3)": 65_536}
 
 Json = dict[str, Any]

@@ -54,12 +54,38 @@ steps:
     sandbox
 }
 
+/// A workdir whose dollar cap rests on the list prices of four models.
+fn listed() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let workflow = "\
+steps:
+  - { id: build, tool: codex, model: gpt-5.5, workspace: write, prompt: Make the tests pass }
+  - { id: test, command: test -e done }
+  - { id: review, tool: gemini, model: pro, gate: true, prompt: 'Review this change: {{ diff }}' }
+limits: { usd: 10 }
+";
+    sandbox.write("modelgov.yaml", workflow);
+    sandbox
+}
+
+/// A workdir with 1,000 steps, each of which needs the `needs` before it.
+fn needy(needs: usize) -> Sandbox {
+    let steps = (0..1000_usize).map(|n| {
+        let needs = (n.saturating_sub(needs)..n).map(|need| format!("s{need}"));
+        format!("- {{ id: s{n}, command: a, needs: [{}] }}\n", Vec::from_iter(needs).join(","))
+    });
+    let sandbox = Sandbox::new();
+    sandbox.write("modelgov.yaml", format!("steps:\n{}", String::from_iter(steps)));
+    sandbox
+}
+
 pub fn plan(bench: &Bench) {
     let policy = adapter::workdir();
     let mut empty = empty_program(&policy);
     for (sandbox, what, at_most) in [
         (&policy, "a two-role policy", Some(1.8)),
         (&steps(1), "3 steps", Some(1.8)),
+        (&listed(), "3 steps on list prices", Some(2.5)),
         (&steps(10), "30 steps", None),
         (&steps(80), "240 steps", None),
     ] {
@@ -67,6 +93,11 @@ pub fn plan(bench: &Bench) {
         let row = Row { work: &format!("`models plan` of {what}"), baseline: EMPTY, at_most };
         bench.compare(row, 301, || time(&mut plan, 0), || time(&mut empty, 0));
     }
+    let sandboxes = [needy(90), needy(9)];
+    let [mut many, mut few] = sandboxes.each_ref().map(|sandbox| sandbox.command("models plan"));
+    let work = "`models plan` of 1,000 steps with 90 `needs` each";
+    let row = Row { work, baseline: "with 9 each", at_most: Some(10.0) };
+    bench.compare(row, 21, || time(&mut many, 0), || time(&mut few, 0));
 }
 
 /// Commands whose work has no size.

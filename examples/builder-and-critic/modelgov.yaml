@@ -21,11 +21,6 @@ check: [cargo, test]
 protected: ["tests/**", Cargo.toml]
 limits: { iterations: 5, usd: 10, timeout: 2h, command_timeout: 30m }
 
-# USD per million tokens. These figures are placeholders: enter what you pay.
-prices:
-  haiku: { input: 1, cached_input: 0.1, cache_write: 1.25, output: 5 }
-  gpt-5.5: { input: 5, cached_input: 0.5, output: 30 }
-
 # Codex never says which model answered, so only the wire can show it.
 witness: { anthropic: "https://api.anthropic.com", openai: "https://api.openai.com/v1" }
 require_evidence: wire

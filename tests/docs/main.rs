@@ -5,10 +5,7 @@ mod support;
 
 use std::fs;
 
-use modelgov::{
-    model::Name,
-    plan::{Plan, Request},
-};
+use modelgov::plan::{Plan, Request};
 use support::markdown::{Page, example_files, pages};
 use support::{Finish, PROJECT, Sandbox};
 
@@ -154,7 +151,8 @@ fn the_names_that_the_reference_calls_one_model_match() {
     let page = fs::read_to_string(format!("{PROJECT}/docs/workflow.md")).unwrap();
     let rows = page.lines().skip_while(|line| !line.ends_with("Still a match |")).skip(2);
     let matches = |row: &str| {
-        let names: Vec<_> = row.rsplit('`').skip(1).step_by(2).map(Name::new).collect();
+        let names: Vec<_> =
+            row.rsplit('`').skip(1).step_by(2).map(modelgov::vendors::name).collect();
         names[1].covers(&names[0]).then_some(()).ok_or(row.to_owned())
     };
     assert_all_pass("names", rows.take_while(|row| !row.is_empty()).map(matches).collect());

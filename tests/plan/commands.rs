@@ -50,6 +50,9 @@ step review: prompt on codex, read-only, may reject, at most 30m, after test
 check       cargo test
 protected   tests/**
 limits      5 iterations, $10.00 (observed), 30m for each command
+prices      opus: claude's own figure, else $4.00 in and $20.00 out per million tokens (an estimate, from claude-opus-5-5 in genai-prices of 2026-10-26)
+            haiku: claude's own figure, else $0.10 in and $0.50 out per million tokens (an estimate, from claude-haiku-5-5 in genai-prices of 2026-10-26)
+            gpt-5.5: $5.00 in and $30.00 out per million tokens (the workflow's `prices`)
 evidence    requested: nothing names the served model, so calls stay unverified (the weakest, in review)
 plan hash   {hash}
 
