@@ -19,12 +19,12 @@ use crate::{
 };
 
 /// A model and an effort, as the matching fields of a role, and why.
-pub(super) struct Choice {
+pub(super) struct ModelChoice {
     pub role: Role,
     pub reason: String,
 }
 
-impl Choice {
+impl ModelChoice {
     fn new(
         source: Source,
         model: Option<&str>,
@@ -57,7 +57,7 @@ impl Resolver<'_, '_> {
         program: Program,
         definition: Option<&mut Definition>,
         inherited: Inherited,
-    ) -> Option<Choice> {
+    ) -> Option<ModelChoice> {
         let replaced = self.root.is_explicit() || entry.step.model.is_given();
         let (agents, agent_effort) = match definition {
             Some(definition) => (
@@ -76,7 +76,7 @@ impl Resolver<'_, '_> {
                 }
                 StepModel::Long(exact) => {
                     let (name, effort) = (exact.name.text()?, exact.effort.text());
-                    Some(Choice::new(Source::Step, Some(name), effort, "the step names it"))
+                    Some(ModelChoice::new(Source::Step, Some(name), effort, "the step names it"))
                 }
             };
         }
@@ -88,7 +88,7 @@ impl Resolver<'_, '_> {
             (None, None) => {
                 let effort = agent_effort.filter(|_| program.tool.effort_separator().is_none());
                 let reason = format!("nothing names a model, so {} chooses", program.name);
-                Some(Choice::new(Source::ToolDefault, None, effort, reason))
+                Some(ModelChoice::new(Source::ToolDefault, None, effort, reason))
             }
         }
     }
@@ -99,7 +99,7 @@ impl Resolver<'_, '_> {
         definition: &mut Definition,
         program: Program,
         replaced: bool,
-    ) -> Option<Choice> {
+    ) -> Option<ModelChoice> {
         let Definition { agent, place, may_be_alias, .. } = definition;
         let (name, file) = (agent.model.take()?, place.file());
         let resolved = match may_be_alias {
@@ -110,7 +110,7 @@ impl Resolver<'_, '_> {
             Ok(mut entry) => {
                 entry.effort = agent.effort.take().or(entry.effort);
                 (agent.model, agent.effort) = (Some(entry.model.clone()), entry.effort.clone());
-                Some(Choice::through_alias(Source::Agent, &name, &entry, file))
+                Some(ModelChoice::through_alias(Source::Agent, &name, &entry, file))
             }
             Err(Unresolved::NotAnAlias) => {
                 if *may_be_alias && !replaced {
@@ -121,7 +121,7 @@ impl Resolver<'_, '_> {
                     _ => format!("{file} names it"),
                 };
                 let name = agent.model.insert(name);
-                Some(Choice::new(Source::Agent, Some(name), agent.effort.as_deref(), reason))
+                Some(ModelChoice::new(Source::Agent, Some(name), agent.effort.as_deref(), reason))
             }
             Err(_) if replaced => None,
             Err(_) => {
@@ -140,7 +140,7 @@ impl Resolver<'_, '_> {
         entry: &Ordered,
         program: Program,
         inherited: Inherited,
-    ) -> Option<Choice> {
+    ) -> Option<ModelChoice> {
         const WHY: &str = "under an explicit model policy, the role's profile gives the model";
         let (id, reader) = (entry.id, &mut self.planner.reader);
         entry.step.model.forbid(reader, WHY);
@@ -168,7 +168,7 @@ impl Resolver<'_, '_> {
             role.model_id.clone()
         };
         let effort = role.reasoning_effort.as_deref();
-        let mut choice = Choice::new(Source::Profile, Some(&model), effort, &role.reason);
+        let mut choice = ModelChoice::new(Source::Profile, Some(&model), effort, &role.reason);
         if !choice.role.claimed {
             let problem = profile.model_id.place.problem("leaves the choice to the tool");
             reader.report(problem.remedy("an explicit policy names a model"));
@@ -198,14 +198,14 @@ impl Resolver<'_, '_> {
         source: Source,
         path: &str,
         program: Program,
-    ) -> Option<Choice> {
+    ) -> Option<ModelChoice> {
         let (said_by, or_else) = match source {
             Source::Defaults => ("defaults.model", "set `model` on the step"),
             _ => ("the step", "remove `model` from the step"),
         };
         match self.look_up(name, place, path, program, or_else).ok()? {
-            Some(entry) => Some(Choice::through_alias(source, name, &entry, said_by)),
-            None => Some(Choice::new(source, Some(name), None, format!("{said_by} names it"))),
+            Some(entry) => Some(ModelChoice::through_alias(source, name, &entry, said_by)),
+            None => Some(ModelChoice::new(source, Some(name), None, format!("{said_by} names it"))),
         }
     }
 

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::workflow::{
     Field, List, Place,
-    file::{self, Workflow},
+    file::{Workflow, WrittenCandidate, WrittenContinuation, WrittenScore},
     scalars::Text,
 };
 
@@ -46,7 +46,7 @@ impl Planner<'_> {
         }
     }
 
-    fn score(&mut self, score: &file::Score) -> Option<ScoreRule> {
+    fn score(&mut self, score: &WrittenScore) -> Option<ScoreRule> {
         if score.command.is_given() {
             self.require_command(&score.command, "give the hook that scores an attempt");
         }
@@ -86,7 +86,7 @@ impl Planner<'_> {
         })
     }
 
-    fn candidate(&mut self, written: &file::Candidate) {
+    fn candidate(&mut self, written: &WrittenCandidate) {
         let (reader, root) = (&mut self.reader, written.root.text());
         let lists = [&written.include, &written.exclude, &written.protected];
         for (path, place) in
@@ -129,7 +129,7 @@ impl Planner<'_> {
         self.plan.policy.guards.baseline = written.baseline.copied().unwrap_or_default();
     }
 
-    fn continuation(&mut self, link: &file::Continuation) -> Option<Continuation> {
+    fn continuation(&mut self, link: &WrittenContinuation) -> Option<Continuation> {
         if link.workdir.text().is_some_and(|path| Utf8Path::new(path).is_absolute()) {
             self.reader.report(link.workdir.place.problem("must be relative to this workdir"));
         }

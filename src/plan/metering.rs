@@ -6,7 +6,7 @@ use super::{CallScope, Command, Diagnostic, Metering, Mode, Purpose, Role, Store
 use crate::{
     model::Micros,
     workflow::{
-        file::{self, Workflow},
+        file::{Workflow, WrittenCallScope, WrittenMetering},
         scalars::Slug,
         step::Step,
     },
@@ -46,7 +46,7 @@ impl Planner<'_> {
         }
     }
 
-    fn step_metering(&mut self, file: &Workflow, metering: &file::Metering) {
+    fn step_metering(&mut self, file: &Workflow, metering: &WrittenMetering) {
         for hook in [&metering.reserve, &metering.usage].into_iter().filter(|hook| !hook.is_empty())
         {
             hook.forbid(
@@ -61,7 +61,7 @@ impl Planner<'_> {
         }
     }
 
-    fn adapter_metering(&mut self, file: &Workflow, metering: &file::Metering) {
+    fn adapter_metering(&mut self, file: &Workflow, metering: &WrittenMetering) {
         metering.mode.require(&mut self.reader, "choose strict, observed or unmetered");
         self.require_command(&metering.usage, "give the hook that reports the adapter's calls");
         let limits = self.plan.policy.limits;
@@ -81,7 +81,7 @@ impl Planner<'_> {
         self.plan.hooks.usage = self.argv("metering.usage", &metering.usage).map(Command::Hook);
     }
 
-    fn cap_against_mode(&mut self, file: &Workflow, metering: &file::Metering) {
+    fn cap_against_mode(&mut self, file: &Workflow, metering: &WrittenMetering) {
         let written = file.limits.get().map(|limits| &limits.usd).filter(|usd| usd.is_given());
         let capped = written.is_some() || self.plan.policy.limits.microusd.is_some();
         match metering.mode.copied() {
@@ -154,7 +154,7 @@ impl Planner<'_> {
     }
 
     /// A prompt step claims all that its own cap and the run's leave, so that must fit.
-    fn step_claims(&mut self, scope: &file::CallScope) {
+    fn step_claims(&mut self, scope: &WrittenCallScope) {
         const WHY: &str =
             "a step claims all that its run may spend, so the run needs a cap of at most this";
         let policy = &self.plan.policy;
@@ -185,7 +185,7 @@ impl Planner<'_> {
         }
     }
 
-    fn phase_limits(&mut self, scope: &file::CallScope, max_calls: u64) {
+    fn phase_limits(&mut self, scope: &WrittenCallScope, max_calls: u64) {
         let (phases, reader) = (&scope.phase_limits, &mut self.reader);
         if phases.get().is_some() && phases.names().next().is_none() {
             return reader.report(phases.place.problem("is empty").remedy("list each phase"));

@@ -6,7 +6,7 @@ use crate::{
     vendors,
     workflow::{
         Field, Place,
-        file::{self, Workflow},
+        file::{Workflow, WrittenPrice, WrittenRates},
     },
 };
 
@@ -168,8 +168,8 @@ macro_rules! rates {
     };
 }
 
-fn read(price: &file::Price) -> Price {
-    let tier = |tier: &Field<file::Rates>| tier.get().map(|tier| rates!(tier));
+fn read(price: &WrittenPrice) -> Price {
+    let tier = |tier: &Field<WrittenRates>| tier.get().map(|tier| rates!(tier));
     Price {
         rates: rates!(price),
         long_context: price.long_context.get().map(|long| LongContext {

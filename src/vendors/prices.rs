@@ -13,7 +13,7 @@ pub const PRICE_LIST: &str = "genai-prices";
 const TABLE: &str = include_str!("prices.tsv");
 
 /// One name in the table, and the rest of its row.
-struct Listed {
+struct ListedName {
     name: Name,
     row: &'static str,
 }
@@ -51,13 +51,13 @@ pub fn list_price(name: &Name) -> Option<ListPrice> {
 }
 
 /// The listed names that have each word of `name`. Reducing all the others would take too long.
-fn similar(name: &Name) -> impl Iterator<Item = Listed> {
+fn similar(name: &Name) -> impl Iterator<Item = ListedName> {
     let words: Vec<&str> = name.base().split('-').collect();
     let longest = words.iter().copied().max_by_key(|word| word.len()).unwrap_or_default();
     let rows = rows().filter(move |(names, _)| names.contains(longest));
     rows.flat_map(|(names, row)| names.split(' ').map(move |raw| (raw, row)))
         .filter(move |(raw, _)| words.iter().all(|word| raw.contains(word)))
-        .map(|(raw, row)| Listed { name: Name::new(raw), row })
+        .map(|(raw, row)| ListedName { name: Name::new(raw), row })
 }
 
 fn rows() -> impl Iterator<Item = (&'static str, &'static str)> {

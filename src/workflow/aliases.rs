@@ -21,7 +21,7 @@ const ALWAYS: [&str; 2] = ["strong", "fast"];
 /// Keys that mean something to teamai and nothing here.
 const FOREIGN: [&str; 4] = ["gateways", "cursor", "copilot", "codebuddy"];
 
-type Table = Field<Map<AliasName, Alias>>;
+type AliasTable = Field<Map<AliasName, Alias>>;
 
 records! {
     /// A file of aliases.
@@ -39,10 +39,10 @@ records! {
     }
 }
 
-type Choice = ShortOr<ModelName, ModelAndEffort>;
+type AliasChoice = ShortOr<ModelName, ModelAndEffort>;
 
 /// One alias: for each tool, its choices, of which the first is used. None stands for `~`.
-pub struct Alias(Vec<(&'static str, Place, Option<Vec<Choice>>)>);
+pub struct Alias(Vec<(&'static str, Place, Option<Vec<AliasChoice>>)>);
 
 impl Shape for Alias {
     fn read(node: &Node, place: &Place, reader: &mut Reader) -> Option<Self> {
@@ -66,7 +66,7 @@ impl Shape for Alias {
                     reader.refuse(place.problem("is empty"))?
                 }
                 Kind::List(_) => {
-                    let List(items) = List::<Choice>::read(node, &place, reader)?;
+                    let List(items) = List::<AliasChoice>::read(node, &place, reader)?;
                     Some(items.into_iter().filter_map(|item| item.value).collect())
                 }
                 _ => Some(field(node, &place, reader).value.into_iter().collect()),
@@ -78,11 +78,12 @@ impl Shape for Alias {
 
     fn schema(definitions: &mut Definitions) -> Value {
         defined("Alias", definitions, |definitions| {
-            let list = json!({ "allOf": [List::<Choice>::schema(definitions)], "minItems": 1 });
+            let list =
+                json!({ "allOf": [List::<AliasChoice>::schema(definitions)], "minItems": 1 });
             let entry = defined(
                 "AliasEntry",
                 definitions,
-                |definitions| json!({ "anyOf": [Choice::schema(definitions), list] }),
+                |definitions| json!({ "anyOf": [AliasChoice::schema(definitions), list] }),
             );
             let tools: Definitions =
                 Program::names().into_iter().map(|name| (name.into(), entry.clone())).collect();
@@ -115,15 +116,15 @@ pub enum Unresolved {
 /// looks at it.
 struct Lazy {
     path: Utf8PathBuf,
-    table: Option<Result<Option<Table>, ()>>,
+    table: Option<Result<Option<AliasTable>, ()>>,
 }
 
 impl Lazy {
     fn table(
         &mut self,
         reader: &mut Reader,
-        check: impl FnOnce(&Table, &mut Reader),
-    ) -> Result<Option<&Table>, Unresolved> {
+        check: impl FnOnce(&AliasTable, &mut Reader),
+    ) -> Result<Option<&AliasTable>, Unresolved> {
         let path = &self.path;
         let loaded = self.table.get_or_insert_with(|| {
             let read = |reader: &mut Reader| {
@@ -141,7 +142,7 @@ impl Lazy {
 }
 
 /// A missing or empty file defines nothing.
-fn read_file(path: &Utf8Path, reader: &mut Reader) -> Option<Option<Table>> {
+fn read_file(path: &Utf8Path, reader: &mut Reader) -> Option<Option<AliasTable>> {
     let document = match reader.open(path) {
         Opened::Found(document) => document,
         Opened::Missing => return Some(None),
@@ -160,13 +161,17 @@ fn read_file(path: &Utf8Path, reader: &mut Reader) -> Option<Option<Table>> {
 
 /// The workflow's own aliases, the team's file and the user's overrides.
 pub struct Aliases<'a> {
-    inline: &'a Table,
+    inline: &'a AliasTable,
     team: Lazy,
     member: Option<Lazy>,
 }
 
 impl<'a> Aliases<'a> {
-    pub fn new(inline: &'a Table, config_home: Option<&Utf8Path>, reader: &mut Reader) -> Self {
+    pub fn new(
+        inline: &'a AliasTable,
+        config_home: Option<&Utf8Path>,
+        reader: &mut Reader,
+    ) -> Self {
         check_shared(inline, reader);
         let mut lazy = |path: Utf8PathBuf| {
             reader.depend_on(&path);
@@ -178,7 +183,7 @@ impl<'a> Aliases<'a> {
 
     /// The names that are aliases, as far as they have been read.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let team = self.team.table.iter().flatten().flatten().flat_map(Table::names);
+        let team = self.team.table.iter().flatten().flatten().flat_map(AliasTable::names);
         self.inline.names().chain(team).filter(|name| !RESERVED_WORDS.contains(name)).chain(ALWAYS)
     }
 
@@ -206,7 +211,7 @@ impl<'a> Aliases<'a> {
             member.flatten().and_then(|own| entry(own.entry(name)?, program))
         {
             return match choices {
-                Some([Choice::Short(word)]) if &**word == "default" => None,
+                Some([AliasChoice::Short(word)]) if &**word == "default" => None,
                 choices => choices,
             }
             .ok_or_else(|| Unresolved::TurnedOff(place.file().into()))
@@ -224,19 +229,23 @@ impl<'a> Aliases<'a> {
     }
 }
 
-fn entry(alias: &Field<Alias>, program: Program) -> Option<(&Place, Option<&[Choice]>)> {
+fn entry(alias: &Field<Alias>, program: Program) -> Option<(&Place, Option<&[AliasChoice]>)> {
     let Alias(tools) = alias.get()?;
     let found = program.keys().into_iter().find_map(|key| tools.iter().find(|tool| tool.0 == key));
     found.map(|(_, place, choices)| (place, choices.as_deref()))
 }
 
-fn first(choices: &[Choice], place: &Place, reader: &mut Reader) -> Result<Resolved, Unresolved> {
+fn first(
+    choices: &[AliasChoice],
+    place: &Place,
+    reader: &mut Reader,
+) -> Result<Resolved, Unresolved> {
     if choices.len() > 1 {
         reader.warn(place.problem("only the first model is used: modelgov never falls back"));
     }
     let (model, effort) = match choices.first() {
-        Some(Choice::Short(model)) => (Some(&**model), None),
-        Some(Choice::Long(long)) => (long.model.text(), long.effort.text()),
+        Some(AliasChoice::Short(model)) => (Some(&**model), None),
+        Some(AliasChoice::Long(long)) => (long.model.text(), long.effort.text()),
         None => (None, None),
     };
     let file = String::from(place.file());
@@ -245,7 +254,7 @@ fn first(choices: &[Choice], place: &Place, reader: &mut Reader) -> Result<Resol
 }
 
 /// The rules that the user's own file is free of.
-fn check_shared(table: &Table, reader: &mut Reader) {
+fn check_shared(table: &AliasTable, reader: &mut Reader) {
     for (name, Alias(tools), place) in table.entries() {
         if RESERVED_WORDS.contains(&name) {
             let dropped = format_args!("`{name}` is a model's name, so this alias is dropped");

@@ -6,8 +6,8 @@ use std::ops::Deref;
 use super::{
     Field, List, Map,
     file::{
-        CallScope, Candidate, Continuation, Metering, ModelPolicy, Profile, Role, Score, Task,
-        Workflow,
+        ModelPolicy, Profile, Task, Workflow, WrittenCallScope, WrittenCandidate,
+        WrittenContinuation, WrittenMetering, WrittenRole, WrittenScore,
     },
 };
 use crate::model::Digest;
@@ -28,7 +28,7 @@ impl Workflow {
     }
 }
 
-fn continuation(link: &Continuation) -> String {
+fn continuation(link: &WrittenContinuation) -> String {
     object([
         ("workdir", string(&link.workdir)),
         ("run_id", string(&link.run_id)),
@@ -60,7 +60,7 @@ fn task(task: &Task) -> String {
     object([("roles", map(&task.roles, role)), ("command?", strings(&task.command))])
 }
 
-fn role(role: &Role) -> String {
+fn role(role: &WrittenRole) -> String {
     object([
         ("profile", string(&role.profile)),
         ("reason", string(&role.reason)),
@@ -68,7 +68,7 @@ fn role(role: &Role) -> String {
     ])
 }
 
-fn metering(metering: &Metering) -> String {
+fn metering(metering: &WrittenMetering) -> String {
     object([
         ("call_scope?", record(&metering.call_scope, call_scope)),
         ("mode", shown(&metering.mode)),
@@ -80,7 +80,7 @@ fn metering(metering: &Metering) -> String {
     ])
 }
 
-fn call_scope(scope: &CallScope) -> String {
+fn call_scope(scope: &WrittenCallScope) -> String {
     object([
         ("store_dir", string(&scope.store_dir)),
         ("scope", string(&scope.scope)),
@@ -89,7 +89,7 @@ fn call_scope(scope: &CallScope) -> String {
     ])
 }
 
-fn candidate(candidate: &Candidate) -> String {
+fn candidate(candidate: &WrittenCandidate) -> String {
     object([
         ("root", string(&candidate.root)),
         ("include", strings(&candidate.include)),
@@ -99,7 +99,7 @@ fn candidate(candidate: &Candidate) -> String {
     ])
 }
 
-fn score(score: &Score) -> String {
+fn score(score: &WrittenScore) -> String {
     object([
         ("command", strings(&score.command)),
         ("direction", shown(&score.direction)),

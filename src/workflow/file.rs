@@ -17,7 +17,7 @@ use super::{
     },
     shape::{Definitions, Shape, given},
     step::{ENDS, LOOP, Step, TEAM_ONLY},
-    upstream::Upstream,
+    upstream::UpstreamUrl,
 };
 use crate::model::{Digest, Evidence, Micros};
 
@@ -65,13 +65,13 @@ records! {
         /// The command that judges each iteration: exit 0 passes.
         check: Argv,
         /// Where the run stops. A flag may tighten these and never loosen them.
-        limits: Limits,
+        limits: WrittenLimits,
         /// Globs of files that must not change.
         protected: List<Prose>,
         /// US dollars per million tokens, by model or family. These win over the list prices.
-        prices: Map<ModelName, Price>,
+        prices: Map<ModelName, WrittenPrice>,
         /// The upstream that the witness forwards each wire format to.
-        witness: Witness,
+        witness: WrittenWitness,
         /// The evidence on which every planned call must match.
         require_evidence: Evidence,
         /// The model that each served ARN, URL or path stands for.
@@ -83,13 +83,13 @@ records! {
         /// The adapter that does the work, unless an explicit policy's task names it.
         exec: Argv,
         /// How spend is counted.
-        metering: Metering,
+        metering: WrittenMetering,
         /// A measure of quality to reach.
-        score: Score,
+        score: WrittenScore,
         /// The files that are snapshotted, so that the best attempt is kept.
-        candidate: Candidate,
+        candidate: WrittenCandidate,
         /// The halted run that this one continues.
-        continuation: Continuation,
+        continuation: WrittenContinuation,
         /// Always 1. Optional with steps.
         schema_version: u64,
         /// teamai's version mark: v1alpha1.
@@ -109,7 +109,7 @@ records! {
     }
 
     /// Where the run stops.
-    struct Limits(Others::Refused(LIMITS)) {
+    struct WrittenLimits(Others::Refused(LIMITS)) {
         /// The most iterations. The default is 10.
         iterations: Limit<u64>,
         /// The most US dollars.
@@ -121,7 +121,7 @@ records! {
     }
 
     /// A model's price in US dollars per million tokens.
-    struct Price {
+    struct WrittenPrice {
         /// The price of plain input.
         input: Micros = required,
         /// The price of input that is read from a cache.
@@ -133,11 +133,11 @@ records! {
         /// The price of output, reasoning included.
         output: Micros = required,
         /// The rates for a request with a great deal of input.
-        long_context: LongContext,
+        long_context: WrittenLongContext,
         /// The rates in fast mode.
-        fast: Rates,
+        fast: WrittenRates,
         /// The rates in the priority tier.
-        priority: Rates,
+        priority: WrittenRates,
         /// US dollars per thousand web searches.
         search: Micros,
         /// The most that the model writes in one reply: the bound for a request that sets none.
@@ -147,7 +147,7 @@ records! {
     }
 
     /// Another tier's US dollars per million tokens.
-    struct Rates {
+    struct WrittenRates {
         /// The price of plain input.
         input: Micros = required,
         /// The price of input that is read from a cache.
@@ -161,7 +161,7 @@ records! {
     }
 
     /// US dollars per million tokens for the whole of a request with a great deal of input.
-    struct LongContext {
+    struct WrittenLongContext {
         /// The number of input tokens above which these rates apply.
         above: Limit<u64> = required,
         /// The price of plain input.
@@ -177,13 +177,13 @@ records! {
     }
 
     /// The upstream for each wire format.
-    struct Witness {
+    struct WrittenWitness {
         /// For Anthropic Messages, such as `https://api.anthropic.com`.
-        anthropic: Upstream,
+        anthropic: UpstreamUrl,
         /// For OpenAI Responses and Chat Completions, such as `https://api.openai.com/v1`.
-        openai: Upstream,
+        openai: UpstreamUrl,
         /// For Gemini, such as `https://generativelanguage.googleapis.com`.
-        gemini: Upstream,
+        gemini: UpstreamUrl,
     }
 
     /// Which model each role uses, and why.
@@ -215,13 +215,13 @@ records! {
     /// A job and the roles that do it.
     struct Task {
         /// The roles, by name.
-        roles: Map<PolicyName, Role> = required,
+        roles: Map<PolicyName, WrittenRole> = required,
         /// The adapter. An argument may be {ROLE.model}, .reasoning, .provider or .version.
         command: Argv,
     }
 
     /// One part of a task.
-    struct Role {
+    struct WrittenRole {
         /// The name of the role's profile.
         profile: PolicyName = required,
         /// The reason why the role has this profile.
@@ -231,7 +231,7 @@ records! {
     }
 
     /// How spend is counted.
-    struct Metering {
+    struct WrittenMetering {
         /// When a cap is applied. With steps, the default is observed.
         mode: Mode,
         /// The hook that declares an adapter's calls before they are made.
@@ -245,11 +245,11 @@ records! {
         /// How many deviations above the mean make a cost a spike; 0 means 3.
         sigma: f64,
         /// An allowance that is shared with other runs.
-        call_scope: CallScope,
+        call_scope: WrittenCallScope,
     }
 
     /// An allowance that is shared between runs.
-    struct CallScope {
+    struct WrittenCallScope {
         /// The absolute path of the directory that holds it.
         store_dir: Text,
         /// The variable that holds the URL of the PostgreSQL database that holds it.
@@ -267,7 +267,7 @@ records! {
     }
 
     /// A measure of quality to reach.
-    struct Score {
+    struct WrittenScore {
         /// The hook that scores an attempt.
         command: Argv = required,
         /// The better direction: maximize or minimize.
@@ -287,7 +287,7 @@ records! {
     }
 
     /// The files that each attempt is snapshotted by.
-    struct Candidate {
+    struct WrittenCandidate {
         /// The directory that holds them, relative to the workdir.
         root: Text = required,
         /// The files and directories to snapshot, relative to root.
@@ -301,7 +301,7 @@ records! {
     }
 
     /// The halted run that this one continues.
-    struct Continuation {
+    struct WrittenContinuation {
         /// The parent's workdir, relative to this one.
         workdir: Prose = required,
         /// The parent's id.

@@ -6,7 +6,6 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{
     Diagnostic, Diagnostics, excerpt,
-    shape::Shape,
     text::read_text,
     tree::{Malformed, Node, Size, parse_json},
     yaml::parse_yaml,
@@ -18,14 +17,14 @@ const MOST_PROBLEMS: usize = 100;
 
 /// A position in a file. Its path is spelt out only when there is something to say.
 #[derive(Clone)]
-pub struct Place(Rc<Link>);
+pub struct Place(Rc<PlaceNode>);
 
-struct Link {
+struct PlaceNode {
     line: Option<usize>,
-    step: Step,
+    part: PathPart,
 }
 
-enum Step {
+enum PathPart {
     File(String),
     Key(Place, Rc<str>),
     Index(Place, usize),
@@ -34,29 +33,29 @@ enum Step {
 impl Place {
     /// A key of this mapping. One that is missing has no line of its own.
     pub(super) fn key(&self, key: impl Into<Rc<str>>, line: Option<usize>) -> Self {
-        Self(Rc::new(Link {
+        Self(Rc::new(PlaceNode {
             line: line.or(self.0.line),
-            step: Step::Key(self.clone(), key.into()),
+            part: PathPart::Key(self.clone(), key.into()),
         }))
     }
 
     pub(super) fn index(&self, index: usize, line: usize) -> Self {
-        Self(Rc::new(Link { line: Some(line), step: Step::Index(self.clone(), index) }))
+        Self(Rc::new(PlaceNode { line: Some(line), part: PathPart::Index(self.clone(), index) }))
     }
 
     /// The file's name, as messages show it.
     pub fn file(&self) -> &str {
-        match &self.0.step {
-            Step::File(name) => name,
-            Step::Key(parent, _) | Step::Index(parent, _) => parent.file(),
+        match &self.0.part {
+            PathPart::File(name) => name,
+            PathPart::Key(parent, _) | PathPart::Index(parent, _) => parent.file(),
         }
     }
 
     fn path(&self) -> String {
-        match &self.0.step {
-            Step::File(_) => String::new(),
-            Step::Index(parent, index) => format!("{}[{index}]", parent.path()),
-            Step::Key(parent, key) => match parent.path() {
+        match &self.0.part {
+            PathPart::File(_) => String::new(),
+            PathPart::Index(parent, index) => format!("{}[{index}]", parent.path()),
+            PathPart::Key(parent, key) => match parent.path() {
                 path if path.is_empty() => excerpt(key),
                 path => format!("{path}.{}", excerpt(key)),
             },
@@ -131,7 +130,7 @@ impl Reader {
     /// The place that is a whole file.
     pub fn place(&self, path: &Utf8Path) -> Place {
         let shown = path.strip_prefix(&self.workdir).unwrap_or(path);
-        Place(Rc::new(Link { line: None, step: Step::File(shown.as_str().into()) }))
+        Place(Rc::new(PlaceNode { line: None, part: PathPart::File(shown.as_str().into()) }))
     }
 
     /// Notes that the plan depends on `path`, whether or not it exists, and makes it absolute.
@@ -189,14 +188,6 @@ impl Reader {
             }),
         };
         self.accept(parsed.map_err(|fault| document.malformed(fault)))
-    }
-
-    /// Reads a whole file as a `T`.
-    pub fn parse<T: Shape>(&mut self, document: &Document) -> Option<T> {
-        if document.text.trim().is_empty() {
-            return self.refuse(document.place.problem("the file is empty"));
-        }
-        T::read(&self.tree(document)?, &document.place, self)
     }
 
     pub fn report(&mut self, problem: Diagnostic) {

@@ -123,7 +123,8 @@ pub fn record_schema(
     (keys, others): (&[Key], &Others),
     definitions: &mut Definitions,
 ) -> Value {
-    defined(name, definitions, |definitions| {
+    // The prefix only tells a record from the plan's type for the same thing.
+    defined(name.trim_start_matches("Written"), definitions, |definitions| {
         let properties = keys.iter().map(|key| {
             let mut choices = vec![(key.schema)(definitions)];
             choices.extend((!key.required).then(|| json!({ "type": "null" })));

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Diagnostic, Place, Reader,
+    reader::Document,
     tree::{Entry, Kind, Node, Style},
 };
 
@@ -233,3 +234,13 @@ macro_rules! given {
 }
 
 pub(super) use given;
+
+impl Reader {
+    /// Reads a whole file as a `T`.
+    pub fn parse<T: Shape>(&mut self, document: &Document) -> Option<T> {
+        if document.text.trim().is_empty() {
+            return self.refuse(document.place.problem("the file is empty"));
+        }
+        T::read(&self.tree(document)?, &document.place, self)
+    }
+}

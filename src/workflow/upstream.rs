@@ -25,9 +25,9 @@ records! {
 }
 
 /// A base URL, with no final slash.
-pub struct Upstream(pub String);
+pub struct UpstreamUrl(pub String);
 
-impl Shape for Upstream {
+impl Shape for UpstreamUrl {
     fn read(node: &Node, place: &Place, reader: &mut Reader) -> Option<Self> {
         let (url, allow_http) = if let Kind::Map(_) = node.kind {
             let marked = MarkedUpstream::read(node, place, reader)?;

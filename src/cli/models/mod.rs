@@ -7,7 +7,7 @@ mod text;
 
 pub use args::{PlanArgs, assignment, duration_flag, load};
 use modelgov::plan::Purpose;
-use overview::Overview;
+use overview::PlanOverview;
 pub use text::selection_block;
 
 use super::{Console, Outcome};
@@ -31,7 +31,7 @@ enum Command {
 
 pub fn run(Args { command: Command::Plan(args) }: Args, console: &Console) -> Outcome {
     let plan = load(&args.request(Purpose::Preview)?, console)?;
-    let overview = Overview::of(&plan);
+    let overview = PlanOverview::of(&plan);
     if console.json {
         console.emit("planned", overview, &[]);
     } else {

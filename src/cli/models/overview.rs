@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::prices::{self, PriceView};
 
 #[derive(Serialize)]
-pub struct Overview<'a> {
+pub struct PlanOverview<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model_selection: Option<&'a Selection>,
     pub work: WorkKind,
@@ -92,7 +92,7 @@ pub struct Assignment<'a> {
     pub best_evidence: Option<Evidence>,
 }
 
-impl<'a> Overview<'a> {
+impl<'a> PlanOverview<'a> {
     pub fn of(plan: &'a Plan) -> Self {
         let (policy, hooks) = (&plan.policy, &plan.hooks);
         let selected = policy.model_selection.iter().flat_map(|selection| &selection.roles);

@@ -8,7 +8,7 @@ use modelgov::{
     workflow::show_duration,
 };
 
-use super::overview::{ActionView, Assignment, Overview, StepView};
+use super::overview::{ActionView, Assignment, PlanOverview, StepView};
 
 /// A model policy's assignments as lines of text, with no final newline.
 pub fn selection_block(selection: &Selection) -> String {
@@ -31,7 +31,7 @@ pub fn selection_block(selection: &Selection) -> String {
 }
 
 /// The whole plan, with no final newline.
-pub fn render(plan: &Overview) -> String {
+pub fn render(plan: &PlanOverview) -> String {
     let mut page = Page::default();
     if let Some(selection) = plan.model_selection {
         page.0 = selection_block(selection) + "\n\n";
@@ -159,7 +159,7 @@ fn evidence(best: Option<Evidence>) -> &'static str {
     }
 }
 
-fn run_evidence(plan: &Overview) -> String {
+fn run_evidence(plan: &PlanOverview) -> String {
     let prompts = plan.steps.iter().filter_map(|step| match &step.action {
         ActionView::Prompt { assignment, .. } => Some((step.step, assignment.best_evidence)),
         _ => None,
@@ -176,7 +176,7 @@ fn run_evidence(plan: &Overview) -> String {
     }
 }
 
-fn limits(plan: &Overview) -> Vec<String> {
+fn limits(plan: &PlanOverview) -> Vec<String> {
     let limits = plan.limits;
     let dollars = limits.microusd.map_or("no dollar cap".into(), |usd| usd.to_string());
     let all = [
