@@ -160,9 +160,14 @@ fn a_strict_cap_stops_each_cli_between_two_requests() {
             let rig = Rig::new();
             rig.provider.script((0..9).map(|n| Turn::write(rig.work.join(n.to_string()), "new\n")));
             // An output token costs a dollar, so a request fits until more than 100 are spent.
-            let price = "{ input: 0, cached_input: 0, cache_write: 0, output: 1000000, max_output_tokens: 9000 }";
+            let price = "{ input: 0, cached_input: 0, cache_write: 0, output: 1000000, \
+                max_output_tokens: 9000, context_window: 1000000 }";
+            let helpers = ["haiku", "flash", "flash-lite"];
+            let prices =
+                [model].into_iter().chain(helpers).map(|model| format!("{model}: {price}"));
+            let prices = Vec::from_iter(prices).join(", ");
             let more = format!(
-                "metering: {{ mode: strict }}\nlimits: {{ usd: {} }}\nprices: {{ {model}: {price} }}",
+                "metering: {{ mode: strict }}\nlimits: {{ usd: {} }}\nprices: {{ {prices} }}",
                 most + 100
             );
             let result = run_step(&rig, tool, model, &more).expect(18).json();

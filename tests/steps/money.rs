@@ -30,8 +30,8 @@ fn a_cost_comes_from_prices_else_the_tools_estimate_else_is_unknown() {
 
 #[test]
 fn a_dollar_cap_refuses_a_step_whose_cost_nothing_can_tell() {
-    let project = Project::new(&(one_step("codex", "model: gpt-5.5") + "limits: { usd: 5 }"));
-    project.refuses(["prices", "gpt-5.5"]);
+    let project = Project::new(&(one_step("codex", "model: in-house-1") + "limits: { usd: 5 }"));
+    project.refuses(["prices", "in-house-1"]);
 }
 
 #[test]
