@@ -13,10 +13,12 @@
 pub mod adapter;
 pub mod agents;
 pub mod allowance;
+pub mod fs;
 pub mod gate;
 pub mod governor;
 pub mod ledger;
 pub mod model;
+pub mod parallel;
 pub mod plan;
 pub mod process;
 pub mod receipt;

@@ -4,7 +4,7 @@ mod capture;
 pub mod protocol;
 mod reply;
 
-use std::io::{self, Write};
+use std::io;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -12,7 +12,7 @@ pub use capture::Capture;
 use protocol::Request;
 pub use reply::{ids, reply};
 
-use crate::{plan::Command, process::Job};
+use crate::{fs::Draft, plan::Command, process::Job};
 
 /// The most bytes in a hook's reply.
 pub const LONGEST_REPLY: usize = 1 << 20;
@@ -46,9 +46,7 @@ impl Request<'_> {
         let path = directory.join(format!("request-{:06}-{label}.json", self.iteration));
         let mut text = serde_json::to_vec_pretty(self)?;
         text.push(b'\n');
-        let mut draft = tempfile::NamedTempFile::new_in(directory)?;
-        draft.write_all(&text)?;
-        draft.persist(&path)?;
+        Draft::beside(&path, &*text)?.replace(&path)?;
         Ok(path)
     }
 }

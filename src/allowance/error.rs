@@ -1,9 +1,5 @@
 //! Why an allowance said no.
 
-use std::io;
-
-use camino::Utf8PathBuf;
-
 use crate::model::{Cause, Micros, Reason};
 
 /// An amount that a policy can cap besides calls.
@@ -65,8 +61,8 @@ pub enum Error {
     InvalidStore(String),
     #[error("cannot reach the shared allowance: {0}")]
     Unreachable(String),
-    #[error("cannot use the shared allowance at {path}: {source}")]
-    Io { path: Utf8PathBuf, source: io::Error },
+    #[error("cannot use the shared allowance at {}: {}", .0.path.display(), .0.source)]
+    Io(#[from] crate::fs::Error),
     #[error("the shared allowance is damaged at {place}: {what}; restore it, or start a new scope")]
     Damaged { place: String, what: String },
 }

@@ -2,6 +2,7 @@
 
 mod amount;
 mod call;
+mod change;
 mod digest;
 mod halt;
 mod identity;
@@ -14,6 +15,10 @@ mod usage;
 
 pub use amount::{Amount, Spend};
 pub use call::{CallStatus, ReservedCall, Score, UsedCall, call_id_prefix};
+pub use change::{
+    BesideTree, Change, ChangePart, FileChange, FileState, InvalidFileState, UntrackedFile,
+    path_digest,
+};
 pub use digest::{Digest, InvalidDigest};
 pub use halt::{Cause, Reason};
 pub use identity::{Evidence, Identity, Thread, Verdict};

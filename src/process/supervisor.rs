@@ -16,6 +16,7 @@ use super::{Exit, Flow, Interrupts, Job, Stop, Stream};
 use crate::model::Cause;
 
 /// Runs children in one directory and one environment, any number at a time.
+#[derive(Clone)]
 pub struct Supervisor {
     workdir: PathBuf,
     grace: Duration,
@@ -23,6 +24,13 @@ pub struct Supervisor {
     /// How `environment` differs from our own. Mostly it does not, and a spawn then copies nothing.
     changes: Vec<(OsString, Option<OsString>)>,
     interrupts: Interrupts,
+}
+
+/// The environment holds keys, so it is left out.
+impl std::fmt::Debug for Supervisor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Supervisor").field("workdir", &self.workdir).finish_non_exhaustive()
+    }
 }
 
 impl Supervisor {

@@ -1,11 +1,10 @@
 //! Turns a file that a person saved into text.
 
-use std::{
-    fs::{self, File},
-    io::{self, Read},
-};
+use std::io;
 
 use camino::Utf8Path;
+
+use crate::fs::{NotRegular, open_regular, read_up_to};
 
 /// The most bytes that one file may hold.
 pub(super) const MOST_FILE_BYTES: usize = 1 << 20;
@@ -43,17 +42,12 @@ impl UnreadableText {
 
 /// Reads a regular file of at most 1 MiB, through any symlinks, as [`decode_text`] does.
 pub(super) fn read_text(path: &Utf8Path) -> Result<String, UnreadableText> {
-    // Opening a named pipe would wait for a writer.
-    let metadata = fs::metadata(path).map_err(|error| match error.kind() {
+    let file = open_regular(path).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound if path.is_symlink() => UnreadableText::Dangling,
+        _ if NotRegular::caused(&error) => UnreadableText::NotAFile,
         _ => error.into(),
     })?;
-    if !metadata.is_file() {
-        return Err(UnreadableText::NotAFile);
-    }
-    let most = MOST_FILE_BYTES as u64 + 1;
-    let mut bytes = Vec::with_capacity(metadata.len().min(most) as usize);
-    File::open(path)?.take(most).read_to_end(&mut bytes)?;
+    let bytes = read_up_to(file, MOST_FILE_BYTES)?;
     if bytes.len() > MOST_FILE_BYTES {
         return Err(UnreadableText::TooLarge);
     }

@@ -1,16 +1,18 @@
 //! What can go wrong with the files of a workdir.
 
-use std::{io, path::Path, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use camino::Utf8PathBuf;
+
+use crate::model::Cause;
 
 /// A failure, with its place, its cause and what to do about it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its variant and fields are")]
 pub enum Error {
-    #[error("cannot use {}: {source}{}", path.display(), remedy(source))]
-    Io { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Io(#[from] crate::fs::Error),
 
     #[error("{holder} is already at work in {workdir}; wait for it to end, or use another workdir")]
     Locked { workdir: Utf8PathBuf, holder: String },
@@ -25,6 +27,12 @@ pub enum Error {
         "cannot read the git repository at {root}: {said}; see that `git add --all --dry-run` works there"
     )]
     Git { root: Utf8PathBuf, said: String },
+
+    #[error(
+        "git {} in {root}; if `git add --all --dry-run` is slow there too, a filter or a large file is the cause",
+        if *cause == Cause::Cancelled { "was interrupted" } else { "ran out of time" }
+    )]
+    GitStopped { root: Utf8PathBuf, cause: Cause },
 
     #[error(
         "`{revision}` names no commit or tree in {root}; check the name, or fetch it if the clone is shallow"
@@ -60,25 +68,4 @@ pub enum Error {
         "restoring {snapshot} took longer than {within:?}; no file is lost, and `--resume` goes on with it"
     )]
     RestoreTimedOut { snapshot: Utf8PathBuf, within: Duration },
-}
-
-fn remedy(error: &io::Error) -> &'static str {
-    use io::ErrorKind::*;
-    match error.kind() {
-        PermissionDenied | ReadOnlyFilesystem => "; check its owner and permissions",
-        StorageFull | QuotaExceeded | FileTooLarge => "; make room on that disk",
-        DirectoryNotEmpty | AlreadyExists | NotADirectory | IsADirectory => "; move it away",
-        _ => "",
-    }
-}
-
-/// Adds the path to an I/O error.
-pub(super) trait At<T> {
-    fn at(self, path: impl AsRef<Path>) -> Result<T, Error>;
-}
-
-impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
-    fn at(self, path: impl AsRef<Path>) -> Result<T, Error> {
-        self.map_err(|source| Error::Io { path: path.as_ref().into(), source: source.into() })
-    }
 }

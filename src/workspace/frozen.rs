@@ -15,9 +15,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Error,
-    error::At,
-    git::{Git, both, items, quoted},
-    if_present,
+    git::{Git, items, quoted},
+};
+use crate::{
+    fs::{At, if_present, write_durably},
+    parallel::both,
 };
 
 /// The first git that can be told to pass over the user's configuration.
@@ -56,7 +58,7 @@ impl Frozen {
     pub fn load(directory: &Utf8Path) -> Result<Option<Self>, Error> {
         let path = directory.join("frozen.json");
         let bytes = if_present(fs::read(&path)).at(&path)?;
-        bytes.map(|bytes| serde_json::from_slice(&bytes).at(&path)).transpose()
+        Ok(bytes.map(|bytes| serde_json::from_slice(&bytes).at(&path)).transpose()?)
     }
 
     /// Makes the stand-in at `directory`. `prefix` is the workdir, relative to the root.
@@ -65,17 +67,17 @@ impl Frozen {
         let ((), (facts, listing)) = both(
             || ensure_recent(git),
             || {
-                let facts = git.line(git.real().arg("rev-parse").args(facts.split(' ')))?;
-                Ok((facts, git.run(git.real().args(["config", "--list", "-z"]), b"")?))
+                let facts = git.local(["rev-parse"]).args(facts.split(' ')).line()?;
+                Ok((facts, git.local(["config", "--list", "-z"]).output()?))
             },
         )?;
         let [root, own, common, format] = facts.lines().collect::<Vec<_>>()[..] else {
             return Err(git.error("its path holds a line break"));
         };
-        if root != git.root {
+        if root != git.root() {
             return Err(git.error(format!("git takes the work tree to be {root}")));
         }
-        let (own, common) = (Utf8Path::new(own), git.root.join(common));
+        let (own, common) = (Utf8Path::new(own), git.root().join(common));
 
         if_present(fs::remove_dir_all(directory)).at(directory)?;
         for part in ["refs", "info", "objects/info"].map(|part| directory.join(part)) {
@@ -88,11 +90,11 @@ impl Frozen {
         // Git is asked to interpret only what is set.
         let setting = |kind, key: &str| {
             let is_set = items(&listing).any(|item| item.starts_with(key.as_bytes()));
-            let get = || git.ask(git.real().args(["config", "--type", kind, "--get", key]));
+            let get = || git.local(["config", "--type", kind, "--get", key]).ask();
             if is_set { get() } else { Ok(None) }
         };
         let user = |key, name| -> Result<_, Error> {
-            Ok(setting("path", key)?.map(|path| git.root.join(path)).or(user_file(name)))
+            Ok(setting("path", key)?.map(|path| git.root().join(path)).or(user_file(name)))
         };
         let mut excludes = lines(user("core.excludesfile", "ignore")?)?;
         excludes.extend(lines(Some(common.join("info/exclude")))?);
@@ -111,26 +113,31 @@ impl Frozen {
         copy_index(&own.join("index"), &directory.join("index"))?;
         copy_shared_indexes(own, directory)?;
 
-        let mut ignored = git.sealed(directory);
-        ignored.args(["check-ignore", "--", &format!("./{prefix}")]);
+        let ignored = sealed(git, directory).args(["check-ignore", "--", &format!("./{prefix}")]);
         let frozen = Self {
-            root: git.root.clone(),
+            root: git.root().into(),
             git_directory: own.into(),
             objects,
             excludes: String::from_utf8_lossy(&excludes).into_owned(),
             fold_case: setting("bool", "core.ignorecase")?.is_some_and(|set| set == "true"),
-            ignores_workdir: prefix != "" && git.ask(&mut ignored)?.is_some(),
+            ignores_workdir: prefix != "" && ignored.ask()?.is_some(),
         };
-        let (draft, path) = (directory.join("frozen.draft"), directory.join("frozen.json"));
-        save(&[(draft.clone(), serde_json::to_vec(&frozen).at(&draft)?)])?;
-        fs::rename(draft, &path).at(path)?;
-        File::open(directory).and_then(|directory| directory.sync_all()).at(directory)?;
+        let path = directory.join("frozen.json");
+        write_durably(&path, &*serde_json::to_vec(&frozen).at(&path)?)?;
         Ok(frozen)
     }
 }
 
+pub(super) fn sealed<'a>(git: &'a Git, directory: &Utf8Path) -> super::GitCommand<'a> {
+    let attributes = format!("core.attributesfile={}", directory.join(USER_ATTRIBUTES));
+    git.unconfigured()
+        .env("GIT_DIR", directory)
+        .env("GIT_WORK_TREE", git.root())
+        .args(["-c", &attributes])
+}
+
 fn ensure_recent(git: &Git) -> Result<(), Error> {
-    let version = git.line(git.real().arg("version"))?;
+    let version = git.local(["version"]).line()?;
     let numbers = version.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
     if numbers.lt(OLDEST_GIT) { Err(Error::GitTooOld { version }) } else { Ok(()) }
 }
@@ -194,12 +201,12 @@ fn copy_index(from: &Utf8Path, to: &Utf8Path) -> Result<(), Error> {
         copy.sync_all()?;
         fs::rename(&draft, to)
     });
-    copy.at(to)
+    Ok(copy.at(to)?)
 }
 
 /// Writes every file before it syncs any, so that one commit of the journal can cover them all.
 fn save(files: &[(Utf8PathBuf, Vec<u8>)]) -> Result<(), Error> {
     files.iter().try_for_each(|(path, bytes)| fs::write(path, bytes).at(path))?;
     let sync = |path| File::open(path).and_then(|file| Ok(rustix::fs::fsync(&file)?));
-    files.iter().try_for_each(|(path, _)| sync(path).at(path))
+    Ok(files.iter().try_for_each(|(path, _)| sync(path).at(path))?)
 }

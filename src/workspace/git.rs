@@ -1,119 +1,210 @@
-//! Runs git, either on the real repository or on a stand-in whose settings no child can change.
+//! Runs git under the supervisor, like any other child.
 
 use std::{
-    env,
-    io::Write,
-    os::unix::{ffi::OsStrExt, process::CommandExt},
-    path::PathBuf,
-    process::{Command, Output, Stdio},
-    thread,
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+    sync::{Arc, Mutex, PoisonError},
+    time::Instant,
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::{Error, error::At, frozen::USER_ATTRIBUTES};
+use super::error::Error;
+use crate::{
+    model::Cause,
+    process::{Exit, Flow, Job, Stream, Supervisor},
+};
 
-/// The git program, and the work tree to run it in.
+/// The variables that choose a repository or its parts. Inside a git hook they are all set.
+const LOCATING: &[&str] = &[
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_WORK_TREE",
+];
+
+/// Git in one directory.
 #[derive(Clone, Debug)]
-pub(super) struct Git {
-    program: PathBuf,
-    pub root: Utf8PathBuf,
-    withheld: Vec<String>,
+pub struct Git {
+    supervisor: Arc<Supervisor>,
+    root: Utf8PathBuf,
+    limit: Arc<Mutex<GitLimit>>,
+}
+
+/// What ends a git command early.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GitLimit {
+    /// When it is stopped.
+    pub deadline: Option<Instant>,
+    /// Whether it runs on after an interrupt, as a [shielded](Job::shielded) job does.
+    pub shielded: bool,
 }
 
 impl Git {
-    pub fn new(root: &Utf8Path, withheld: &[String]) -> Result<Self, Error> {
-        let program = which::which("git").map_err(|_| Error::GitMissing { root: root.into() })?;
-        Ok(Self { program, root: root.into(), withheld: withheld.to_vec() })
+    /// Git in `root`, with the environment and the interrupts of `supervisor`.
+    pub fn new(root: &Utf8Path, supervisor: &Supervisor) -> Result<Self, Error> {
+        supervisor.find("git").ok_or_else(|| Error::GitMissing { root: root.into() })?;
+        let supervisor = Arc::new(supervisor.clone());
+        Ok(Self { supervisor, root: root.into(), limit: Arc::default() })
     }
 
-    /// Git with the user's own configuration. It is only for commands that start no other program.
-    pub fn real(&self) -> Command {
-        self.command(|name| name.starts_with(b"GIT_CONFIG"))
+    /// Git in another directory, under the same limit.
+    #[must_use]
+    pub fn in_directory(&self, root: &Utf8Path) -> Self {
+        Self { root: root.into(), ..self.clone() }
     }
 
-    /// Git that reads its configuration from `directory` and from nowhere else.
-    pub fn sealed(&self, directory: &Utf8Path) -> Command {
-        let mut git = self.command(|_| false);
-        git.env("GIT_DIR", directory).env("GIT_WORK_TREE", &self.root);
-        git.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_CONFIG_GLOBAL", "/dev/null");
-        git.arg("-c").arg(format!("core.attributesfile={}", directory.join(USER_ATTRIBUTES)));
-        git
+    /// The directory that it runs in.
+    pub fn root(&self) -> &Utf8Path {
+        &self.root
     }
 
-    fn command(&self, keeps: impl Fn(&[u8]) -> bool) -> Command {
-        let mut git = Command::new(&self.program);
-        // Inside a git hook, `GIT_INDEX_FILE` and its kin point at the user's own files.
-        for (name, _) in env::vars_os() {
-            let steers = name.as_bytes().starts_with(b"GIT_") && !keeps(name.as_bytes());
-            if steers || self.withheld.iter().any(|withheld| name == **withheld) {
-                git.env_remove(name);
-            }
-        }
+    /// Sets the limit of each later command, of this and of its clones.
+    pub fn limit(&self, limit: GitLimit) {
+        *self.limit.lock().unwrap_or_else(PoisonError::into_inner) = limit;
+    }
+
+    /// A command with the user's configuration, and with no network and no replaced objects.
+    pub fn local(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> GitCommand<'_> {
+        self.offline(|name| name.as_bytes().starts_with(b"GIT_CONFIG")).args(arguments)
+    }
+
+    /// A command that may reach a remote, with the user's configuration and ways of logging in.
+    pub fn remote(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> GitCommand<'_> {
+        self.command(|name| LOCATING.iter().all(|locating| name != *locating)).args(arguments)
+    }
+
+    /// A command that reads no configuration but its git directory's.
+    pub(super) fn unconfigured(&self) -> GitCommand<'_> {
+        let command = self.offline(|_| false);
+        command.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_CONFIG_GLOBAL", "/dev/null")
+    }
+
+    fn offline(&self, keeps: impl Fn(&OsStr) -> bool) -> GitCommand<'_> {
         // Fetching a missing object would run the transport that the configuration names.
-        git.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "");
-        git.env("GIT_NO_REPLACE_OBJECTS", "1");
-        // Its own group, so that the Ctrl-C that asks for a receipt does not end git.
-        git.current_dir(&self.root).process_group(0);
-        git
+        let command = self.command(keeps).env("GIT_NO_LAZY_FETCH", "1");
+        command.env("GIT_ALLOW_PROTOCOL", "").env("GIT_NO_REPLACE_OBJECTS", "1")
     }
 
-    /// The stdout of a command that must succeed.
-    pub fn run(&self, command: &mut Command, input: &[u8]) -> Result<Vec<u8>, Error> {
-        let output = self.output(command, input)?;
-        if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
+    /// `keeps` chooses among the inherited variables that steer git.
+    fn command(&self, keeps: impl Fn(&OsStr) -> bool) -> GitCommand<'_> {
+        let inherited = self.supervisor.environment().keys();
+        let dropped = inherited.filter(|name| name.as_bytes().starts_with(b"GIT_") && !keeps(name));
+        let env = dropped.map(|name| (name.clone(), None)).collect();
+        GitCommand { git: self, job: Job { env, ..Job::new(["git", "-C", self.root.as_str()]) } }
     }
 
-    /// The one line that a command prints.
-    pub fn line(&self, command: &mut Command) -> Result<String, Error> {
-        Ok(line(&self.run(command, b"")?))
-    }
-
-    /// Like [`Self::line`], for a command that says "no" by exiting 1.
-    pub fn ask(&self, command: &mut Command) -> Result<Option<String>, Error> {
-        let output = self.output(command, b"")?;
-        match output.status.code() {
-            Some(0) => Ok(Some(line(&output.stdout))),
-            Some(1) => Ok(None),
-            _ => Err(self.failure(&output)),
-        }
-    }
-
+    /// The error for a repository that is not as git should have left it.
     pub fn error(&self, said: impl Into<String>) -> Error {
         Error::Git { root: self.root.clone(), said: said.into() }
     }
 
-    fn output(&self, command: &mut Command, input: &[u8]) -> Result<Output, Error> {
-        command.stdin(if input.is_empty() { Stdio::null() } else { Stdio::piped() });
-        let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = child.at(&self.program)?;
-        thread::scope(|scope| {
-            if let Some(mut stdin) = child.stdin.take() {
-                // If git stops reading, its exit status says why.
-                scope.spawn(move || stdin.write_all(input));
-            }
-            child.wait_with_output().at(&self.program)
-        })
-    }
-
-    fn failure(&self, output: &Output) -> Error {
-        let said = String::from_utf8_lossy(&output.stderr);
+    /// The error for a command that ended with `exit`, in git's own words.
+    pub fn failure(&self, exit: &Exit) -> Error {
+        let said = String::from_utf8_lossy(&exit.stderr);
         match said.split_whitespace().collect::<Vec<_>>().join(" ") {
-            said if said.is_empty() => self.error(format!("git ended with {}", output.status)),
+            said if said.is_empty() => self.error(format!("git exited with {}", exit.code)),
             said => self.error(format!("git says \"{said}\"")),
         }
     }
 }
 
-/// Does two things at once. A git command is mostly the wait for a process to start and end.
-pub(super) fn both<A: Send, B>(
-    one: impl FnOnce() -> Result<A, Error> + Send,
-    other: impl FnOnce() -> Result<B, Error>,
-) -> Result<(A, B), Error> {
-    thread::scope(|scope| {
-        let (one, other) = (scope.spawn(one), other());
-        Ok((one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, other?))
-    })
+/// A git command that is yet to run.
+#[must_use]
+#[derive(Debug)]
+pub struct GitCommand<'a> {
+    git: &'a Git,
+    job: Job,
+}
+
+impl GitCommand<'_> {
+    /// Adds arguments.
+    pub fn args(mut self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        self.job.argv.extend(arguments.into_iter().map(|argument| argument.as_ref().into()));
+        self
+    }
+
+    /// Sets a variable.
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.job.env.push((name.into(), Some(OsString::from(&value))));
+        self
+    }
+
+    /// Gives it these bytes on stdin.
+    pub fn input(mut self, bytes: Vec<u8>) -> Self {
+        self.job.stdin = Some(bytes);
+        self
+    }
+
+    /// Runs it, and hands `sink` its stdout in pieces of any size. Once `sink` has said
+    /// [`Flow::Stop`] it gets no more. Any exit code is `Ok`.
+    ///
+    /// # Errors
+    /// If git could not start, ran out of time or was interrupted.
+    pub fn stream(mut self, mut sink: impl FnMut(&[u8]) -> Flow) -> Result<Exit, Error> {
+        let git = self.git;
+        let limit = *git.limit.lock().unwrap_or_else(PoisonError::into_inner);
+        self.job.timeout = limit.deadline.map(|end| end.saturating_duration_since(Instant::now()));
+        self.job.shielded = limit.shielded;
+        let mut flow = Flow::Continue;
+        let exit = git.supervisor.run(&self.job, |stream, piece| {
+            if stream == Stream::Stdout && flow != Flow::Stop {
+                flow = sink(piece);
+            }
+            flow
+        });
+        match (exit.cause, &exit.start_error) {
+            (_, Some(error)) => Err(git.error(format!("git could not start: {error}"))),
+            (Some(cause @ (Cause::DeadlineExceeded | Cause::Cancelled)), _) => {
+                Err(Error::GitStopped { root: git.root.clone(), cause })
+            }
+            // A filter's or ssh's daemon may hold a pipe open after git has said all.
+            _ => Ok(exit),
+        }
+    }
+
+    /// All of its stdout, and how it ended. Any exit code is `Ok`.
+    pub fn finish(self) -> Result<(Vec<u8>, Exit), Error> {
+        let mut stdout = Vec::new();
+        let exit = self.stream(|piece| {
+            stdout.extend_from_slice(piece);
+            Flow::Continue
+        })?;
+        Ok((stdout, exit))
+    }
+
+    /// The stdout of a command that must succeed.
+    pub fn output(self) -> Result<Vec<u8>, Error> {
+        let git = self.git;
+        let (stdout, exit) = self.finish()?;
+        if exit.code == 0 { Ok(stdout) } else { Err(git.failure(&exit)) }
+    }
+
+    /// The one line that it prints.
+    pub fn line(self) -> Result<String, Error> {
+        Ok(line(&self.output()?))
+    }
+
+    /// Like [`Self::output`], for a command that says "no" by exiting with 1.
+    pub fn answer(self) -> Result<Option<Vec<u8>>, Error> {
+        let git = self.git;
+        let (stdout, exit) = self.finish()?;
+        match exit.code {
+            0 => Ok(Some(stdout)),
+            1 => Ok(None),
+            _ => Err(git.failure(&exit)),
+        }
+    }
+
+    /// The one line of its [`Self::answer`].
+    pub fn ask(self) -> Result<Option<String>, Error> {
+        Ok(self.answer()?.map(|stdout| line(&stdout)))
+    }
 }
 
 fn line(stdout: &[u8]) -> String {
@@ -121,7 +212,7 @@ fn line(stdout: &[u8]) -> String {
 }
 
 /// The items of a `-z` listing.
-pub(super) fn items(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn items(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
     listing.split(|byte| *byte == 0).filter(|item| !item.is_empty())
 }
 

@@ -8,7 +8,8 @@ use std::{
 
 use camino::Utf8Path;
 
-use super::{Error, error::At};
+use super::Error;
+use crate::fs::At;
 
 /// A killed run holds its lock until it has ended its children, which takes less than this.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -26,7 +27,7 @@ impl Lock {
         let started = Instant::now();
         while let Err(refusal) = directory.try_lock() {
             if let TryLockError::Error(error) = refusal {
-                return Err(error).at(workdir);
+                return Err(error).at(workdir)?;
             }
             if started.elapsed() > PATIENCE {
                 // A holder with another state directory left its note elsewhere.

@@ -5,7 +5,8 @@ use std::fs::Metadata;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
-use super::{Error, error::At, if_present, stamp::Stamp};
+use super::{Error, stamp::Stamp};
+use crate::fs::{At, if_present};
 use crate::model::{Digest, text::go_json};
 
 const MOST_FILES: usize = 10_000;

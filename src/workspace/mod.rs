@@ -29,7 +29,9 @@ use std::{
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+pub(crate) use crate::fs::if_present;
 pub use error::Error;
+pub use git::{Git, GitCommand, GitLimit};
 pub use lock::Lock;
 pub use protected::{Change, ChangeKind, Protected};
 pub use repository::Repository;
@@ -68,15 +70,5 @@ fn real_directory(path: &Utf8Path) -> io::Result<()> {
             ErrorKind::NotADirectory,
             format!("{path} is a symlink or a file, where a directory belongs; move it away"),
         )),
-    }
-}
-
-/// Turns "there is no such file" into `None`.
-pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(None)
-        }
-        result => result.map(Some),
     }
 }

@@ -14,12 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Error, Repository,
-    error::At,
     globs::{self, Globs},
-    if_present,
     stamp::{Hashed, Moment, Reader, Stamp},
     walk::{Area, Selection},
 };
+use crate::fs::{At, if_present};
 use crate::model::Digest;
 
 /// A protected file that is not as it was.

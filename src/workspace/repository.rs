@@ -6,7 +6,6 @@ use std::{
     ffi::OsStr,
     fs,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
-    process::Command,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -15,12 +14,15 @@ use rustix::fs::{Access, access};
 
 use super::{
     Error, OWN_DIRECTORY,
-    error::At,
-    frozen::{Frozen, copy_shared_indexes},
-    git::{Git, both, items, quoted},
-    if_present,
+    frozen::{Frozen, copy_shared_indexes, sealed},
+    git::{Git, GitCommand, items, quoted},
     rules::{IgnoreFile, Rules},
     stamp::Moment,
+};
+use crate::{
+    fs::{At, if_present},
+    parallel::both,
+    process::{Interrupts, Supervisor},
 };
 
 /// The git repository around a workdir.
@@ -59,7 +61,10 @@ impl Repository {
         let workdir = workdir.canonicalize_utf8().at(workdir)?;
         let Some(root) = enclosing_root(&workdir)? else { return Ok(None) };
         let prefix = workdir.strip_prefix(root).expect("the root is an ancestor").to_owned();
-        let git = Git::new(root, withheld)?;
+        let git = Git::new(
+            root,
+            &Supervisor::new(root, std::time::Duration::from_secs(2), withheld, Interrupts::none()),
+        )?;
         let stand_in = camino::absolute_utf8(scratch.join("git")).at(scratch)?;
         let frozen = match Frozen::load(&stand_in)? {
             Some(frozen) if frozen.root == root => frozen,
@@ -91,7 +96,7 @@ impl Repository {
 
     /// The top of the work tree.
     pub fn root(&self) -> &Utf8Path {
-        &self.git.root
+        self.git.root()
     }
 
     /// Whether git ignores the workdir, so that no tree covers the work.
@@ -223,11 +228,10 @@ impl Repository {
         let list_forced = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
         // The live index can add a file, through `git add --force`, but never hide one.
         copy_shared_indexes(&self.frozen.git_directory, &self.stand_in)?;
-        let mut live = self.sealed();
-        live.env("GIT_INDEX_FILE", self.frozen.git_directory.join("index"));
+        let live = self.sealed().env("GIT_INDEX_FILE", self.frozen.git_directory.join("index"));
         let differing = ["diff-files", "-z", "--name-status", "--ignore-submodules=dirty"];
         let (forced_since, differing) =
-            both(|| self.git.run(live.args(list_forced), b""), || self.run(&differing, b""))?;
+            both(|| live.args(list_forced).output(), || self.run(&differing, b""))?;
         let differing: Vec<_> = items(&differing).collect();
         let (gone, edited): (Vec<_>, Vec<_>) =
             differing.chunks_exact(2).partition(|pair| pair[0] == b"D");
@@ -245,7 +249,7 @@ impl Repository {
         let forced: BTreeSet<_> = items(&forced).map(String::from_utf8_lossy).collect();
         Ok(Taken {
             // A partial clone lacks the objects of files that it never checked out.
-            tree: self.git.line(self.sealed().args(["write-tree", "--missing-ok"]))?,
+            tree: self.sealed().args(["write-tree", "--missing-ok"]).line()?,
             began,
             forced: forced.into_iter().map(String::from).collect(),
         })
@@ -278,11 +282,10 @@ impl Repository {
     }
 
     fn resolve(&self, revision: &str) -> Result<Option<String>, Error> {
-        let mut git = self.git.real();
-        git.env("GIT_DIR", &self.frozen.git_directory);
         // A revision such as `:path` reads the index, which would start the file monitor.
-        git.args(["-c", "core.fsmonitor=false", "rev-parse", "--quiet", "--verify"]);
-        self.git.ask(git.args(["--end-of-options", revision]))
+        let git =
+            self.git.local(["-c", "core.fsmonitor=false", "rev-parse", "--quiet", "--verify"]);
+        git.env("GIT_DIR", &self.frozen.git_directory).args(["--end-of-options", revision]).ask()
     }
 
     fn compare(&self, options: &[&str], from: &str, to: &str) -> Result<Vec<u8>, Error> {
@@ -293,15 +296,12 @@ impl Repository {
     }
 
     fn run(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, Error> {
-        self.git.run(self.sealed().args(arguments), input)
+        self.sealed().args(arguments).input(input.into()).output()
     }
 
-    fn sealed(&self) -> Command {
-        let mut git = self.git.sealed(&self.stand_in);
-        if self.keeps_objects {
-            git.env("GIT_OBJECT_DIRECTORY", &self.frozen.objects);
-        }
-        git
+    fn sealed(&self) -> GitCommand<'_> {
+        let git = sealed(&self.git, &self.stand_in);
+        if self.keeps_objects { git.env("GIT_OBJECT_DIRECTORY", &self.frozen.objects) } else { git }
     }
 }
 

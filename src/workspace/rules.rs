@@ -10,7 +10,7 @@ use std::{
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::stamp::open_regular;
+use crate::fs::open_regular;
 
 /// Ignore rules. Paths are relative to the repository's root.
 #[derive(Clone, Debug, Serialize, Deserialize)]

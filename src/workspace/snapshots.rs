@@ -12,11 +12,10 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{
     Error,
-    error::At,
-    if_present,
     manifest::{Entry, Extent, Manifest},
     stamp::{Hashed, Moment, Reader},
 };
+use crate::fs::{At, if_present, sync_directory};
 use crate::model::Digest;
 
 /// Where a file waits, beside its place, until it is whole. A repeated restore clears it.
@@ -206,7 +205,7 @@ impl Snapshots {
         written.sync(&draft)?;
         if_present(fs::remove_dir_all(&place)).at(&place)?;
         fs::rename(&draft, &place).at(&place)?;
-        File::open(&self.store).and_then(|store| store.sync_all()).at(&self.store)
+        Ok(sync_directory(&self.store)?)
     }
 
     /// Shares the last snapshot's copy of `entry`, if it has one and the file system can.
@@ -259,7 +258,7 @@ impl Written {
         // One call for the whole file system beats a wait on the disk for each of many files.
         #[cfg(target_os = "linux")]
         if self.files.len() + self.directories.len() > 200 {
-            return rustix::fs::syncfs(File::open(top).at(top)?).at(top);
+            return Ok(rustix::fs::syncfs(File::open(top).at(top)?).at(top)?);
         }
         for path in self.files.iter().chain(&self.directories) {
             if let Some(file) = if_present(File::open(path)).at(path)? {
@@ -267,6 +266,6 @@ impl Written {
             }
         }
         // On macOS only this call also empties the drive's own cache.
-        File::open(top).and_then(|top| top.sync_all()).at(top)
+        Ok(sync_directory(top)?)
     }
 }

@@ -1,12 +1,9 @@
 //! Telling that a file is unchanged without reading it.
 
 use std::{
-    fs::{self, File, Metadata},
+    fs::{self, Metadata},
     io::{self, ErrorKind, Read},
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{MetadataExt, OpenOptionsExt},
-    },
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::Path,
     time::{SystemTime, UNIX_EPOCH},
 };
@@ -14,7 +11,7 @@ use std::{
 use rustix::fs::{FileType, Stat};
 use sha2::{Digest as _, Sha256};
 
-use crate::model::Digest;
+use crate::{fs::open_regular, model::Digest};
 
 const SECOND: i64 = 1_000_000_000;
 
@@ -113,12 +110,6 @@ impl Hashed {
     pub fn holds_for(&self, stamp: &Stamp) -> bool {
         self.trusted.as_ref() == Some(stamp)
     }
-}
-
-/// Opens a regular file. Whatever has taken its place, this does not block.
-pub(super) fn open_regular(path: &Path) -> io::Result<File> {
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
 }
 
 /// Reads files through one buffer.

@@ -7,10 +7,9 @@ use std::{
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    thread,
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -20,10 +19,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Error, OWN_DIRECTORY, Repository,
-    error::At,
-    if_present,
     rules::{IgnoreFile, Rules},
     stamp::{Moment, Stamp},
+};
+use crate::{
+    fs::{At, if_present},
+    parallel,
 };
 
 /// A thread costs about as much to start as a few small directories do to list.
@@ -102,7 +103,7 @@ impl Area {
         let mut level = vec![Directory { prefix: OsString::new(), layers }];
         let (mut parts, began) = (Vec::new(), Moment::now());
         while !level.is_empty() {
-            let listings = in_parallel(&level, |directory| {
+            let listings = parallel::map(&level, DIRECTORIES_PER_THREAD, |directory| {
                 self.list(directory, selection).at(self.absolute(&directory.prefix))
             });
             let mut next = Vec::new();
@@ -125,7 +126,7 @@ impl Area {
     /// since a directory that keeps its stamp need not be read.
     pub fn still_has(&self, files: &Files) -> bool {
         let same = AtomicBool::new(true);
-        in_parallel(&files.parts, |part| {
+        parallel::map(&files.parts, DIRECTORIES_PER_THREAD, |part| {
             if same.load(Relaxed) && !part.is_unchanged(&self.absolute(&part.prefix)) {
                 same.store(false, Relaxed);
             }
@@ -261,26 +262,4 @@ fn ignores(layers: &[Layer], path: &OsStr, is_directory: bool) -> bool {
         rules.matched(OsStr::from_bytes(&path.as_bytes()[*start..]), is_directory)
     });
     verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
-}
-
-/// `work` on each item, with the results in order.
-fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let threads = match items.len() / DIRECTORIES_PER_THREAD {
-        0 | 1 => 1,
-        wanted => thread::available_parallelism().map_or(1, |cores| wanted.min(cores.get())),
-    };
-    let mut results: Vec<_> = items.iter().map(|_| None).collect();
-    let queue = Mutex::new(items.iter().zip(&mut results));
-    let drain = || {
-        while let Some((item, result)) = queue.lock().ok().and_then(|mut queue| queue.next()) {
-            *result = Some(work(item));
-        }
-    };
-    thread::scope(|scope| {
-        for _ in 1..threads {
-            scope.spawn(drain);
-        }
-        drain();
-    });
-    results.into_iter().flatten().collect()
 }

@@ -4,9 +4,8 @@ use std::{
     collections::{BTreeSet, HashMap},
     ffi::{OsStr, OsString},
     fs::File,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io,
-    os::fd::AsFd,
+    os::{fd::AsFd, unix::ffi::OsStrExt},
 };
 
 use camino::Utf8Path;
@@ -18,6 +17,7 @@ use super::{
     stamp::{Hashed, Moment, Reader, Stamp},
     walk::{Area, Everything, Files},
 };
+use crate::model::Digest;
 
 /// A larger file that git does not hold is not read: it counts as changed if it was written to.
 const LARGEST_HASHED: u64 = 16 << 20;
@@ -76,7 +76,7 @@ impl Watch {
             area: self.area.clone(),
             logs: self.logs.clone(),
             newest: self.files.iter().map(|(_, stamp)| stamp.changed()).max().unwrap_or(0),
-            checksum: checksum(&self.files),
+            listing: Some(checksum(&self.files)),
         }
     }
 
@@ -120,7 +120,8 @@ pub struct Mark {
     area: Area,
     logs: Vec<OsString>,
     newest: i64,
-    checksum: u64,
+    /// Absent from a mark that an earlier release stored, whose sum another build cannot repeat.
+    listing: Option<u64>,
 }
 
 impl Mark {
@@ -130,7 +131,7 @@ impl Mark {
         files.retain(|(path, _)| !self.logs.contains(path));
         let written = files.iter().filter(|(_, stamp)| stamp.changed() > self.newest);
         let names: BTreeSet<_> = written.map(|(path, _)| self.area.name(path)).collect();
-        let unnamed = names.is_empty() && checksum(&files) != self.checksum;
+        let unnamed = names.is_empty() && self.listing.is_some_and(|sum| sum != checksum(&files));
         Ok(names.into_iter().chain(unnamed.then(|| "which files there are".into())).collect())
     }
 }
@@ -164,8 +165,10 @@ fn survey(area: &mut Area) -> Result<(Files, Vec<OsString>), Error> {
 
 /// A sum over the paths, whatever their order.
 fn checksum(files: &Files) -> u64 {
-    let hasher = BuildHasherDefault::<DefaultHasher>::default();
-    let hashes = files.iter().map(|(path, stamp)| hasher.hash_one((path, stamp.size)));
+    let hashes = files.iter().map(|(path, stamp)| {
+        let digest = Digest::of([path.as_bytes(), &stamp.size.to_le_bytes()].concat());
+        u64::from_le_bytes(*digest.as_bytes().first_chunk().expect("a digest has 32 bytes"))
+    });
     hashes.fold(0, u64::wrapping_add)
 }
 
