@@ -1,22 +1,32 @@
 //! One prompt step's tool: started, watched as it speaks, and summed up.
 
-use std::{collections::BTreeMap, fs, io, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
 
 use super::{
-    Host,
-    drivers::{self, Driver, Facts, LaunchContext, SetupError, Start},
+    Activity, Host, LiveActivity,
+    drivers::{self, Driver, Facts, LaunchContext, NetworkSettings, SetupError, Start},
     probe::Probe,
-    stream::{Finding, StreamReader},
+    stream::{Cutoff, Finding, StreamReader},
 };
 use crate::{
     gate::Gate,
-    model::{Cause, Micros, WireFormat},
+    model::{Cause, Micros, Service, WireFormat},
     plan::{Invocation, RunPolicy},
     process::{Exit, Flow, Job, Stop, Stream},
 };
 
 /// How long a tool may live on after its result.
 const LINGER: Duration = Duration::from_secs(3);
+
+/// A wait for a retry that is shorter than this is never taken for a usage limit.
+const LONG_RETRY: Duration = Duration::from_secs(60);
 
 /// Starts one prompt step's tool, as often as the run needs.
 pub struct Launcher {
@@ -26,6 +36,8 @@ pub struct Launcher {
     program: PathBuf,
     facts: Facts,
     described: Described,
+    live: LiveActivity,
+    pub(super) network: Option<NetworkSettings>,
 }
 
 /// What a launch asks of its tool.
@@ -69,7 +81,7 @@ pub struct LaunchOptions<'a> {
 }
 
 /// How a launch went.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct LaunchOutcome {
     /// How the process ended. A tool that lingered after its result counts as having exited with 0.
     pub exit: Exit,
@@ -77,9 +89,13 @@ pub struct LaunchOutcome {
     pub text: String,
     /// Why the tool could not do the step, mostly in its own words. Being stopped is no failure.
     pub failure: Option<(Cause, String)>,
+    /// When the usage limit that is its `failure` lifts, if the tool gives that as a time.
+    pub resumes: Option<Timestamp>,
+    /// The limit of its own that ended its work early, where that is no `failure`.
+    pub cutoff: Option<Cutoff>,
     /// What it was not permitted to do.
     pub denials: Vec<String>,
-    /// Its reason for switching models.
+    /// What it said about switching models.
     pub reroute: Option<String>,
     /// Its version.
     pub version: Option<String>,
@@ -114,7 +130,7 @@ impl Launcher {
         case.facts = driver.examine(&case, &program, probe)?;
         let start = driver.arrange(&case)?;
         let described = Described {
-            upstream: None,
+            upstream: driver.host(&case).filter(|_| policy.witness.is_empty()),
             model: case.model().map(Into::into),
             effort: start.effort,
             applied: start.applied.map(Into::into),
@@ -123,12 +139,19 @@ impl Launcher {
         let mut notices = vec![format!("{name} pays with {}", driver.credential(&settings))];
         notices.extend(start.notices);
         let (invocation, policy) = (invocation.clone(), policy.clone());
-        Ok((Self { driver, invocation, policy, program, facts: case.facts, described }, notices))
+        let (live, network) = (LiveActivity::default(), driver.network_settings(&settings));
+        let facts = case.facts;
+        Ok((Self { driver, invocation, policy, program, facts, described, live, network }, notices))
     }
 
     /// What each launch asks for.
     pub fn describe(&self) -> Described {
         self.described.clone()
+    }
+
+    /// What the tool is doing, whenever this launcher runs it.
+    pub fn live_activity(&self) -> LiveActivity {
+        self.live.clone()
     }
 
     /// Runs the tool to its end, or until the gate refuses what it reports.
@@ -148,11 +171,12 @@ impl Launcher {
                 dollars_left: order.dollars_left,
                 scratch: &host.scratch.join(&*name),
             })?;
-            Ok((self.job(start, &listener, &order).map_err(unwritable)?, directory))
+            let service = start.service;
+            Ok((self.job(start, &listener, &order).map_err(unwritable)?, service, directory))
         });
         match job {
-            Ok((job, _directory)) => self.watch(host, &job, &order),
-            Err(hindrance) => LaunchOutcome::unstarted(hindrance),
+            Ok((job, service, _directory)) => self.watch(host, &job, service, &order),
+            Err(error) => LaunchOutcome::unstarted(error),
         }
     }
 
@@ -183,31 +207,56 @@ impl Launcher {
         })
     }
 
-    fn watch(&self, host: &Host, job: &Job, order: &LaunchOptions) -> LaunchOutcome {
-        let mut reader = StreamReader::new(self.invocation.tool);
-        let mut refused = false;
-        let mut hear = |bytes: &[u8]| {
-            for finding in reader.feed(bytes) {
-                match finding {
-                    Finding::Tally(tally) => order.gate.tally(tally),
-                    Finding::Sighting(seen) => {
-                        refused |= order.gate.observe_blocking(seen).is_err()
-                    }
+    fn watch(
+        &self,
+        host: &Host,
+        job: &Job,
+        service: Service,
+        order: &LaunchOptions,
+    ) -> LaunchOutcome {
+        let (mut reader, started) = (StreamReader::new(self.invocation.tool), Instant::now());
+        let (mut refused, mut gave_up) = (false, false);
+        let mut hear = |stream, bytes: &[u8]| {
+            let findings = match stream {
+                Stream::Stdout => reader.feed(bytes),
+                Stream::Stderr => {
+                    reader.feed_stderr(bytes);
+                    Vec::new()
                 }
+            };
+            self.live.set(Some(reader.activity()));
+            for finding in findings {
+                refused |= !report(finding, service, &order.gate);
             }
-            match reader.overflow() {
-                None if !refused && reader.is_done() => Flow::FinishWithin(LINGER),
-                None if !refused => Flow::Continue,
-                _ => Flow::Stop,
+            // The step would time out before the tool tried again.
+            if let &Activity::Retrying { delay: Some(delay), .. } = reader.activity()
+                && delay >= order.timeout.saturating_sub(started.elapsed()).max(LONG_RETRY)
+                && !std::mem::replace(&mut gave_up, true)
+            {
+                reader.give_up_retry(Timestamp::now().checked_add(delay).ok());
+            }
+            if refused || gave_up || reader.overflow().is_some() {
+                Flow::Stop
+            } else if reader.is_done() {
+                Flow::FinishWithin(LINGER)
+            } else {
+                Flow::Continue
             }
         };
-        let mut exit = host.supervisor.run(job, |stream, bytes| match stream {
-            Stream::Stdout => hear(bytes),
-            Stream::Stderr => hear(&[]),
-        });
-        hear(b"\n");
+        self.live.set(Some(&Activity::Unknown));
+        let exit = host.supervisor.run(job, &mut hear);
+        hear(Stream::Stdout, b"\n");
+        self.live.set(None);
+        self.conclude(reader, exit, refused || order.stop.is_stopped(), order)
+    }
 
-        let halted = refused || order.stop.is_stopped();
+    fn conclude(
+        &self,
+        reader: StreamReader,
+        mut exit: Exit,
+        halted: bool,
+        order: &LaunchOptions,
+    ) -> LaunchOutcome {
         let lingered = exit.stopped || exit.cause == Some(Cause::PipeTimeout);
         if lingered && !halted && reader.is_done() && reader.overflow().is_none() {
             let code = if exit.stopped { 0 } else { exit.code };
@@ -220,10 +269,13 @@ impl Launcher {
             (_, code) => Some(format!("it exited with {code}")),
         };
         let said = reader.finish(ending, &String::from_utf8_lossy(&exit.stderr));
+        let resumes = said.usage_limit.as_ref().and_then(|limit| limit.resumes);
         let failure = match (said.usage_limit, said.error) {
             _ if halted => None,
             (Some(limit), _) => Some((Cause::UsageLimited, limit.to_string())),
             _ if matches!(exit.cause, Some(Cause::DeadlineExceeded | Cause::Cancelled)) => None,
+            // The work may be complete, and the check can tell.
+            _ if said.cutoff == Some(Cutoff::Turns) && self.policy.checked => None,
             (_, Some(error)) if said.out_of_budget && order.dollars_left.is_some() => {
                 Some((Cause::ObservedAllowanceExhausted, error))
             }
@@ -232,7 +284,9 @@ impl Launcher {
         LaunchOutcome {
             exit,
             text: said.message,
+            cutoff: said.cutoff.filter(|_| failure.is_none()),
             failure,
+            resumes,
             denials: said.denials,
             reroute: said.fallback,
             version: said.version.or_else(|| self.facts.version.clone()),
@@ -240,19 +294,29 @@ impl Launcher {
     }
 }
 
+/// Passes on a finding, and says whether the tool may go on. `service` is the one that it asks for.
+fn report(finding: Finding, service: Service, gate: &Gate) -> bool {
+    match finding {
+        Finding::Sighting(seen) => gate.observe_blocking(seen).is_ok(),
+        Finding::Tally(mut tally) => {
+            for usage in tally.models.iter_mut().filter(|it| it.service == Service::Standard) {
+                usage.service = service;
+            }
+            gate.tally(tally);
+            true
+        }
+    }
+}
+
 impl LaunchOutcome {
-    fn unstarted(hindrance: SetupError) -> Self {
+    fn unstarted(error: SetupError) -> Self {
         let exit = Exit {
             code: -1,
             cause: Some(Cause::StartFailed),
-            start_error: Some(io::Error::other(hindrance.1.clone())),
-            stopped: false,
-            duration: Duration::ZERO,
-            stdout: Vec::new(),
-            stderr: Vec::new(),
+            start_error: Some(io::Error::other(error.1.clone())),
+            ..Exit::default()
         };
-        let (text, denials, reroute, version) = Default::default();
-        Self { exit, text, failure: Some(hindrance), denials, reroute, version }
+        Self { exit, failure: Some(error), ..Self::default() }
     }
 }
 

@@ -3,19 +3,21 @@
 //! [`Agents::prepare`] makes every check that can be made before the first spend, and gives a
 //! [`Launcher`] for each prompt step. A launcher reports through the gate and judges nothing.
 
+mod activity;
 mod drivers;
 mod launcher;
 mod probe;
 mod settings;
 mod stream;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ffi::OsString};
 
+pub use activity::{Activity, LiveActivity};
 use camino::Utf8Path;
 pub use launcher::{Described, LaunchOptions, LaunchOutcome, Launcher, WitnessEndpoints};
 pub use settings::Override;
 use settings::Place;
-pub use stream::{Finding, MOST_EVENT_BYTES, StreamReader};
+pub use stream::{Cutoff, Finding, MOST_EVENT_BYTES, StreamReader};
 
 use crate::{
     model::{Cause, Tool, WireFormat, text::without_secrets},
@@ -90,6 +92,12 @@ impl Agents {
     /// What the user should know first: which credential pays, and which settings will not apply.
     pub fn notices(&self) -> &[String] {
         &self.notices
+    }
+
+    /// The proxies and certificates that the tools' settings files name, by the wire format that
+    /// they are for. The witness needs them to reach a provider as the tool itself would.
+    pub fn network_settings(&self) -> BTreeMap<WireFormat, BTreeMap<OsString, OsString>> {
+        self.launchers.values().filter_map(|launcher| launcher.network.clone()).collect()
     }
 
     /// The launcher of the prompt step at `step_path`.

@@ -28,6 +28,11 @@ impl<'a> Place<'a> {
         Some(value).filter(|value| !value.is_empty())
     }
 
+    /// The value of `name` exactly as it is, even if that is blank.
+    pub fn exact_variable(&self, name: &str) -> Option<String> {
+        Some(self.environment.get(OsStr::new(name))?.to_string_lossy().into_owned())
+    }
+
     /// The directory that `variable` names, else the one at `usual` in the home.
     pub fn directory(&self, variable: &str, usual: &str) -> Option<Utf8PathBuf> {
         let named = self.variable(variable).map(|path| self.workdir.join(path));

@@ -9,9 +9,6 @@ use crate::{
 };
 
 impl Invocation {
-    /// Every effort level that Claude Code and Codex know, lowest first.
-    pub(crate) const EFFORTS: [&str; 5] = crate::vendors::EFFORTS;
-
     /// Why the effort is lost on a tool that takes only `levels` for this model, and the remedy.
     pub(crate) fn lost_effort(&self, levels: &[&str]) -> (String, String) {
         let effort = self.role.effort.as_deref().unwrap_or_default();

@@ -9,7 +9,7 @@ use super::{
     steps::{Inherited, Resolver},
 };
 use crate::{
-    model::Cause,
+    model::{Cause, text::nearest},
     workflow::{
         InvalidTemplate, Opened, Place, Template,
         agent::{self, Definition},
@@ -135,19 +135,23 @@ impl Resolver<'_, '_> {
 
     fn agent(&mut self, name: &str, place: &Place, program: Program) -> Option<Definition> {
         let request = self.planner.request;
-        let paths = agent::paths(
-            name,
-            program.tool,
-            request.home.as_deref(),
-            request.config_home.as_deref(),
-        );
+        let folders = agent::Folders {
+            tool: program.tool,
+            workdir: &request.workdir,
+            home: request.home.as_deref(),
+            config_home: request.config_home.as_deref(),
+        };
         self.reader().all_or_nothing(Cause::AgentUnavailable, |reader| {
-            agent::find(name, program, &paths, reader)?.or_else(|| {
+            agent::find(name, program, &folders, reader)?.or_else(|| {
+                let (paths, known) = (folders.usual_paths(name), folders.names());
                 let files: Vec<_> = paths.iter().map(|path| path.as_str()).collect();
                 let problem =
                     place.problem(format_args!("there is no agent `{name}` for {}", program.name));
                 let problem = problem.remedy(format_args!("define it in {}", files.join(" or ")));
-                let nearest = paths.iter().find_map(|path| reader.similar_file(path));
+                let in_its_file = folders.name_in_usual_file(name);
+                let nearest = in_its_file
+                    .or_else(|| nearest(name, known.iter().map(String::as_str)).map(Into::into))
+                    .or_else(|| paths.iter().find_map(|path| reader.similar_file(path)));
                 reader.refuse(Diagnostic { nearest, ..problem })
             })
         })

@@ -1,5 +1,6 @@
 //! Every static fact about a tool, a provider, a gateway or a cloud. Nothing here does any I/O.
 
+mod agent_files;
 mod arguments;
 mod clouds;
 mod efforts;
@@ -8,10 +9,11 @@ mod prices;
 mod providers;
 mod tools;
 
+pub use agent_files::AgentFileRules;
 pub use arguments::ArgumentEffect;
-pub use clouds::{CLOUD_SWITCHES, CloudSwitch};
+pub use clouds::{CLOUD_SWITCHES, CODE_ASSIST, CloudSwitch, GEMINI_ON_VERTEX};
 pub use efforts::EFFORTS;
 pub use names::{CLAUDE_FAMILIES, RESERVED_WORDS, leaves_choice_to_tool, name};
 pub use prices::{PRICE_LIST, list_price};
-pub use providers::{is_makers_host, is_well_known_segment};
+pub use providers::{CHATGPT_UPSTREAM, is_makers_host, is_well_known_segment};
 pub use tools::Program;

@@ -2,6 +2,9 @@
 
 use crate::model::WireFormat;
 
+/// The only base URL that takes a ChatGPT login.
+pub const CHATGPT_UPSTREAM: &str = "https://chatgpt.com/backend-api/codex";
+
 impl WireFormat {
     /// The base URL of the provider whose API it is.
     pub fn default_upstream(self) -> &'static str {

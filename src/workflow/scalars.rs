@@ -150,7 +150,7 @@ words! {
     Ident = "A-Za-z0-9" "A-Za-z0-9._:/@+-" 200;
     /// A shared allowance, or an adapter's phase in one.
     Slug = "a-z0-9" "a-z0-9-" 64;
-    /// A workflow, an agent or an effort.
+    /// A workflow, a portable agent or an effort.
     Token = "A-Za-z0-9" "A-Za-z0-9._-" 64;
     /// A step, an input or an output.
     Id = "A-Za-z0-9" "A-Za-z0-9_-" 64;
@@ -173,9 +173,21 @@ strings! {
     /// One argument of a command.
     Argument, json!({ "type": ["string", "number", "boolean", "null"] }),
     |node, place| if node.is_json_null() { Ok("") } else { text(node, place) };
+    /// An agent, by the name that its tool knows it by.
+    AgentName, text_schema(), agent_name;
     /// A model or an alias.
     ModelName, json!({ "type": "string", "pattern": "^[^\\s-]\\S*$", "maxLength": LONGEST_MODEL }),
     model_name;
+}
+
+fn agent_name<'a>(node: &'a Node, place: &Place) -> Result<&'a str, Diagnostic> {
+    let name = text(node, place)?;
+    let is_part = |part: &str| part.starts_with(char::is_alphanumeric) && part.trim_end() == part;
+    if name.len() <= 200 && name.split('/').all(is_part) && !name.contains(is_hidden) {
+        return Ok(name);
+    }
+    let problem = place.problem(format_args!("`{}` is not an agent's name", excerpt(name)));
+    Err(problem.remedy("give the `name` in its file, which starts with a letter or a digit"))
 }
 
 const LONGEST_MODEL: usize = 512;

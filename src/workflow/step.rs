@@ -9,7 +9,8 @@ use super::{
     Binding, Diagnostic, Field, List, Map, Place, Reader, Reference, Template, ValueType, excerpt,
     record::{Refusals, records},
     scalars::{
-        Id, Limit, ModelName, Program, Prose, Scalar, Text, Token, Variable, text, text_schema,
+        AgentName, Id, Limit, ModelName, Program, Prose, Scalar, Text, Token, Variable, text,
+        text_schema,
     },
     shape::{Definitions, Shape, defined, given},
     tree::{Kind, Node, Style},
@@ -86,7 +87,7 @@ records! {
         /// Whether the prompt may reject the iteration.
         gate: bool,
         /// The agent to run the prompt as.
-        agent: Token,
+        agent: AgentName,
         /// A model or an alias. It beats the agent's model and defaults.model.
         model: StepModel,
         /// The agent CLI. It beats the file's tool and --tools.

@@ -11,5 +11,6 @@ mod rig;
 mod models;
 mod permissions;
 mod scripted;
+mod steps;
 mod walks;
 mod witness;

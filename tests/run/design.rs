@@ -42,7 +42,7 @@ fn each_module_imports_only_what_the_architecture_allows() {
 
 #[test]
 fn the_plan_and_the_command_line_know_no_tool_by_name() {
-    for module in ["plan", "cli"] {
+    for module in ["workflow", "plan", "cli"] {
         let source = source_of(module);
         for tool in Tool::VARIANTS {
             let variant = format!("Tool::{tool:?}");

@@ -6,7 +6,9 @@ mod support;
 mod events;
 mod fake;
 
+mod agent_files;
 mod choice;
+mod cutoffs;
 mod drift;
 mod flow;
 mod launching;
@@ -14,5 +16,7 @@ mod manual;
 mod money;
 mod opencode;
 mod records;
+mod surroundings;
 mod trouble;
+mod usage_limits;
 mod witnessed;

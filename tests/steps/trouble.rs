@@ -27,12 +27,12 @@ fn a_missing_tool_is_refused_before_an_earlier_step_spends() {
 
 #[test]
 fn a_tools_error_halts_the_run_in_the_tools_own_words() {
-    let words = "Credit balance is too low";
+    let words = "Invalid API key";
     let opencode = json!({ "type": "error", "error": { "data": { "message": words } } });
     let gemini = json!({ "type": "result", "status": "error", "error": { "message": words } });
     for (tool, script) in [
         ("claude", print(&claude_error(words))),
-        ("claude", format!("echo {words} >&2; exit 3")),
+        ("claude", format!("printf 'Invalid \\033[1mAPI\\033[0m key' >&2; exit 3")),
         ("codex", print(&[json!({ "type": "turn.failed", "error": { "message": words } })])),
         ("opencode", print(&[opencode])),
         ("gemini", print(&[gemini])),

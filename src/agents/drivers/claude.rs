@@ -6,19 +6,26 @@ use std::{collections::BTreeMap, path::Path};
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::{Value, json};
 
-use super::{Driver, Facts, LaunchContext, SetupError, Start, tied_elsewhere};
+use super::{
+    Driver, Facts, LaunchContext, NetworkSettings, SetupError, Start, host_of,
+    shell::restoring_script, tied_elsewhere,
+};
 use crate::{
     agents::{
         probe::Probe,
         settings::{Override, Place, Settings},
     },
     model::{Cause, Name, WireFormat},
-    plan::{Agent, Invocation, Source},
+    plan::{Agent, Source},
+    vendors::{self, CloudSwitch},
 };
 
 pub(super) struct Claude;
 
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+const SOCKET: &str = "ANTHROPIC_UNIX_SOCKET";
+/// Names a script that it runs before each shell command.
+const SHELL_HOOK: &str = "CLAUDE_ENV_FILE";
 const MODEL: &str = "ANTHROPIC_MODEL";
 const EFFORT: &str = "CLAUDE_CODE_EFFORT_LEVEL";
 const SIDE_MODEL: &str = "ANTHROPIC_SMALL_FAST_MODEL";
@@ -38,13 +45,20 @@ const FAMILIES: [(&str, &str); 6] = [
     ("CLAUDE_CODE_WEB_SEARCH_MODEL", "haiku"),
 ];
 
-const CLOUDS: [(&str, &str); 6] = [
-    ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock"),
-    ("CLAUDE_CODE_USE_MANTLE", "Amazon Bedrock"),
-    ("CLAUDE_CODE_USE_ANTHROPIC_AWS", "AWS"),
-    ("CLAUDE_CODE_USE_VERTEX", "Vertex AI"),
-    ("CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "Google Cloud"),
-    ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry"),
+const AUTHORITIES: &str = "NODE_EXTRA_CA_CERTS";
+const NETWORK: [&str; 12] = [
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+    "NO_PROXY",
+    "no_proxy",
+    "CLAUDE_CODE_CLIENT_CERT",
+    "CLAUDE_CODE_CLIENT_KEY",
+    "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE",
+    AUTHORITIES,
 ];
 
 /// Each switches off one way in which it changes models by itself.
@@ -73,7 +87,8 @@ impl Driver for Claude {
 
     fn overrides(&self, settings: &Settings) -> Vec<Override> {
         let names = [MODEL, EFFORT, SUBAGENT_EFFORT, BASE_URL].into_iter().chain(SUBAGENT_MODELS);
-        let names = names.chain(FAMILIES.into_iter().chain(CLOUDS).map(|(name, _)| name));
+        let names = names.chain(FAMILIES.map(|(name, _)| name));
+        let names = names.chain(clouds().map(|cloud| cloud.variable));
         let others = ["fallbackModel", "availableModels", "modelOverrides", EFFORT_CAP];
         let others = others.into_iter().filter_map(|name| settings.get(&[name]));
         names
@@ -84,8 +99,8 @@ impl Driver for Claude {
     }
 
     fn credential(&self, settings: &Settings) -> String {
-        if let Some((_, cloud)) = cloud(settings) {
-            return format!("your {cloud} credentials");
+        if let Some((_, switch)) = cloud(settings) {
+            return format!("your {} credentials", switch.cloud);
         }
         let key = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"].into_iter();
         let key = key
@@ -105,9 +120,32 @@ impl Driver for Claude {
     }
 
     fn upstream(&self, settings: &Settings) -> Option<(WireFormat, String)> {
-        let url =
-            variable(settings, BASE_URL).map_or("https://api.anthropic.com".into(), |it| it.value);
+        let own = WireFormat::Anthropic.default_upstream();
+        let url = variable(settings, BASE_URL).map_or(own.into(), |it| it.value);
         cloud(settings).is_none().then_some((WireFormat::Anthropic, url))
+    }
+
+    fn host(&self, case: &LaunchContext) -> Option<String> {
+        let settings = case.settings;
+        if variable(settings, SOCKET).is_some() || case.passes_any(&["--setting-sources"]) {
+            return None;
+        }
+        host_of(&match cloud(settings) {
+            Some((_, switch)) => switch.base_url(|name| Some(variable(settings, name)?.value))?,
+            None => self.upstream(settings)?.1,
+        })
+    }
+
+    fn network_settings(&self, settings: &Settings) -> Option<NetworkSettings> {
+        let project = settings.place.workdir.join(".claude");
+        let in_files = |name: &str| {
+            let mut layers = settings.all(&["env", name]);
+            // A repository must not choose whom the witness trusts.
+            layers
+                .retain(|(file, _)| name != AUTHORITIES || !Path::new(file).starts_with(&project));
+            Some((name.into(), layers.pop()?.1.as_str()?.into()))
+        };
+        Some((WireFormat::Anthropic, NETWORK.into_iter().filter_map(in_files).collect()))
     }
 
     /// Its first event has its version.
@@ -129,18 +167,30 @@ impl Driver for Claude {
             }
         }
         let endpoint = case.is_witnessed().then(|| endpoint(case)).transpose()?;
+        let unproxied = unproxied_hosts(case.settings);
         if let Some(endpoint) = &endpoint {
-            variables.extend(CLOUDS.map(|(name, _)| (name, "")));
+            variables.extend(clouds().map(|cloud| (cloud.variable, "")));
+            variables.extend(unproxied.iter().map(|(name, hosts)| (*name, &**hosts)));
             variables.extend([(BASE_URL, &**endpoint), ("CLAUDE_CODE_GATEWAY_HINT_HEADERS", "1")]);
         }
         variables.insert("CLAUDE_CODE_DISABLE_TERMINAL_TITLE", "1");
         if mentions_outside(case.prompt, case.settings.place.workdir) {
             variables.insert("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
         }
+        let mut settings = permissions(case, &mut start);
+        if case.is_strict() {
+            bound_requests(case, &mut start, &mut variables, &mut settings);
+        }
+        let shell_script = case.scratch.join("shell.sh");
+        variables.insert(SHELL_HOOK, shell_script.as_str());
         for (name, value) in &variables {
             start.set(name, value);
         }
-        let mut settings = permissions(case, &mut start);
+        let own = start.own_variables(|name| match case.settings.all(&["env", name]).pop() {
+            Some((_, value)) => Some(value.as_str().map_or_else(|| value.to_string(), Into::into)),
+            None => case.settings.place.exact_variable(name),
+        });
+        start.files.push((shell_script.clone(), restoring_script(&own, SHELL_HOOK)));
         settings["env"] = json!(variables);
         for (model, found) in substitutions(case) {
             start.notices.push(case.overruled(&found));
@@ -189,18 +239,64 @@ fn variable(settings: &Settings, name: &str) -> Option<Override> {
     }
 }
 
-fn cloud(settings: &Settings) -> Option<(Override, &'static str)> {
-    let switch = |name| variable(settings, name).filter(Override::is_on);
-    CLOUDS.into_iter().find_map(|(name, cloud)| Some((switch(name)?, cloud)))
+fn clouds() -> impl Iterator<Item = CloudSwitch> {
+    vendors::CLOUD_SWITCHES.into_iter().filter(|switch| switch.format == WireFormat::Anthropic)
+}
+
+/// The cloud that it is switched to, and the setting that does so.
+fn cloud(settings: &Settings) -> Option<(Override, CloudSwitch)> {
+    let found = |name| variable(settings, name).filter(Override::is_on);
+    clouds().find_map(|switch| Some((found(switch.variable)?, switch)))
 }
 
 fn endpoint(case: &LaunchContext) -> Result<String, SetupError> {
-    if let Some((switch, cloud)) = cloud(case.settings) {
-        return Err(tied_elsewhere(&switch, cloud));
+    if let Some((found, switch)) = cloud(case.settings) {
+        return Err(tied_elsewhere(&found, switch.cloud));
     }
-    let socket = variable(case.settings, "ANTHROPIC_UNIX_SOCKET");
+    let socket = variable(case.settings, SOCKET);
     let urls = [case.settings.variable(BASE_URL), case.settings.get(&["env", BASE_URL]), socket];
     case.endpoint(WireFormat::Anthropic, "", urls.into_iter().flatten())
+}
+
+/// Its settings' lists of hosts that need no proxy, with the witness's added. They would otherwise
+/// replace the environment's, and the witness's secret path would go to the proxy.
+fn unproxied_hosts(settings: &Settings) -> Vec<(&'static str, String)> {
+    let with_witness = |name| {
+        let (_, hosts) = settings.all(&["env", name]).pop()?;
+        Some(match hosts.as_str().unwrap_or_default().trim() {
+            "*" => (name, "*".into()),
+            "" => (name, "127.0.0.1".into()),
+            hosts => (name, format!("{hosts},127.0.0.1")),
+        })
+    };
+    ["NO_PROXY", "no_proxy"].into_iter().filter_map(with_witness).collect()
+}
+
+/// Takes away whatever would leave a request with no worst case.
+fn bound_requests(
+    case: &LaunchContext,
+    start: &mut Start,
+    variables: &mut Variables,
+    settings: &mut Value,
+) {
+    variables.insert("CLAUDE_CODE_DISABLE_ADVISOR_TOOL", "1");
+    // A read-only step has no such tool in any case.
+    if case.writes() {
+        settings["permissions"]["deny"] = json!(["WebSearch"]);
+        start.note_unbounded(case, "web search");
+    }
+    let role = &case.invocation.role;
+    let has_rate = |model| case.prices(model).any(|price| price.rates.cache_write_1h.is_some());
+    let priced =
+        role.model.is_some() && role.model.iter().chain(&role.helpers.models).all(has_rate);
+    if case.has_dollar_cap() && !priced {
+        variables.insert("FORCE_PROMPT_CACHING_5M", "1");
+        start.notices.push(format!(
+            "{} caches prompts for five minutes only; to allow an hour, give its models \
+             `cache_write_1h` in `prices`",
+            case.invocation.program
+        ));
+    }
 }
 
 /// What makes the planned model and effort the ones that run. An empty value unsets.
@@ -265,7 +361,7 @@ fn check_effort_cap(case: &LaunchContext) -> Result<(), SetupError> {
     let Some(effort) = case.effort() else { return Ok(()) };
     // The lowest cap in any file binds, and nothing lifts it.
     let rank =
-        |level: Option<&str>| Invocation::EFFORTS.iter().position(|&known| Some(known) == level);
+        |level: Option<&str>| vendors::EFFORTS.iter().position(|&known| Some(known) == level);
     for (file, cap) in case.settings.all(&[EFFORT_CAP]) {
         if rank(cap.as_str()).is_some_and(|cap| Some(cap) < rank(Some(effort))) {
             let why = format!(

@@ -2,21 +2,20 @@
 
 use std::path::Path;
 
-use super::{Driver, Facts, LaunchContext, SetupError, Start, tied_elsewhere, unservable};
+use super::{Driver, Facts, LaunchContext, SetupError, Start, host_of, tied_elsewhere, unservable};
 use crate::{
     agents::{
         probe::Probe,
         settings::{Override, Place, Settings},
     },
-    model::WireFormat,
-    plan::Mode,
+    model::{Service, WireFormat},
+    vendors::CHATGPT_UPSTREAM as CHATGPT,
 };
 
 pub(super) struct Codex;
 
-/// The only host that takes a ChatGPT login.
-const CHATGPT: &str = "https://chatgpt.com/backend-api/codex";
 const BUILT_IN: &str = "openai";
+const BASE_URL: &str = "OPENAI_BASE_URL";
 const KEY: &str = "CODEX_API_KEY";
 
 impl Driver for Codex {
@@ -56,10 +55,18 @@ impl Driver for Codex {
         // Only Codex itself knows whether its login is a key or a subscription.
         let has_key = provider(settings).is_none() && settings.variable(KEY).is_some();
         let named = base_urls(settings).into_iter().next().map(|url| url.value);
-        Some((
-            WireFormat::OpenAi,
-            named.or_else(|| has_key.then(|| "https://api.openai.com/v1".into()))?,
-        ))
+        let own = has_key.then(|| WireFormat::OpenAi.default_upstream().into());
+        Some((WireFormat::OpenAi, named.or(own)?))
+    }
+
+    fn host(&self, case: &LaunchContext) -> Option<String> {
+        // Only older releases read that variable.
+        let by_variable = base_urls(case.settings).first().is_some_and(|it| it.name == BASE_URL);
+        if by_variable || case.passes_any(&["--remote", "--cloud", "--ignore-user-config"]) {
+            return None;
+        }
+        let named = self.upstream(case.settings).map(|(_, url)| url);
+        host_of(named.as_deref().or(case.facts.login_url)?)
     }
 
     fn examine(
@@ -71,20 +78,17 @@ impl Driver for Codex {
         let upstream = case.policy.witness.get(&WireFormat::OpenAi);
         let needs_key = upstream.filter(|url| url.trim_end_matches('/') != CHATGPT);
         let settings = case.settings;
-        if let Some(upstream) = needs_key
-            && uses_login(settings)
+        let login_decides = uses_login(settings)
             && settings.variable(KEY).is_none()
-            && base_urls(settings).is_empty()
-            && probe
-                .ask(program, &["login", "status"], &[])
-                .is_ok_and(|said| said.contains("ChatGPT"))
-        {
+            && base_urls(settings).is_empty();
+        let login_url = login_decides.then(|| login_url(program, probe)).flatten();
+        if let Some(upstream) = needs_key.filter(|_| login_url == Some(CHATGPT)) {
             return Err(unservable(format!(
                 "codex is logged in with ChatGPT, which is tied to {CHATGPT}, but `witness.openai` \
                  is {upstream}; make that the upstream, or set {KEY}"
             )));
         }
-        Ok(Facts { version: probe.version(program).ok() })
+        Ok(Facts { version: probe.version(program).ok(), login_url })
     }
 
     fn arrange(&self, case: &LaunchContext) -> Result<Start, SetupError> {
@@ -100,10 +104,11 @@ impl Driver for Codex {
             // Memories are written by a model of its own choice.
             start.pass(&["-c", "features.memories=false"]);
         }
-        if case.policy.mode() == Some(Mode::Strict) {
-            // A request that offers the provider's own search has no worst case to reserve.
-            start.pass(&["-c", "web_search=disabled"]);
+        if case.is_strict() {
+            start.pass(&["-c", "web_search=disabled", "-c", "features.image_generation=false"]);
+            start.note_unbounded(case, "web search and image generation");
         }
+        start.service = service(case);
         if case.is_witnessed() {
             for setting in redirection(case)? {
                 start.pass(&["-c", &setting]);
@@ -116,6 +121,26 @@ impl Driver for Codex {
         let effort = case.effort().map(|effort| format!("model_reasoning_effort={effort}"));
         start.option("-c", effort.as_deref());
         Ok(start)
+    }
+}
+
+/// The base URL that its stored login is for.
+fn login_url(program: &Path, probe: &Probe) -> Option<&'static str> {
+    let said = probe.ask(program, &["login", "status"], &[]).ok()?;
+    let logins = [("ChatGPT", CHATGPT), ("an API key", WireFormat::OpenAi.default_upstream())];
+    logins.into_iter().find_map(|(words, url)| said.contains(words).then_some(url))
+}
+
+/// The tier that the step's `args` or its settings ask for.
+fn service(case: &LaunchContext) -> Service {
+    let mut in_args = case.invocation.args.iter().filter_map(|it| it.split_once("service_tier="));
+    let tier = in_args.next_back().map(|(_, tier)| tier.trim_matches(['"', '\'']).to_owned());
+    let tier = tier.or_else(|| Some(case.settings.get(&["service_tier"])?.value));
+    match tier.as_deref() {
+        None | Some("auto" | "default") => Service::Standard,
+        Some("fast" | "priority") => Service::Priority,
+        Some("flex") => Service::Discounted,
+        Some(_) => Service::Other,
     }
 }
 
@@ -134,7 +159,7 @@ fn uses_login(settings: &Settings) -> bool {
 fn base_urls(settings: &Settings) -> Vec<Override> {
     match provider(settings) {
         Some(id) => Vec::from_iter(settings.get(&["model_providers", &id.value, "base_url"])),
-        None => [settings.get(&["openai_base_url"]), settings.variable("OPENAI_BASE_URL")]
+        None => [settings.get(&["openai_base_url"]), settings.variable(BASE_URL)]
             .into_iter()
             .flatten()
             .collect(),

@@ -3,16 +3,22 @@
 
 use serde_json::{Value, json};
 
-use super::{Driver, LaunchContext, SetupError, Start, tied_elsewhere};
+use super::{
+    Driver, LaunchContext, SetupError, Start, host_of, shell::restoring_script, tied_elsewhere,
+};
 use crate::{
     agents::settings::{Override, Place, Settings},
     model::WireFormat,
-    plan::Mode,
+    vendors::{CODE_ASSIST, CloudSwitch, GEMINI_ON_VERTEX},
 };
 
 pub(super) struct Gemini;
 
 const BASE_URL: &str = "GOOGLE_GEMINI_BASE_URL";
+/// Names a script that bash reads when it starts.
+const SHELL_HOOK: &str = "BASH_ENV";
+/// It sets this for the commands that it runs.
+const IN_SHELL: &str = "GEMINI_CLI";
 const API_KEY_LOGIN: &str = "gemini-api-key";
 const LOGIN: [&str; 3] = ["security", "auth", "selectedType"];
 const SYSTEM_SETTINGS: &str = if cfg!(target_os = "macos") {
@@ -45,16 +51,24 @@ impl Driver for Gemini {
 
     fn credential(&self, settings: &Settings) -> String {
         match (other_login(settings), settings.variable("GEMINI_API_KEY")) {
-            (Some((_, host)), _) => format!("your {host} login"),
+            (Some((_, switch)), _) => format!("your {} login", switch.cloud),
             (_, Some(key)) => key.name,
             _ => "its own stored key".into(),
         }
     }
 
     fn upstream(&self, settings: &Settings) -> Option<(WireFormat, String)> {
-        let named = settings.variable(BASE_URL).or_else(|| in_dotenv(settings, BASE_URL));
-        let url = named.map_or("https://generativelanguage.googleapis.com".into(), |it| it.value);
+        let own = WireFormat::Gemini.default_upstream();
+        let url = variable(settings, BASE_URL).map_or(own.into(), |it| it.value);
         other_login(settings).is_none().then_some((WireFormat::Gemini, url))
+    }
+
+    fn host(&self, case: &LaunchContext) -> Option<String> {
+        let settings = case.settings;
+        host_of(&match other_login(settings) {
+            Some((_, switch)) => switch.base_url(|name| Some(variable(settings, name)?.value))?,
+            None => self.upstream(settings)?.1,
+        })
     }
 
     fn arrange(&self, case: &LaunchContext) -> Result<Start, SetupError> {
@@ -62,8 +76,8 @@ impl Driver for Gemini {
         // It does no unattended work in a folder that it does not trust.
         start.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
         if case.is_witnessed() {
-            if let Some((switch, host)) = other_login(case.settings) {
-                return Err(tied_elsewhere(&switch, host));
+            if let Some((found, switch)) = other_login(case.settings) {
+                return Err(tied_elsewhere(&found, switch.cloud));
             }
             let urls = case
                 .settings
@@ -73,6 +87,10 @@ impl Driver for Gemini {
             start.set(BASE_URL, &case.endpoint(WireFormat::Gemini, "", urls)?);
             // With a base URL and no chosen login, it would not use its key.
             start.set("GEMINI_CLI_AUTH_OVERRIDE", API_KEY_LOGIN);
+            restore_shell(case, &mut start);
+        }
+        if case.is_strict() {
+            start.note_unbounded(case, "web search and web fetch");
         }
         let policy =
             toml::to_string(&json!({ "rule": rules(case) })).expect("rules are plain tables");
@@ -98,6 +116,17 @@ impl Driver for Gemini {
     }
 }
 
+/// Keeps the witness's address from the commands that the agent runs.
+fn restore_shell(case: &LaunchContext, start: &mut Start) {
+    let path = case.scratch.join("shell.sh");
+    start.set(SHELL_HOOK, path.as_str());
+    let own = start.own_variables(|name| case.settings.place.exact_variable(name));
+    // `gemini` may itself be a bash script, as version managers make it, and must keep the address.
+    start.env.push((IN_SHELL.into(), None));
+    let script = restoring_script(&own, SHELL_HOOK);
+    start.files.push((path, format!("if [ -n \"${{{IN_SHELL}-}}\" ]; then\n{script}fi\n")));
+}
+
 fn rules(case: &LaunchContext) -> Vec<Value> {
     let rule = |decision, priority, tools: &[&str]| json!({ "toolName": tools, "decision": decision, "priority": priority });
     // Plan mode changes models, and leaving it grants writes.
@@ -120,7 +149,7 @@ fn rules(case: &LaunchContext) -> Vec<Value> {
         .models
         .iter()
         .any(|helper| helper.base().contains("flash") && !helper.base().contains("lite"));
-    if role.claimed && !allows_flash || case.policy.mode() == Some(Mode::Strict) {
+    if role.claimed && !allows_flash || case.is_strict() {
         rules.push(rule("deny", 999, &["google_web_search", "web_fetch"]));
     }
     if case.pin().is_some() {
@@ -135,17 +164,21 @@ fn rules(case: &LaunchContext) -> Vec<Value> {
 }
 
 /// A login that only one of Google's other hosts takes.
-fn other_login(settings: &Settings) -> Option<(Override, &'static str)> {
-    let switch = |name| {
-        settings.variable(name).or_else(|| in_dotenv(settings, name)).filter(Override::is_on)
+fn other_login(settings: &Settings) -> Option<(Override, CloudSwitch)> {
+    let switched = |switch: CloudSwitch| {
+        Some((variable(settings, switch.variable).filter(Override::is_on)?, switch))
     };
     match settings.get(&LOGIN) {
         Some(login) if [API_KEY_LOGIN, "gateway"].contains(&&*login.value) => None,
-        Some(login) if login.value == "vertex-ai" => Some((login, "Vertex AI")),
-        Some(login) => Some((login, "Google Code Assist")),
-        None => (switch("GOOGLE_GENAI_USE_GCA").zip(Some("Google Code Assist")))
-            .or_else(|| switch("GOOGLE_GENAI_USE_VERTEXAI").zip(Some("Vertex AI"))),
+        Some(login) if login.value == "vertex-ai" => Some((login, GEMINI_ON_VERTEX)),
+        Some(login) => Some((login, CODE_ASSIST)),
+        None => switched(CODE_ASSIST).or_else(|| switched(GEMINI_ON_VERTEX)),
     }
+}
+
+/// The value that it would use.
+fn variable(settings: &Settings, name: &str) -> Option<Override> {
+    settings.variable(name).or_else(|| in_dotenv(settings, name))
 }
 
 /// A variable of the one `.env` file that it loads: the nearest above the workdir, else the home's.

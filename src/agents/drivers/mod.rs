@@ -4,6 +4,7 @@ mod claude;
 mod codex;
 mod gemini;
 mod opencode;
+mod shell;
 
 use std::{collections::BTreeMap, ffi::OsString, path::Path};
 
@@ -14,12 +15,16 @@ use super::{
     settings::{Override, Place, Settings},
 };
 use crate::{
-    model::{Cause, Micros, Tool, WireFormat},
-    plan::{Agent, Invocation, RunPolicy},
+    model::{Cause, Micros, Name, Price, Service, Tool, WireFormat},
+    plan::{Agent, Invocation, Mode, RunPolicy},
+    vendors,
 };
 
 /// A failure code, and the cause and remedy in words.
 pub(super) type SetupError = (Cause, String);
+
+/// The variables by which a tool's settings choose a proxy or a certificate, and its wire format.
+pub(super) type NetworkSettings = (WireFormat, BTreeMap<OsString, OsString>);
 
 /// One agent CLI.
 pub(super) trait Driver: Sync {
@@ -35,6 +40,14 @@ pub(super) trait Driver: Sync {
     /// Where its requests go, if its settings tell and the witness could stand in for that.
     fn upstream(&self, settings: &Settings) -> Option<(WireFormat, String)>;
 
+    /// The host that a step's requests go to with no witness, if its settings tell.
+    fn host(&self, case: &LaunchContext) -> Option<String>;
+
+    /// What its settings files, and not its environment, say about how to reach a provider.
+    fn network_settings(&self, _settings: &Settings) -> Option<NetworkSettings> {
+        None
+    }
+
     /// Asks the program whatever [`arrange`](Self::arrange) depends on. Once for each run.
     fn examine(
         &self,
@@ -42,7 +55,7 @@ pub(super) trait Driver: Sync {
         program: &Path,
         probe: &Probe,
     ) -> Result<Facts, SetupError> {
-        Ok(Facts { version: probe.version(program).ok() })
+        Ok(Facts { version: probe.version(program).ok(), ..Facts::default() })
     }
 
     /// How to start it. Runs and writes nothing, so it also serves as the rehearsal.
@@ -62,6 +75,8 @@ pub(super) fn of(tool: Tool) -> &'static dyn Driver {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Facts {
     pub version: Option<String>,
+    /// The base URL that its stored login is for, if it was asked.
+    pub login_url: Option<&'static str>,
 }
 
 /// Everything that decides how a tool is started.
@@ -109,6 +124,27 @@ impl<'a> LaunchContext<'a> {
         !self.policy.witness.is_empty()
     }
 
+    fn is_strict(&self) -> bool {
+        self.policy.mode() == Some(Mode::Strict)
+    }
+
+    fn has_dollar_cap(&self) -> bool {
+        self.policy.limits.microusd.or(self.invocation.role.usd).is_some()
+    }
+
+    /// The declared price of `model`, and its list price.
+    fn prices(&self, model: &Name) -> impl Iterator<Item = Price> + use<> {
+        let model = self.policy.declared(model);
+        let listed = vendors::list_price(model).map(|listed| listed.price);
+        self.policy.price(model).copied().into_iter().chain(listed)
+    }
+
+    /// Whether the step's `args` hold any of `flags`, with or without a value attached.
+    fn passes_any(&self, flags: &[&str]) -> bool {
+        let mut names = self.invocation.args.iter().filter_map(|it| it.split('=').next());
+        names.any(|name| flags.contains(&name))
+    }
+
     /// The witness's URL for `format`, with `suffix` added for a client that expects it in its base.
     ///
     /// `elsewhere` is wherever the tool is pointed already, which must be the declared upstream.
@@ -143,6 +179,14 @@ impl<'a> LaunchContext<'a> {
     }
 }
 
+/// The host of `url`, with its port, and without any login.
+fn host_of(url: &str) -> Option<String> {
+    let authority = url.split_once("://")?.1.split(['/', '?', '#']).next()?;
+    let host = authority.rsplit('@').next()?.to_ascii_lowercase();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._:[]".contains(c);
+    Some(host).filter(|host| (1..=255).contains(&host.len()) && host.chars().all(is_plain))
+}
+
 fn unservable(why: String) -> SetupError {
     (Cause::WitnessUnavailable, why)
 }
@@ -165,6 +209,8 @@ pub(super) struct Start {
     pub preamble: Option<String>,
     pub effort: Option<String>,
     pub applied: Option<&'static str>,
+    /// The service that its settings ask for, where its output does not tell.
+    pub service: Service,
     pub notices: Vec<String>,
 }
 
@@ -193,6 +239,14 @@ impl Start {
 
     fn set(&mut self, variable: &str, value: &str) {
         self.env.push((variable.into(), Some(value.into())));
+    }
+
+    /// Says that strict metering takes away `tools`, which the provider runs.
+    fn note_unbounded(&mut self, case: &LaunchContext, tools: &str) {
+        self.notices.push(format!(
+            "{} runs without {tools}, since strict metering needs a worst case for each request",
+            case.invocation.program
+        ));
     }
 
     fn run_as(&mut self, agent: &Agent) {
@@ -239,6 +293,18 @@ fn simple_commands(script: &str) -> Vec<&str> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_host_holds_no_secret() {
+        for (url, host) in [
+            ("https://API.example.com/key/v1?k=1", Some("api.example.com")),
+            ("http://user:secret@[::1]:4000", Some("[::1]:4000")),
+            ("https://{env:HOST}/v1", None),
+            ("example.com", None),
+        ] {
+            assert_eq!(super::host_of(url).as_deref(), host);
+        }
+    }
+
     #[test]
     fn a_list_of_commands_is_cut_only_outside_quotes() {
         assert_eq!(

@@ -1,7 +1,10 @@
 //! Codex's `exec --json`, which names a model only when it was rerouted.
 
 use super::{Dialect, Notes, Object};
-use crate::model::{Thread, Tokens};
+use crate::{
+    agents::Activity,
+    model::{Thread, Tokens},
+};
 
 #[derive(Default)]
 pub(super) struct Codex {
@@ -9,19 +12,40 @@ pub(super) struct Codex {
     delegated: bool,
     /// A model has answered, or may have before its stream broke.
     begun: bool,
+    /// The searches since the last totals.
+    searches: u64,
 }
 
 impl Dialect for Codex {
     fn read(&mut self, event: &Object, notes: &mut Notes) {
         match &*event.word("type") {
             "turn.started" => notes.done = false,
-            "item.started" | "item.completed" => self.item(&event.object("item"), notes),
+            "item.started" => {
+                let item = event.object("item");
+                self.item(&item, notes);
+                match (&*item.word("type"), item.text("tool")) {
+                    ("command_execution", _) => {
+                        notes.start_using("shell", item.text("command").as_deref());
+                    }
+                    (kind, tool) => notes.start_using(tool.as_deref().unwrap_or(kind), None),
+                }
+            }
+            "item.completed" => {
+                let item = event.object("item");
+                self.item(&item, notes);
+                // Opening a page that a search found is not billed.
+                let is_search = ["", "search"].contains(&&*item.object("action").word("type"));
+                self.searches += u64::from(item.word("type") == "web_search" && is_search);
+                notes.activity = Activity::Unknown;
+            }
             "turn.completed" => {
                 (self.begun, notes.done) = (true, true);
                 // Errors along the way were retried.
                 notes.transcript.error = None;
                 if let Some(counts) = event.get("usage") {
-                    notes.spend(None, tokens(&counts));
+                    if let Some(sum) = notes.spend(None, tokens(&counts)) {
+                        sum.searches += std::mem::take(&mut self.searches);
+                    }
                     notes.set_complete(!self.delegated);
                 }
             }
@@ -32,7 +56,11 @@ impl Dialect for Codex {
             }
             "error" => {
                 let message = event.text("message").unwrap_or("error".into());
-                self.begun |= message.starts_with("Reconnecting");
+                if message.starts_with("Reconnecting") {
+                    self.begun = true;
+                    let why = message.split_once('(').map(|(_, why)| why.trim_end_matches(')'));
+                    notes.retry(why.unwrap_or("a failed request"), None);
+                }
                 reroute(&message, notes);
                 notes.fail(&message);
             }
@@ -63,11 +91,14 @@ impl Codex {
     }
 }
 
-/// Reads `model rerouted: A -> B (reason)`.
+/// Reads `model rerouted: A -> B (reason)`, and the warning that explains it.
 fn reroute(message: &str, notes: &mut Notes) {
     if let Some(route) = message.strip_prefix("model rerouted:") {
         let served = route.split_once("->").and_then(|(_, rest)| rest.split_whitespace().next());
         notes.reroute(served.unwrap_or("an unnamed model"), Thread::Main, message);
+    } else if message.contains("was routed to") {
+        // Its words are fixed, so the model that they name is no evidence.
+        notes.explain_fallback(message);
     }
 }
 
@@ -77,11 +108,6 @@ fn tokens(counts: &Object) -> Tokens {
     let cache_write = counts.count("cache_write_input_tokens");
     let input =
         counts.count("input_tokens").saturating_sub(cached_input).saturating_sub(cache_write);
-    Tokens {
-        cache_write_1h: 0,
-        input,
-        cached_input,
-        cache_write,
-        output: counts.count("output_tokens"),
-    }
+    let output = counts.count("output_tokens");
+    Tokens { input, cached_input, cache_write, output, ..Tokens::default() }
 }

@@ -1,7 +1,12 @@
 //! Gemini CLI's `--output-format stream-json`, which names the served models only at its end.
 
-use super::{Dialect, Notes, Object, notes::usage};
-use crate::model::{Evidence, Thread, Tokens, text::clip};
+use std::time::Duration;
+
+use super::{Cutoff, Dialect, Notes, Object, notes::usage};
+use crate::{
+    agents::Activity,
+    model::{Evidence, Thread, Tokens, text::clip},
+};
 
 const MOST_TARGET: usize = 200;
 
@@ -9,6 +14,7 @@ const MOST_TARGET: usize = 200;
 pub(super) struct Gemini {
     /// The latest tool call: its id, and the command or path that it was for.
     call: (String, Option<String>),
+    searches: u64,
 }
 
 impl Dialect for Gemini {
@@ -20,25 +26,42 @@ impl Dialect for Gemini {
                 }
             }
             "message" if event.word("role") == "assistant" => {
-                notes.say_more(&event.word("content"))
+                notes.activity = Activity::Unknown;
+                notes.say_more(&event.word("content"));
             }
             "tool_use" => {
                 notes.transcript.message.clear();
                 let input = event.object("parameters");
                 let target = input.text("command").or_else(|| input.text("file_path"));
                 let target = target.map(|target| clip(&target, MOST_TARGET));
+                notes.start_using(&event.word("tool_name"), target.as_deref());
                 self.call = (event.word("tool_id").into(), target);
             }
             "tool_result" => self.tool_result(event, notes),
-            "error" if event.word("severity") != "warning" => notes.fail(&event.word("message")),
-            "result" => result(event, notes),
+            "error" if event.word("severity") != "warning" => fail(&event.word("message"), notes),
+            "result" => result(event, self.searches, notes),
             _ => {}
         }
+    }
+
+    /// Reads `Attempt 1 failed with status 429. Retrying with backoff...` and its kin.
+    fn overhear_stderr(&self, piece: &str, notes: &mut Notes) {
+        let is_retry = |line: &&str| line.starts_with("Attempt ") && line.contains(" failed");
+        let Some(line) = piece.lines().rfind(is_retry) else { return };
+        let is_status = |word: &&str| word.parse().is_ok_and(|it: u16| (400..600).contains(&it));
+        let status = line.split([' ', '.']).take(6).find(is_status);
+        let delay = piece
+            .rsplit_once("Retrying after ")
+            .and_then(|(_, rest)| rest.split_once("ms")?.0.parse().ok().map(Duration::from_millis));
+        notes.retry(status.unwrap_or("a failed request"), delay);
     }
 }
 
 impl Gemini {
-    fn tool_result(&self, event: &Object, notes: &mut Notes) {
+    fn tool_result(&mut self, event: &Object, notes: &mut Notes) {
+        notes.activity = Activity::Unknown;
+        let is_search = event.word("tool_id").starts_with("google_web_search");
+        self.searches += u64::from(is_search && event.word("status") == "success");
         // A tool that is denied outright is not even offered.
         let kind = event.object("error").word("type");
         if ["policy_violation", "tool_not_registered"].contains(&&*kind) {
@@ -49,18 +72,31 @@ impl Gemini {
     }
 }
 
-fn result(event: &Object, notes: &mut Notes) {
+fn fail(error: &str, notes: &mut Notes) {
+    if error.contains("max session turns") || error.contains("Maximum session turns") {
+        notes.transcript.cutoff = Some(Cutoff::Turns);
+    }
+    notes.fail(error);
+}
+
+fn result(event: &Object, searches: u64, notes: &mut Notes) {
     notes.done = true;
     if event.word("status") == "error" {
         match event.object("error").text("message") {
-            Some(error) => notes.fail(&error),
+            Some(error) => fail(&error, notes),
             None if notes.transcript.error.is_none() => notes.fail("error"),
             None => {}
         }
     }
     let Some(models) = event.object("stats").get::<Object>("models") else { return };
-    notes
-        .settle(models.children().map(|(model, counts)| usage(Some(model), tokens(&counts), None)));
+    let totals = models.children().map(|(model, counts)| usage(Some(model), tokens(&counts), None));
+    let mut totals: Vec<_> = totals.collect();
+    // A Flash model runs its searches.
+    let flash = models.children().position(|(model, _)| model.contains("flash"));
+    if let Some(searcher) = totals.get_mut(flash.unwrap_or(0)) {
+        searcher.searches = searches;
+    }
+    notes.settle(totals);
     for (model, counts) in models.children() {
         // A request that failed is listed under the name that it asked for, with no tokens.
         if counts.get::<u64>("total_tokens") != Some(0) {
@@ -74,11 +110,5 @@ fn tokens(counts: &Object) -> Tokens {
     let (prompt, cached_input) = (counts.count("input_tokens"), counts.count("cached"));
     let output =
         counts.count("total_tokens").saturating_sub(prompt).max(counts.count("output_tokens"));
-    Tokens {
-        cache_write_1h: 0,
-        input: prompt.saturating_sub(cached_input),
-        cached_input,
-        cache_write: 0,
-        output,
-    }
+    Tokens { input: prompt.saturating_sub(cached_input), cached_input, output, ..Tokens::default() }
 }

@@ -8,17 +8,18 @@ mod object;
 mod opencode;
 #[cfg(test)]
 mod tests;
-
-use std::fmt;
+mod usage_limit;
 
 use jiff::Timestamp;
 
+use super::Activity;
 use crate::{
     gate::{Sighting, Tally},
     model::Tool,
 };
 use notes::Notes;
 use object::Object;
+pub use usage_limit::UsageLimit;
 
 /// The longest event, and the longest final message.
 pub const MOST_EVENT_BYTES: usize = 64 << 20;
@@ -48,26 +49,21 @@ pub struct Transcript {
     pub usage_limit: Option<UsageLimit>,
     /// The tool stopped because its own estimate reached the dollars that it was given.
     pub out_of_budget: bool,
-    /// The tool's reason for switching models.
+    /// The limit of its own at which the tool stopped before it had finished.
+    pub cutoff: Option<Cutoff>,
+    /// What the tool said about switching models.
     pub fallback: Option<String>,
     /// The first 20 different things that it was not permitted to do.
     pub denials: Vec<String>,
 }
 
-/// A notice that the account has no usage left.
-#[derive(Clone, Debug, PartialEq)]
-pub struct UsageLimit {
-    /// The tool's words, which often say when to resume.
-    pub notice: String,
-    /// When the limit lifts, if the tool gives that as a time.
-    pub resumes: Option<Timestamp>,
-}
-
-impl fmt::Display for UsageLimit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.notice)?;
-        self.resumes.map_or(Ok(()), |time| write!(f, "; resume after {time}"))
-    }
+/// A limit of a tool's own that ends its work early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cutoff {
+    /// The number of turns that it may take.
+    Turns,
+    /// The length of one reply.
+    Output,
 }
 
 /// A stream that is past a limit. What it holds might be drift, so it is never skipped.
@@ -85,7 +81,10 @@ pub enum Overflow {
 trait Dialect: Send {
     fn read(&mut self, event: &Object, notes: &mut Notes);
 
-    /// Takes what the tool says only on stderr.
+    /// Takes a piece of stderr as it comes.
+    fn overhear_stderr(&self, _piece: &str, _notes: &mut Notes) {}
+
+    /// Takes what the tool says only on stderr, once it has ended.
     fn read_stderr(&self, _stderr: &str, _notes: &mut Notes) {}
 }
 
@@ -134,6 +133,27 @@ impl StreamReader {
         self.notes.take_findings()
     }
 
+    /// Reads the next bytes of stderr, which only tell what the tool is doing.
+    pub fn feed_stderr(&mut self, bytes: &[u8]) {
+        self.dialect.overhear_stderr(&String::from_utf8_lossy(bytes), &mut self.notes);
+    }
+
+    /// What the tool last said that it is doing.
+    pub fn activity(&self) -> &Activity {
+        &self.notes.activity
+    }
+
+    /// Counts the tool's wait for a retry as a usage limit that lifts at `resumes`.
+    pub fn give_up_retry(&mut self, resumes: Option<Timestamp>) {
+        if let Activity::Retrying { after, .. } = self.notes.activity.clone() {
+            self.notes.fail(&format!("the provider turned it away ({after})"));
+            self.notes.limited = Some(resumes);
+            if self.notes.tokens() == 0 {
+                self.notes.set_complete(true);
+            }
+        }
+    }
+
     /// The limit that the stream passed, after which nothing more is read.
     pub fn overflow(&self) -> Option<Overflow> {
         self.notes.overflow
@@ -146,8 +166,9 @@ impl StreamReader {
 
     /// Sums up. `failure` says how the process ended, if that was badly.
     pub fn finish(mut self, failure: Option<String>, stderr: &str) -> Transcript {
-        self.dialect.read_stderr(stderr, &mut self.notes);
-        self.notes.conclude(failure, stderr)
+        let stderr = without_colours(stderr);
+        self.dialect.read_stderr(&stderr, &mut self.notes);
+        self.notes.conclude(failure, &stderr)
     }
 
     fn read_line(&mut self, line: &[u8]) {
@@ -155,9 +176,13 @@ impl StreamReader {
         let line = line.trim_start_matches('\u{feff}').trim_ascii();
         match line.starts_with('{').then(|| Object::parse(line)).flatten() {
             Some(event) => self.dialect.read(&event, &mut self.notes),
-            None => self.notes.overhear(line),
+            None => self.notes.overhear(&without_colours(line)),
         }
     }
+}
+
+fn without_colours(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
 }
 
 /// `bytes`, cut after each line feed.

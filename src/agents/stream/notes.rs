@@ -1,9 +1,14 @@
 //! What the readers of all tools keep, each part with a bound.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
-use super::{Finding, MOST_EVENT_BYTES, Overflow, Transcript, UsageLimit};
+use super::{
+    Finding, MOST_EVENT_BYTES, Overflow, Transcript, UsageLimit, usage_limit::is_usage_limit,
+};
 use crate::{
+    agents::Activity,
     gate::{ModelUsage, Sighting, Tally},
     model::{Evidence, Micros, Name, Thread, Tokens, text::clip},
 };
@@ -12,7 +17,7 @@ pub(super) const MOST_MODELS: usize = 64;
 const MOST_DENIALS: usize = 20;
 /// The most characters that are kept of an error or a reason.
 const MOST_TEXT: usize = 2000;
-const MOST_DENIAL_TEXT: usize = 200;
+const MOST_ACTION_TEXT: usize = 200;
 const STDERR_LINES: usize = 12;
 
 #[derive(Default)]
@@ -23,6 +28,7 @@ pub(super) struct Notes {
     /// The tool says that its usage limit is reached, and perhaps when that ends.
     pub limited: Option<Option<Timestamp>>,
     pub overflow: Option<Overflow>,
+    pub activity: Activity,
     /// The last line that was no event.
     overheard: String,
     seen: Vec<Sighting>,
@@ -38,8 +44,27 @@ impl Notes {
 
     /// The tool says that it switched to `model`.
     pub fn reroute(&mut self, model: &str, thread: Thread, reason: &str) {
-        self.transcript.fallback.get_or_insert_with(|| clip(reason, MOST_TEXT));
+        self.explain_fallback(reason);
         self.sight(model, Evidence::Tool, thread, true);
+    }
+
+    /// Adds to what the tool has said about switching models.
+    pub fn explain_fallback(&mut self, reason: &str) {
+        let said = match self.transcript.fallback.take() {
+            Some(earlier) if earlier.contains(reason) => earlier,
+            Some(earlier) => format!("{earlier}\n{reason}"),
+            None => reason.into(),
+        };
+        self.transcript.fallback = Some(clip(&said, MOST_TEXT));
+    }
+
+    /// The agent starts to use `tool` on `target`: a command or a path.
+    pub fn start_using(&mut self, tool: &str, target: Option<&str>) {
+        self.activity = Activity::Using(action(tool, target));
+    }
+
+    pub fn retry(&mut self, after: &str, delay: Option<Duration>) {
+        self.activity = Activity::Retrying { after: clip(after, MOST_ACTION_TEXT), delay };
     }
 
     fn sight(&mut self, model: &str, evidence: Evidence, thread: Thread, rerouted: bool) {
@@ -124,8 +149,7 @@ impl Notes {
 
     /// `tool` was not permitted to act on `target`: a command or a path.
     pub fn deny(&mut self, tool: &str, target: Option<&str>) {
-        let denial = target.map_or_else(|| tool.into(), |target| format!("{tool}: {target}"));
-        let denial = clip(&denial, MOST_DENIAL_TEXT);
+        let denial = action(tool, target);
         let denials = &mut self.transcript.denials;
         if denials.len() < MOST_DENIALS && !denials.contains(&denial) {
             denials.push(denial);
@@ -167,7 +191,7 @@ impl Notes {
             let notice = error.lines().find(|line| is_usage_limit(line));
             let notice = notice.or(self.limited.map(|_| error.as_str()));
             let resumes = self.limited.flatten();
-            transcript.usage_limit = notice.map(|notice| usage_limit(notice, resumes));
+            transcript.usage_limit = notice.map(|notice| UsageLimit::new(notice, resumes));
         }
         transcript
     }
@@ -184,22 +208,7 @@ pub(super) fn total(models: &[ModelUsage]) -> u64 {
     models.iter().map(|usage| usage.tokens.total()).fold(0, u64::saturating_add)
 }
 
-/// Whether a tool's own words, never a model's, say that an account's allowance is used up.
-pub(super) fn is_usage_limit(text: &str) -> bool {
-    let text = text.to_lowercase();
-    let says = |words| text.contains(words);
-    (says("hit your") && says("limit"))
-        || (says("limit reached") && says("reset"))
-        || ["usage limit", "daily quota", "quota exceeded", "your current quota"]
-            .into_iter()
-            .any(says)
-}
-
-fn usage_limit(notice: &str, resumes: Option<Timestamp>) -> UsageLimit {
-    // Claude Code 1 wrote `notice|seconds`.
-    let stamped = notice.rsplit_once('|').and_then(|(notice, seconds)| {
-        Some((notice, Some(Timestamp::from_second(seconds.parse().ok()?).ok()?)))
-    });
-    let (notice, resumes) = stamped.unwrap_or((notice, resumes));
-    UsageLimit { notice: notice.into(), resumes }
+fn action(tool: &str, target: Option<&str>) -> String {
+    let target = target.map(|target| format!(": {}", clip(target, MOST_ACTION_TEXT)));
+    clip(&format!("{tool}{}", target.unwrap_or_default()), MOST_ACTION_TEXT)
 }

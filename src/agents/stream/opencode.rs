@@ -1,14 +1,21 @@
 //! OpenCode's `run --format json`, which never says which model answered.
 
-use super::{Dialect, Notes, Object, notes::usage};
-use crate::model::{Evidence, Thread, Tokens};
+use std::time::Duration;
+
+use super::{Cutoff, Dialect, Notes, Object, notes::usage};
+use crate::{
+    agents::Activity,
+    model::{Evidence, Thread, Tokens},
+};
 
 #[derive(Default)]
 pub(super) struct OpenCode {
     dollars: f64,
     /// A model has begun to answer.
     begun: bool,
-    /// Some usage is missing: a subagent's, or that of a step which gave none.
+    /// A reply has begun and not ended.
+    in_step: bool,
+    /// Some usage is missing: a subagent's, or that of a reply which broke off or gave none.
     undercounted: bool,
 }
 
@@ -18,12 +25,22 @@ impl Dialect for OpenCode {
         match &*event.word("type") {
             "step_start" => {
                 (self.begun, notes.done) = (true, false);
+                self.undercounted |= std::mem::replace(&mut self.in_step, true);
+                notes.activity = Activity::Unknown;
                 notes.transcript.message.clear();
                 notes.set_complete(false);
             }
             "text" => notes.say_more(&part.word("text")),
             "tool_use" => self.tool_use(&part, notes),
             "step_finish" | "step-finish" => self.step_finish(&part, notes),
+            // These two come from modelgov's plugin.
+            "modelgov_tool" => {
+                notes.start_using(&event.word("tool"), event.text("target").as_deref())
+            }
+            "modelgov_retry" => {
+                let delay = event.get("delay_ms").map(Duration::from_millis);
+                notes.retry(&event.text("message").unwrap_or("a failed request".into()), delay);
+            }
             "error" => {
                 let error = event.object("error");
                 let text = error.object("data").text("message").or_else(|| error.text("message"));
@@ -39,6 +56,8 @@ impl OpenCode {
     fn step_finish(&mut self, part: &Object, notes: &mut Notes) {
         // There is no closing event: a step that calls no tool is the last.
         notes.done = !["tool-calls", "unknown"].contains(&&*part.word("reason"));
+        notes.transcript.cutoff = (part.word("reason") == "length").then_some(Cutoff::Output);
+        self.in_step = false;
         match part.get("tokens") {
             Some(counts) => {
                 self.dollars += part.get("cost").unwrap_or(0.0);
@@ -52,6 +71,7 @@ impl OpenCode {
     }
 
     fn tool_use(&mut self, part: &Object, notes: &mut Notes) {
+        notes.activity = Activity::Unknown;
         let (tool, state) = (part.word("tool"), part.object("state"));
         let (input, error) = (state.object("input"), state.word("error"));
         if ["a rule which prevents", "rejected permission"].iter().any(|why| error.contains(why)) {

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::{Evidence, Micros, Thread, Tokens};
+use crate::model::{Evidence, Micros, Service, Thread, Tokens};
 
 fn lines(events: &[Value]) -> Vec<u8> {
     events.iter().flat_map(|event| format!("{event}\n").into_bytes()).collect()
@@ -110,6 +110,88 @@ fn each_tools_counts_become_four_disjoint_ones() {
             Tokens { cache_write_1h: 0, input: 70, cached_input: 30, cache_write: 0, output: 25 };
         assert_eq!((tally.models[0].tokens, tally.complete), (expected, true), "{tool}");
     }
+}
+
+#[test]
+fn claude_tells_long_cache_writes_searches_and_fast_service_for_each_model() {
+    let mut fast = reply("a", "claude-opus-4-7");
+    fast["message"]["usage"] = json!({
+        "cache_creation_input_tokens": 1000, "speed": "fast",
+        "cache_creation": { "ephemeral_1h_input_tokens": 600 },
+    });
+    let mut end = result("done");
+    end["modelUsage"] = json!({
+        "claude-haiku-4-5": { "inputTokens": 9, "webSearchRequests": 2 },
+        "claude-opus-4-7[1m]": { "cacheCreationInputTokens": 1000 },
+    });
+    let rates = |events: &[Value]| {
+        let models = read(Tool::Claude, events).tally.models.into_iter();
+        let rates = models
+            .map(|it| (it.tokens.cache_write, it.tokens.cache_write_1h, it.searches, it.service));
+        rates.collect::<Vec<_>>()
+    };
+    let (haiku, opus) = ((0, 0, 2, Service::Standard), (400, 600, 0, Service::Fast));
+    assert_eq!(rates(&[fast.clone(), fast.clone()]), [opus]);
+    assert_eq!(rates(&[fast.clone(), end.clone()]), [haiku, opus]);
+    end["modelUsage"]["claude-opus-4-7[1m]"]["cacheCreationEphemeral1hInputTokens"] = json!(900);
+    assert_eq!(rates(&[fast, end]), [haiku, (100, 900, 0, Service::Fast)]);
+}
+
+#[test]
+fn codex_and_gemini_count_their_searches() {
+    let search = |kind| json!({ "type": "item.completed", "item": { "type": "web_search", "action": { "type": kind } } });
+    let end = json!({ "type": "turn.completed", "usage": { "input_tokens": 1 } });
+    assert_eq!(
+        read(Tool::Codex, &[search("search"), search("open_page"), end]).tally.models[0].searches,
+        1
+    );
+
+    let search = |status| json!({ "type": "tool_result", "tool_id": "google_web_search__1", "status": status });
+    let end = json!({ "type": "result", "stats": { "models": { "a-pro": {}, "b-flash": {} } } });
+    let models = read(Tool::Gemini, &[search("success"), search("error"), end]).tally.models;
+    assert_eq!([models[0].searches, models[1].searches], [0, 1]);
+}
+
+#[test]
+fn a_reply_of_opencodes_that_broke_off_leaves_its_totals_incomplete() {
+    let start = json!({ "type": "step_start" });
+    let end =
+        json!({ "type": "step_finish", "part": { "reason": "stop", "tokens": { "input": 1 } } });
+    assert!(!read(Tool::OpenCode, &[start.clone(), start, end]).tally.complete);
+}
+
+#[test]
+fn each_tool_shows_what_it_is_using_and_when_it_retries() {
+    let using = |what: &str| Activity::Using(what.into());
+    let retrying = |after: &str, ms: Option<u64>| Activity::Retrying {
+        after: after.into(),
+        delay: ms.map(std::time::Duration::from_millis),
+    };
+    let call = json!({ "type": "tool_use", "name": "Bash", "input": { "command": "make" } });
+    let cases = json!([
+        { "type": "assistant", "message": { "content": [call] } },
+        { "type": "system", "subtype": "api_retry", "error_status": 429, "retry_delay_ms": 1107.5 },
+        { "type": "item.started", "item": { "type": "command_execution", "command": "make" } },
+        { "type": "error", "message": "Reconnecting... 1/5 (stream closed)" },
+        { "type": "tool_use", "tool_name": "read_file", "parameters": { "file_path": "a" } },
+        { "type": "modelgov_tool", "tool": "bash", "target": "make" },
+    ]);
+    let expected = [
+        (Tool::Claude, using("Bash: make")),
+        (Tool::Claude, retrying("429", Some(1107))),
+        (Tool::Codex, using("shell: make")),
+        (Tool::Codex, retrying("stream closed", None)),
+        (Tool::Gemini, using("read_file: a")),
+        (Tool::OpenCode, using("bash: make")),
+    ];
+    for (event, (tool, activity)) in cases.as_array().unwrap().iter().zip(expected) {
+        let mut reader = StreamReader::new(tool);
+        reader.feed(format!("{event}\n").as_bytes());
+        assert_eq!(*reader.activity(), activity);
+    }
+    let mut gemini = StreamReader::new(Tool::Gemini);
+    gemini.feed_stderr(b"Attempt 1 failed with status 503. Retrying with backoff...\n");
+    assert_eq!(*gemini.activity(), retrying("503", None));
 }
 
 proptest! {

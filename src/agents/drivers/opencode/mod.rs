@@ -1,5 +1,6 @@
 //! OpenCode 1 and 2. `OPENCODE_CONFIG_CONTENT` beats every settings file, so the plan goes there.
 
+mod plugin;
 mod providers;
 
 use std::{collections::BTreeSet, path::Path};
@@ -14,7 +15,7 @@ use crate::{
         probe::Probe,
         settings::{Override, Place, Settings, merge},
     },
-    model::{Cause, WireFormat},
+    model::{Cause, Tool, WireFormat},
     plan::Agent,
 };
 
@@ -62,6 +63,10 @@ impl Driver for OpenCode {
         None
     }
 
+    fn host(&self, case: &LaunchContext) -> Option<String> {
+        providers::host(case)
+    }
+
     fn examine(
         &self,
         case: &LaunchContext,
@@ -75,7 +80,7 @@ impl Driver for OpenCode {
             let why = format!("{why}, and OpenCode 1 and 2 take different flags; mend the install");
             return Err((Cause::ToolUnavailable, why));
         }
-        let facts = Facts { version: version.ok() };
+        let facts = Facts { version: version.ok(), ..Facts::default() };
         if let (Some(model), Some(effort), true) = (case.model(), case.effort(), is_first(&facts)) {
             let listed = variants(case, model, program, probe).map_err(|why| {
                 let why = format!("cannot tell whether {model} takes effort `{effort}`: {why}");
@@ -111,6 +116,11 @@ impl Driver for OpenCode {
         pin_agents(case, &mut start, &mut config);
         if case.is_witnessed() {
             redirect(case, &mut config)?;
+        }
+        if is_first(&case.facts) {
+            // With nobody to ask, it denies; without this, a denial would also end its work.
+            merge(&mut config, &json!({ "experimental": { "continue_loop_on_deny": true } }));
+            plugin::add(case, &mut start, &mut config);
         }
         let mut content = config.to_string();
         if let Some(agent) = &case.invocation.agent {
@@ -258,9 +268,9 @@ fn restrict(case: &LaunchContext, start: &mut Start, config: &mut Value) {
 /// Whether a subagent, which its totals leave out, would put a cap past keeping.
 fn cannot_count_subagents(case: &LaunchContext) -> bool {
     let (policy, role) = (case.policy, &case.invocation.role);
-    let price = role.model.as_ref().and_then(|model| policy.price(policy.declared(model)));
+    let is_priced = role.model.as_ref().is_some_and(|model| case.prices(model).next().is_some());
     let uncounted = policy.limits.tokens.is_some() && !case.is_witnessed()
-        || policy.limits.microusd.is_some() && !(case.is_witnessed() && price.is_some());
+        || case.has_dollar_cap() && !(case.is_witnessed() && is_priced);
     uncounted && !role.helpers.declared
 }
 
@@ -291,13 +301,7 @@ fn agent_names(case: &LaunchContext) -> BTreeSet<String> {
         .as_ref()
         .filter(|it| it.settings.get("mode") != Some(&json!("subagent")));
     names.extend(runs_as.map(|agent| agent.name.clone()));
-    for folder in
-        directories(case.settings.place).flat_map(|it| [it.join("agent"), it.join("agents")])
-    {
-        let files = walkdir::WalkDir::new(&folder).follow_links(true).into_iter().flatten();
-        names.extend(files.filter_map(|file| {
-            Some(file.path().strip_prefix(&folder).ok()?.to_str()?.strip_suffix(".md")?.to_owned())
-        }));
-    }
+    let folders = directories(case.settings.place);
+    names.extend(folders.flat_map(|folder| Agent::names_under(&folder, Tool::OpenCode)));
     names
 }

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use crate::{
     agents::{
-        drivers::{LaunchContext, SetupError, tied_elsewhere, unservable},
-        settings::{Settings, merge},
+        drivers::{LaunchContext, SetupError, host_of, tied_elsewhere, unservable},
+        settings::{Override, Settings, merge},
     },
     model::WireFormat,
 };
@@ -17,60 +17,105 @@ pub(super) const VENDORS: [(&str, &str); 3] = [
     ("google", "GOOGLE_GENERATIVE_AI_API_KEY"),
 ];
 
+/// Parts of the names of the providers that take only requests signed for their own host.
+const CLOUDS: [&str; 4] = ["bedrock", "vertex", "azure", "copilot"];
+
 /// Points the providers of the step's model and of its helpers at the witness.
 pub(super) fn redirect(case: &LaunchContext, config: &mut Value) -> Result<(), SetupError> {
-    let default = case.settings.get(&["model"]).map(|model| model.value);
-    let model = case
-        .model()
-        .or(default.as_deref())
-        .filter(|model| model.contains('/'))
-        .ok_or_else(|| {
-            unservable(
-                "the witness must know opencode's provider; set `model` to PROVIDER/MODEL".into(),
-            )
-        })?;
+    let model = full_model(case).ok_or_else(|| {
+        unservable(
+            "the witness must know opencode's provider; set `model` to PROVIDER/MODEL".into(),
+        )
+    })?;
     let helpers = case.invocation.role.helpers.models.iter().map(|helper| &*helper.raw);
-    for (id, _) in [model].into_iter().chain(helpers).filter_map(|model| model.split_once('/')) {
+    for (id, _) in [&*model].into_iter().chain(helpers).filter_map(|model| model.split_once('/')) {
         let url = endpoint(case, id)?;
         merge(config, &json!({ "provider": { id: { "options": { "baseURL": url } } } }));
     }
     Ok(())
 }
 
-fn endpoint(case: &LaunchContext, provider: &str) -> Result<String, SetupError> {
-    let settings = case.settings;
-    let is_vendor = VENDORS.iter().any(|(id, _)| *id == provider);
-    let url = settings.get(&["provider", provider, "options", "baseURL"]).map(|url| {
-        let name = url.value.strip_prefix("{env:").and_then(|rest| rest.strip_suffix('}'));
-        name.and_then(|name| settings.variable(name)).unwrap_or(url)
-    });
-    let package = settings.get(&["provider", provider, "npm"]);
-    let kind = package.as_ref().map_or(provider, |it| it.value.trim_start_matches("@ai-sdk/"));
-    let (format, suffix) = match kind {
-        "anthropic" => (WireFormat::Anthropic, "/v1"),
-        "google" => (WireFormat::Gemini, "/v1beta"),
-        _ if ["bedrock", "vertex", "azure", "copilot"].iter().any(|cloud| kind.contains(cloud)) => {
-            return Err(unservable(format!(
-                "provider `{provider}` is tied to its own host, and the witness cannot serve that; \
-                 choose another, or remove `witness`"
-            )));
-        }
-        _ => (WireFormat::OpenAi, ""),
-    };
-    if url.is_none() && !is_vendor {
+/// The host of the provider of the step's model.
+pub(super) fn host(case: &LaunchContext) -> Option<String> {
+    let model = full_model(case)?;
+    let provider = Provider { id: model.split_once('/')?.0, settings: case.settings };
+    // A subscription's plugin sends requests where it likes.
+    let (format, _) = provider.format().filter(|_| provider.subscription().is_none())?;
+    match provider.base_url(format) {
+        Some(url) => host_of(&url.value),
+        None => host_of(format.default_upstream()).filter(|_| provider.is_vendor()),
+    }
+}
+
+/// The step's model as `PROVIDER/MODEL`.
+fn full_model(case: &LaunchContext) -> Option<String> {
+    let default = || case.settings.get(&["model"]).map(|model| model.value);
+    case.model().map(String::from).or_else(default).filter(|model| model.contains('/'))
+}
+
+fn endpoint(case: &LaunchContext, id: &str) -> Result<String, SetupError> {
+    let provider = Provider { id, settings: case.settings };
+    let (format, suffix) = provider.format().ok_or_else(|| {
+        unservable(format!(
+            "provider `{id}` is tied to its own host, and the witness cannot serve that; \
+             choose another, or remove `witness`"
+        ))
+    })?;
+    let url = provider.base_url(format);
+    if url.is_none() && !provider.is_vendor() {
         // Its key would go to a host that it was not made for.
         return Err(unservable(format!(
-            "opencode's settings do not say where provider `{provider}` is; set \
-             `provider.{provider}.options.baseURL` there to the same URL as `witness.{format}`"
+            "opencode's settings do not say where provider `{id}` is; set \
+             `provider.{id}.options.baseURL` there to the same URL as `witness.{format}`"
         )));
     }
-    let data = settings.place.directory("XDG_DATA_HOME", ".local/share");
-    let logins = Settings::read(settings.place, data.map(|it| it.join("opencode/auth.json")));
-    if let Some(login) = logins.get(&[provider, "type"]).filter(|login| login.value == "oauth") {
+    if let Some(login) = provider.subscription() {
         return Err(tied_elsewhere(&login, "a subscription's host"));
     }
-    // With no setting, the vendor's SDK reads its usual variable.
-    let variable =
-        settings.variable(format.base_url_variable()).filter(|_| format != WireFormat::Gemini);
-    case.endpoint(format, suffix, url.or(variable))
+    case.endpoint(format, suffix, url)
+}
+
+/// One provider, as OpenCode's settings describe it.
+struct Provider<'a> {
+    id: &'a str,
+    settings: &'a Settings<'a>,
+}
+
+impl Provider<'_> {
+    fn is_vendor(&self) -> bool {
+        VENDORS.iter().any(|(id, _)| *id == self.id)
+    }
+
+    /// Its wire format, and what its client expects at the end of a base URL. A cloud has neither.
+    fn format(&self) -> Option<(WireFormat, &'static str)> {
+        let package = self.settings.get(&["provider", self.id, "npm"]);
+        match package.as_ref().map_or(self.id, |it| it.value.trim_start_matches("@ai-sdk/")) {
+            "anthropic" => Some((WireFormat::Anthropic, "/v1")),
+            "google" => Some((WireFormat::Gemini, "/v1beta")),
+            kind if CLOUDS.iter().any(|cloud| kind.contains(cloud)) => None,
+            _ => Some((WireFormat::OpenAi, "")),
+        }
+    }
+
+    fn base_url(&self, format: WireFormat) -> Option<Override> {
+        let settings = self.settings;
+        match settings.get(&["provider", self.id, "options", "baseURL"]) {
+            Some(url) => {
+                let name = url.value.strip_prefix("{env:").and_then(|rest| rest.strip_suffix('}'));
+                name.and_then(|name| settings.variable(name)).or(Some(url))
+            }
+            // With no setting, the vendor's SDK reads its usual variable.
+            None if self.is_vendor() && format != WireFormat::Gemini => {
+                settings.variable(format.base_url_variable())
+            }
+            None => None,
+        }
+    }
+
+    fn subscription(&self) -> Option<Override> {
+        let place = self.settings.place;
+        let data = place.directory("XDG_DATA_HOME", ".local/share");
+        let logins = Settings::read(place, data.map(|it| it.join("opencode/auth.json")));
+        logins.get(&[self.id, "type"]).filter(|login| login.value == "oauth")
+    }
 }

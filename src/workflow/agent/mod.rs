@@ -1,6 +1,10 @@
 //! Agent definitions: each tool's own files, and `agents/NAME.yaml`, which suits any tool.
 
+mod front_matter;
+mod locate;
+
 use camino::{Utf8Path, Utf8PathBuf};
+pub use locate::Folders;
 use serde_json::Value;
 
 use super::{
@@ -35,6 +39,13 @@ pub struct Agent {
     pub settings: serde_json::Map<String, serde_json::Value>,
 }
 
+impl Agent {
+    /// The names by which `tool` knows the agents in its settings folder `root`.
+    pub fn names_under(root: &Utf8Path, tool: Tool) -> impl Iterator<Item = String> + use<> {
+        locate::agents_under(root, tool).map(|(name, _)| name)
+    }
+}
+
 /// An agent as its file gives it.
 pub struct Definition {
     pub agent: Agent,
@@ -66,97 +77,71 @@ records! {
     }
 }
 
-/// The files that may define `name`, in the order they are tried.
-pub fn paths(
-    name: &str,
-    tool: Tool,
-    home: Option<&Utf8Path>,
-    config_home: Option<&Utf8Path>,
-) -> Vec<Utf8PathBuf> {
-    let file = format!("agents/{name}.{}", if tool == Tool::Codex { "toml" } else { "md" });
-    let in_project = Utf8PathBuf::from(format!(".{tool}/{file}"));
-    let personal = match tool {
-        Tool::OpenCode => config_home.map(|home| home.join("opencode").join(&file)),
-        _ => home.map(|home| home.join(&in_project)),
-    };
-    [Some(in_project), personal, Some(format!("agents/{name}.yaml").into())]
-        .into_iter()
-        .flatten()
-        .collect()
-}
-
-/// Reads the first of `paths` that exists. `Some(None)` means that none does.
+/// Reads the definition of `name`. `Some(None)` means that there is none.
 pub fn find(
     name: &str,
     program: Program,
-    paths: &[Utf8PathBuf],
+    folders: &Folders,
     reader: &mut Reader,
 ) -> Option<Option<Definition>> {
-    for path in paths {
-        let document = match reader.open(path) {
-            Opened::Found(document) => document,
-            Opened::Missing => continue,
-            Opened::Unreadable => return None,
-        };
-        let (fields, native, may_be_alias) = match path.extension() {
-            Some("md") => (front_matter(&document, program.tool, reader)?, true, false),
-            Some("toml") => (toml_table(&document, reader)?, true, false),
-            _ => {
-                let (fields, may_be_alias) = portable(&document, program, reader)?;
-                (fields, false, may_be_alias)
-            }
-        };
-        let path = reader.depend_on(path);
-        let mut fields = Taker { fields, place: &document.place, reader };
-        let agent = fields.agent(name, path, program.tool, native)?;
-        // Of what it says, so that a comment or the layout of the file changes no plan.
-        let Agent { description, instructions, model, effort, settings, .. } = &agent;
-        let digest = Digest::of_json(&(native, description, instructions, model, effort, settings));
-        return Some(Some(Definition { agent, place: document.place, digest, may_be_alias }));
+    let files = folders.files_of(name);
+    // A file that appeared at one of these would take the place of the one that was found.
+    for earlier in folders.usual_paths(name).iter().take_while(|it| files.first() != Some(it)) {
+        reader.depend_on(earlier);
     }
-    Some(None)
-}
-
-fn instructions_key(tool: Tool) -> &'static str {
-    if tool == Tool::Codex { "developer_instructions" } else { "instructions" }
-}
-
-fn effort_key(tool: Tool) -> &'static str {
-    match tool {
-        Tool::Claude | Tool::Gemini => "effort",
-        Tool::Codex => "model_reasoning_effort",
-        Tool::OpenCode => "variant",
+    let Some(path) = files.first() else { return Some(None) };
+    if let Some(twin) = files.get(1) {
+        let clash = format!("defines `{name}`, and so does {}", reader.place(twin).file());
+        let problem = reader.place(path).problem(clash);
+        return reader.refuse(problem.remedy("the tool could run either, so rename one"));
     }
-}
-
-fn front_matter(document: &Document, tool: Tool, reader: &mut Reader) -> Option<Fields> {
-    let is_fence = |line: &str| line.trim_end() == "---";
-    let mut lines = document.text.split_inclusive('\n');
-    let opening = lines.next().filter(|line| is_fence(line));
-    let header: String =
-        opening.into_iter().chain(lines.by_ref().take_while(|line| !is_fence(line))).collect();
-    if opening.is_none() || header.len() == document.text.len() {
-        let problem = document.place.problem("has no front matter");
-        return reader
-            .refuse(problem.remedy("start the file with its fields, between two `---` lines"));
-    }
-    let text = header.split_inclusive('\n').map(with_description_quoted).collect();
-    let header = Document { place: document.place.clone(), text };
-    let Map(fields, _) = reader.parse::<Map<Text, Value>>(&header)?;
-    let fields =
-        fields.into_iter().filter_map(|(key, field)| Some((key.to_string(), field.value?)));
-    let body = (instructions_key(tool).into(), lines.collect::<String>().into());
-    Some(fields.chain([body]).collect())
-}
-
-/// The tools take, and write, a one-line description that holds `: ` and so is not YAML.
-fn with_description_quoted(line: &str) -> String {
-    match line.strip_prefix("description: ").map(str::trim) {
-        Some(text) if text.contains(": ") && !text.starts_with(['"', '\'', '|', '>']) => {
-            format!("description: {}\n", Value::from(text))
+    let document = match reader.open(path) {
+        Opened::Found(document) => document,
+        Opened::Missing => return Some(None),
+        Opened::Unreadable => return None,
+    };
+    let (fields, native, may_be_alias) = match path.extension() {
+        Some("md") => (markdown(&document, program.tool, reader)?, true, false),
+        Some("toml") => (toml_table(&document, reader)?, true, false),
+        _ => {
+            let (fields, may_be_alias) = portable(&document, program, reader)?;
+            (fields, false, may_be_alias)
         }
-        _ => line.into(),
+    };
+    let path = reader.depend_on(path);
+    let mut fields = KnownFields { fields, place: &document.place, reader };
+    let agent = fields.agent(name, path, program.tool, native)?;
+    // Of what it says, so that a comment or the layout of the file changes no plan.
+    let Agent { description, instructions, model, effort, settings, .. } = &agent;
+    let digest = Digest::of_json(&(native, description, instructions, model, effort, settings));
+    Some(Some(Definition { agent, place: document.place, digest, may_be_alias }))
+}
+
+fn markdown(document: &Document, tool: Tool, reader: &mut Reader) -> Option<Fields> {
+    let (header, body) = match front_matter::split(&document.text, tool) {
+        Some(parts) => parts,
+        None if tool.agent_files().fields_optional && !document.text.starts_with("---") => {
+            ("", &*document.text)
+        }
+        None => {
+            let problem = document.place.problem("has no front matter");
+            return reader
+                .refuse(problem.remedy("start the file with its fields, between two `---` lines"));
+        }
+    };
+    let mut fields = Fields::new();
+    if header.lines().skip(1).any(|line| !line.trim().is_empty()) {
+        if !header.ends_with('\n') {
+            let cut = document.place.problem("its fields end at a `---` in the middle of a line");
+            reader
+                .warn(cut.remedy("remove those dashes, or the tool ignores the fields after them"));
+        }
+        let header = Document { place: document.place.clone(), text: front_matter::mended(header) };
+        let Map(given, _) = reader.parse::<Map<Text, Value>>(&header)?;
+        fields.extend(given.into_iter().filter_map(|(key, it)| Some((key.to_string(), it.value?))));
     }
+    fields.insert(tool.agent_files().instructions_key.into(), body.into());
+    Some(fields)
 }
 
 fn toml_table(document: &Document, reader: &mut Reader) -> Option<Fields> {
@@ -181,13 +166,11 @@ fn portable(document: &Document, program: Program, reader: &mut Reader) -> Optio
     let mut fields = Fields::from_iter([
         ("name".into(), file.name.text()?.into()),
         ("description".into(), file.description.text()?.into()),
-        (instructions_key(tool).into(), file.instructions.text()?.into()),
+        (tool.agent_files().instructions_key.into(), file.instructions.text()?.into()),
         ("model".into(), file.model.text().into()),
     ]);
-    if tool == Tool::OpenCode {
-        fields.insert("mode".into(), "subagent".into());
-    }
-    if tool == Tool::Claude && !file.tools.is_empty() {
+    fields.extend(tool.agent_files().portable_mode.map(|mode| ("mode".into(), mode.into())));
+    if tool.agent_files().reads_tools && !file.tools.is_empty() {
         fields.insert("tools".into(), file.tools.strings().into());
     } else if !file.tools.is_empty() {
         let unapplied = file.tools.place.problem(format_args!("does not restrict {tool}"));
@@ -201,30 +184,26 @@ fn portable(document: &Document, program: Program, reader: &mut Reader) -> Optio
 }
 
 /// Takes the fields that modelgov understands out of an agent's file.
-struct Taker<'a> {
+struct KnownFields<'a> {
     fields: Fields,
     place: &'a Place,
     reader: &'a mut Reader,
 }
 
-impl Taker<'_> {
+impl KnownFields<'_> {
     fn agent(&mut self, name: &str, path: Utf8PathBuf, tool: Tool, native: bool) -> Option<Agent> {
-        // Claude Code skips a file that does not name its agent.
-        let native = native && (tool != Tool::Claude || self.fields.contains_key("name"));
-        if let Some(other) = self.take::<Prose>("name").filter(|other| other != name) {
+        let rules = tool.agent_files();
+        let native = native && (!rules.needs_name || self.fields.contains_key("name"));
+        if let Some(other) = self.take::<Prose>("name").filter(|other| other.trim() != name) {
             let differs =
                 format_args!("`{other}` is not the file's name, so `{name}` names no agent");
             self.reader
                 .report(self.place.key("name", None).problem(differs).remedy("make them equal"));
         }
-        let [description, instructions] = ["description", instructions_key(tool)].map(|key| {
-            if self.fields.get(key).is_none_or(Value::is_null) {
-                self.reader.report(self.place.key(key, None).problem("is missing"));
-            }
-            self.take::<Prose>(key)
-        });
+        let description = self.prose("description", native && rules.fields_optional);
+        let instructions = self.prose(rules.instructions_key, native && rules.runs_as_agent);
         let (model, effort) =
-            (self.take::<ModelName>("model"), self.take::<Token>(effort_key(tool)));
+            (self.take::<ModelName>("model"), self.take::<Token>(rules.effort_key));
         Some(Agent {
             name: name.into(),
             path,
@@ -237,11 +216,23 @@ impl Taker<'_> {
         })
     }
 
+    fn prose(&mut self, key: &str, optional: bool) -> Option<String> {
+        let is_blank = |value: &Value| value.as_str().is_some_and(|text| text.trim().is_empty());
+        let given = self.fields.get(key).filter(|value| !value.is_null());
+        if optional && given.is_none_or(is_blank) {
+            self.fields.remove(key);
+            return Some(String::new());
+        }
+        if given.is_none() {
+            self.reader.report(self.place.key(key, None).problem("is missing"));
+        }
+        self.take::<Prose>(key)
+    }
+
     fn take<T: Shape + std::ops::Deref<Target = str>>(&mut self, key: &str) -> Option<String> {
         if let Some(other) = self.fields.keys().find(|k| *k != key && k.eq_ignore_ascii_case(key)) {
-            let problem =
-                self.place.key(other.as_str(), None).problem("the tool reads only lower case");
-            self.reader.report(problem.among(other, [key]));
+            let problem = self.place.key(other.as_str(), None).problem("the tool ignores this key");
+            self.reader.warn(problem.remedy(format_args!("write `{key}`, in lower case")));
         }
         let node = match self.fields.remove(key)? {
             Value::Null => return None,
