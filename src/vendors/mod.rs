@@ -2,8 +2,10 @@
 
 mod agent_files;
 mod arguments;
+mod clients;
 mod clouds;
 mod efforts;
+mod gateways;
 mod names;
 mod prices;
 mod providers;
@@ -11,8 +13,13 @@ mod tools;
 
 pub use agent_files::AgentFileRules;
 pub use arguments::ArgumentEffect;
+pub use clients::{
+    CA_VARIABLES, CLIENT_CERTIFICATE_VARIABLES, CODEX_MARK, GEMINI_CLI_MARK, PREFERRED_BASE_URLS,
+    THREAD_MARKS,
+};
 pub use clouds::{CLOUD_SWITCHES, CODE_ASSIST, CloudSwitch, GEMINI_ON_VERTEX};
 pub use efforts::EFFORTS;
+pub use gateways::{GATEWAYS, Gateway, Renaming, SERVED_MODEL_HEADERS};
 pub use names::{CLAUDE_FAMILIES, RESERVED_WORDS, leaves_choice_to_tool, name};
 pub use prices::{PRICE_LIST, list_price};
 pub use providers::{CHATGPT_UPSTREAM, is_makers_host, is_well_known_segment};

@@ -1,11 +1,15 @@
-//! Undoing a `Content-Encoding`, to read a body that is passed on as it came.
+//! Undoing a `Content-Encoding`.
 
-use std::io::{self, Write};
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+    mem,
+};
 
 use brotli_decompressor::DecompressorWriter;
 use flate2::write::{MultiGzDecoder, ZlibDecoder};
 
-use super::{LARGEST_BODY, Unreadable};
+use super::body::{LARGEST_BODY, Unreadable};
 
 pub(super) enum Decoder {
     Identity,
@@ -30,9 +34,9 @@ impl Decoder {
     }
 
     /// Everything that a client could newly decode once it had `chunk`.
-    pub fn decode<'a>(&'a mut self, chunk: &'a [u8]) -> Result<&'a [u8], Unreadable> {
+    pub fn decode<'a>(&mut self, chunk: &'a [u8]) -> Result<Cow<'a, [u8]>, Unreadable> {
         match self {
-            Self::Identity => Ok(chunk),
+            Self::Identity => Ok(chunk.into()),
             Self::Gzip(decoder) => drive(&mut **decoder, MultiGzDecoder::get_mut, chunk),
             Self::Deflate(decoder) => drive(&mut **decoder, ZlibDecoder::get_mut, chunk),
             Self::Brotli(decoder) => drive(&mut **decoder, DecompressorWriter::get_mut, chunk),
@@ -41,12 +45,11 @@ impl Decoder {
     }
 }
 
-fn drive<'a, D: Write>(
-    decoder: &'a mut D,
+fn drive<D: Write>(
+    decoder: &mut D,
     output: fn(&mut D) -> &mut Bounded,
     chunk: &[u8],
-) -> Result<&'a [u8], Unreadable> {
-    output(decoder).0.clear();
+) -> Result<Cow<'static, [u8]>, Unreadable> {
     decoder.write_all(chunk)?;
     // A decoder can keep output back even from a flush, until it is written to again.
     let mut drained = usize::MAX;
@@ -55,7 +58,7 @@ fn drive<'a, D: Write>(
         let _ = decoder.write(&[])?;
         decoder.flush()?;
     }
-    Ok(&output(decoder).0)
+    Ok(mem::take(&mut output(decoder).0).into())
 }
 
 impl From<io::Error> for Unreadable {

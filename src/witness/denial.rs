@@ -4,9 +4,13 @@ use hyper::{
     Response, StatusCode,
     header::{CONTENT_TYPE, HeaderValue},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Unreadable, formats::RequestError, upstream::Fault};
+use super::{
+    body::{BoxError, Unreadable},
+    formats::{Api, RequestError},
+    framing::event,
+};
 use crate::{gate::Refusal, model::WireFormat};
 
 /// Why a client does not get the provider's answer.
@@ -21,7 +25,7 @@ pub(super) enum Denial {
     #[error("the witness cannot read a WebSocket; use HTTP")]
     WebSocket,
     #[error(transparent)]
-    RequestError(#[from] RequestError),
+    Intent(#[from] RequestError),
     #[error("the request {0}")]
     Request(Unreadable),
     #[error("the request's body broke off")]
@@ -37,27 +41,71 @@ pub(super) enum Denial {
 }
 
 impl Denial {
-    pub fn unreachable(error: Fault) -> Self {
-        Self::Unreachable(causes(&*error))
+    pub fn unreachable(error: BoxError) -> Self {
+        let mut causes = causes(&*error);
+        if causes.contains("UnknownIssuer") || causes.contains("BadSignature") {
+            causes += "; name the issuer's certificate in NODE_EXTRA_CA_CERTS or SSL_CERT_FILE";
+        }
+        Self::Unreachable(causes)
     }
 
     pub fn broken(error: hyper::Error) -> Self {
         Self::Broken(causes(&error))
     }
 
+    /// The whole reply, for a client that has seen nothing yet.
     pub fn response(&self, format: WireFormat) -> Response<String> {
-        let status = match self {
+        let mut response = Response::new(self.body(format).to_string());
+        *response.status_mut() = self.status();
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if !self.status().is_server_error() {
+            response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
+        }
+        response
+    }
+
+    /// The end of a stream whose head the client has seen, as `api` reports an error there.
+    pub fn last_event(&self, api: Api) -> String {
+        match api {
+            Api::Messages => event(&self.body(WireFormat::Anthropic)),
+            Api::Chat => event(&self.body(WireFormat::OpenAi)),
+            // Google's SDKs look for an error outside any event.
+            Api::Gemini => format!("{}\n", self.body(WireFormat::Gemini)),
+            Api::Responses | Api::Compaction | Api::Search => {
+                // OpenAI's SDKs raise on the first. Codex reads the second, and does not retry on this code.
+                let error = json!({
+                    "type": "invalid_request_error", "code": "invalid_prompt",
+                    "message": self.message(), "param": null,
+                });
+                let mut first = error.clone();
+                (first["type"], first["sequence_number"]) = ("error".into(), 0.into());
+                first["error"] = error.clone();
+                let response = json!({ "status": "failed", "error": error, "output": [] });
+                let second = json!({ "type": "response.failed", "sequence_number": 1, "response": response });
+                event(&first) + &event(&second)
+            }
+        }
+    }
+
+    fn status(&self) -> StatusCode {
+        match self {
             Self::Unreachable(_) | Self::Broken(_) => StatusCode::BAD_GATEWAY,
             // The one status on which Codex turns to HTTP at once.
             Self::WebSocket => StatusCode::UPGRADE_REQUIRED,
             Self::Request(Unreadable::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
             // Agent CLIs retry a 403, but give up on this.
             _ => StatusCode::BAD_REQUEST,
-        };
-        let passing = status.is_server_error();
-        let message = format!("modelgov: {self}");
-        let kind = if passing { "api_error" } else { "invalid_request_error" };
-        let body = match format {
+        }
+    }
+
+    fn message(&self) -> String {
+        format!("modelgov: {self}")
+    }
+
+    fn body(&self, format: WireFormat) -> Value {
+        let (status, message) = (self.status(), self.message());
+        let kind = if status.is_server_error() { "api_error" } else { "invalid_request_error" };
+        match format {
             WireFormat::Anthropic => {
                 json!({ "type": "error", "error": { "type": kind, "message": message } })
             }
@@ -65,17 +113,11 @@ impl Denial {
                 json!({ "error": { "type": kind, "message": message, "param": null, "code": null } })
             }
             WireFormat::Gemini => {
-                let kind = if passing { "UNAVAILABLE" } else { "FAILED_PRECONDITION" };
+                let kind =
+                    if status.is_server_error() { "UNAVAILABLE" } else { "FAILED_PRECONDITION" };
                 json!({ "error": { "code": status.as_u16(), "status": kind, "message": message } })
             }
-        };
-        let mut response = Response::new(body.to_string());
-        *response.status_mut() = status;
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        if !passing {
-            response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
         }
-        response
     }
 }
 

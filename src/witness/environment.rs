@@ -7,10 +7,13 @@ use std::{
 
 use strum::VariantArray;
 
-use super::Error;
-use crate::model::{
-    WireFormat,
-    text::{is_on, without_secrets},
+use super::error::Error;
+use crate::{
+    model::{
+        WireFormat,
+        text::{is_on, without_secrets},
+    },
+    vendors::{CLOUD_SWITCHES, PREFERRED_BASE_URLS},
 };
 
 /// The variables of a process.
@@ -19,20 +22,12 @@ pub type Environment = BTreeMap<OsString, OsString>;
 /// What to lay over the variables that a child inherits.
 #[derive(Clone, Debug)]
 pub struct Variables {
-    /// For every child that is given a door: loopback is reached without a proxy.
+    /// For every child that is sent to the witness: loopback is reached without a proxy.
     pub no_proxy: Vec<(&'static str, String)>,
     /// For an adapter: the base URL of every SDK. One whose wire format has no upstream is sent to
     /// a refusal that says so, and not left to find its provider unseen.
     pub base_urls: Vec<(&'static str, String)>,
 }
-
-/// Switches that make SDKs sign their requests for a cloud's own host.
-const CLOUDS: [(&str, &str); 4] = [
-    ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock"),
-    ("CLAUDE_CODE_USE_VERTEX", "Vertex AI"),
-    ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry"),
-    ("GOOGLE_GENAI_USE_VERTEXAI", "Vertex AI"),
-];
 
 /// Refuses to redirect an adapter whose `environment` already sends it somewhere else.
 pub fn preflight(
@@ -40,8 +35,8 @@ pub fn preflight(
     environment: &Environment,
 ) -> Result<(), Error> {
     let is_set = |variable| value(environment, variable).is_some_and(|value| is_on(&value));
-    if let Some((variable, cloud)) = CLOUDS.into_iter().find(|(variable, _)| is_set(variable)) {
-        return Err(Error::Cloud { variable, cloud });
+    if let Some(switch) = CLOUD_SWITCHES.into_iter().find(|switch| is_set(switch.variable)) {
+        return Err(Error::Cloud { variable: switch.variable, cloud: switch.cloud });
     }
     for (format, variable) in base_url_variables(environment) {
         let Some(url) = value(environment, variable) else { continue };
@@ -79,12 +74,9 @@ fn base_url_variables(
     environment: &Environment,
 ) -> impl Iterator<Item = (WireFormat, &'static str)> {
     let official = WireFormat::VARIANTS.iter().map(|&format| (format, format.base_url_variable()));
-    let preferred = [
-        (WireFormat::Anthropic, "ANTHROPIC_API_BASE"),
-        (WireFormat::Anthropic, "ANTHROPIC_API_URL"),
-        (WireFormat::OpenAi, "OPENAI_API_BASE"),
-    ];
-    official.chain(preferred.into_iter().filter(|(_, name)| value(environment, name).is_some()))
+    official.chain(
+        PREFERRED_BASE_URLS.into_iter().filter(|(_, name)| value(environment, name).is_some()),
+    )
 }
 
 /// The value of `name`, unless it is unset or blank.

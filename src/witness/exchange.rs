@@ -3,32 +3,40 @@
 use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited, combinators::UnsyncBoxBody};
+use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use hyper::{
-    HeaderMap, Request, Response, StatusCode,
+    Request, Response, StatusCode,
     body::{Body, Incoming},
-    header::{self, HeaderName},
+    header,
     http::request::Parts,
 };
 
 use super::{
-    Api, LARGEST_BODY, ReplyReader, Unreadable,
+    body::{BoxError, LARGEST_BODY, Unreadable},
     coding::Decoder,
     denial::Denial,
-    listener::Launch,
-    relay::{Relay, Ticket},
-    route::Route,
-    upstream::{Failure, Fault, Outgoing, Upstream},
+    headers::{end_to_end, text},
+    launch::Launch,
+    memory::Room,
+    provenance::Provenance,
+    reader::ReplyReader,
+    relay::Relay,
+    route::{self, Route, Work},
+    ticket::Ticket,
+    upstream::{Outgoing, SendError, Upstream},
 };
 use crate::{
-    gate::Settlement,
-    model::{Name, Usage, WireFormat},
+    gate::{Intent, Settlement},
+    model::{Usage, WireFormat},
 };
 
-type Reply = Response<UnsyncBoxBody<Bytes, Fault>>;
+type Reply = Response<UnsyncBoxBody<Bytes, BoxError>>;
 
 /// The provider may have done work, and has not said how much.
 const UNKNOWN: Settlement = Settlement::Partial(Usage::NONE);
+
+/// A request up to this size is parsed without asking for room. Only one is parsed at a time.
+const SMALL_REQUEST: usize = 1 << 20;
 
 pub(super) async fn serve(
     launch: Arc<Launch>,
@@ -68,21 +76,17 @@ impl Exchange<'_> {
             return Err(Denial::WebSocket);
         }
         let route = Route::of(format, &head.method, path, &head.headers).ok_or(Denial::Route)?;
-        let body = receive(body).await?;
-        let Route::Work { api, model, thread } = route else {
+        let body = receive(body, Room::new(&launch.memory.requests)).await?;
+        let Route::Work(work, model) = route else {
             let reply = send(upstream, self.outgoing(upstream, head, body)?, |_| {}).await?;
             return untouched(reply);
         };
-        let intent = {
-            let encoding = text(&head.headers, header::CONTENT_ENCODING);
-            let mut decoder = Decoder::new(&encoding).map_err(Denial::Request)?;
-            api.intent(decoder.decode(&body).map_err(Denial::Request)?, model, thread)?
-        };
+        let intent = self.intent(&head, &body, work, model).await?;
         let request = self.outgoing(upstream, head, body)?;
-        let mut ticket = Ticket::admit(launch, intent).await?;
-        let reply = send(upstream, request, |standing| ticket.stands_at(standing)).await?;
+        let mut ticket = Ticket::admit(launch, intent.clone()).await?;
+        let reply = send(upstream, request, |settlement| ticket.stands_at(settlement)).await?;
         match reply.status().as_u16() {
-            200..300 => return self.watch(api, ticket, reply).await,
+            200..300 => return self.watch(work, &intent, ticket, reply).await,
             // A gateway stopped waiting, which does not stop the model.
             504 | 524 => {}
             status => ticket.stands_at(Settlement::Rejected(status)),
@@ -90,44 +94,84 @@ impl Exchange<'_> {
         untouched(reply)
     }
 
+    async fn intent(
+        &self,
+        head: &Parts,
+        body: &[u8],
+        work: Work,
+        addressed: Option<&str>,
+    ) -> Result<Intent, Denial> {
+        let encoding = text(&head.headers, header::CONTENT_ENCODING);
+        // Parsing can take a copy of the decoded body, and another of its longest string.
+        let decoded = if encoding.is_empty() { body.len() } else { LARGEST_BODY };
+        let mut room = Room::new(&self.launch.memory.reading);
+        if decoded > SMALL_REQUEST {
+            room.fit(2 * decoded).await;
+        }
+        let body = Decoder::new(&encoding).and_then(|mut decoder| decoder.decode(body));
+        Ok(work.api.intent(body.map_err(Denial::Request)?, addressed, work.thread)?)
+    }
+
     fn outgoing(&self, upstream: &Upstream, head: Parts, body: Bytes) -> Result<Outgoing, Denial> {
         let mut request = Request::new(Full::new(body));
         *request.method_mut() = head.method;
         *request.headers_mut() = end_to_end(head.headers);
-        upstream.address(&mut request, self.path, head.uri.query()).map_err(|_| Denial::Route)?;
+        let path = route::upstream_path(self.format, upstream.base_path(), self.path);
+        upstream.address(&mut request, path, head.uri.query()).map_err(|_| Denial::Route)?;
         Ok(request)
     }
 
-    /// Holds the reply, head and all, until its first chunk may be seen.
+    /// Holds the reply, head and all, until its first chunk may be seen or a keep-alive is due.
     async fn watch(
         &self,
-        api: Api,
+        work: Work,
+        intent: &Intent,
         mut ticket: Ticket,
         reply: Response<Incoming>,
     ) -> Result<Reply, Denial> {
-        let (head, body) = reply.into_parts();
-        // OpenAI says here that it has rerouted a request, while the body may not.
-        let announced = text(&head.headers, HeaderName::from_static("openai-model"));
-        if !announced.is_empty() {
-            ticket.observe(Name::new(&String::from_utf8_lossy(&announced))).await?;
+        let (mut head, body) = reply.into_parts();
+        let (provenance, announced) = Provenance::read(&head.headers, &intent.model.raw);
+        for served in announced {
+            ticket.observe(served).await?;
         }
         let encoding = text(&head.headers, header::CONTENT_ENCODING);
-        let reader = ReplyReader::new(api, &encoding).map_err(Denial::Reply)?;
-        let mut relay = Relay::new(ticket, reader, body);
+        let reader = ReplyReader::new(work.api, &encoding).map_err(Denial::Reply)?;
+        let reader = reader.caching_for_an_hour(intent.caches_for_an_hour);
+        let mut relay = Relay::new(ticket, reader, provenance, work, body);
         let first = relay.next().await?;
+        // The reply goes on decompressed, so that a keep-alive or an error can be put into it.
+        if head.headers.remove(header::CONTENT_ENCODING).is_some() || !relay.is_complete() {
+            head.headers.remove(header::CONTENT_LENGTH);
+        }
         Ok(passed_on(Response::from_parts(head, relay.into_body(first, self.route.into()))))
     }
 }
 
-async fn receive(body: &mut Incoming) -> Result<Bytes, Denial> {
-    let too_large = Denial::Request(Unreadable::TooLarge);
-    if body.size_hint().lower() > LARGEST_BODY as u64 {
-        return Err(too_large);
+/// Reads a request's body once there is room for it. The room is freed with the last of the bytes.
+async fn receive(body: &mut Incoming, mut room: Room) -> Result<Bytes, Denial> {
+    struct Received(Vec<u8>, #[expect(dead_code, reason = "it is only held")] Room);
+
+    impl AsRef<[u8]> for Received {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
     }
-    match Limited::new(body, LARGEST_BODY).collect().await {
-        Ok(whole) => Ok(whole.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(too_large),
-        Err(_) => Err(Denial::Incomplete),
+
+    let (mut whole, mut arrived) = (Vec::new(), Bytes::new());
+    loop {
+        let expected =
+            body.size_hint().lower().saturating_add((whole.len() + arrived.len()) as u64);
+        if expected > LARGEST_BODY as u64 {
+            return Err(Denial::Request(Unreadable::TooLarge));
+        }
+        room.fit(expected as usize).await;
+        whole.reserve(expected as usize - whole.len());
+        whole.extend_from_slice(&std::mem::take(&mut arrived));
+        match body.frame().await {
+            Some(Ok(frame)) => arrived = frame.into_data().unwrap_or_default(),
+            Some(Err(_)) => return Err(Denial::Incomplete),
+            None => return Ok(Bytes::from_owner(Received(whole, room))),
+        }
     }
 }
 
@@ -142,8 +186,8 @@ async fn send(
         stands_at(UNKNOWN);
         match upstream.send(connection, request).await {
             Ok(reply) => return Ok(reply),
-            Err(Failure::Lost(error)) => return Err(Denial::broken(error)),
-            Err(Failure::Stale(unsent)) => request = *unsent,
+            Err(SendError::Lost(error)) => return Err(Denial::broken(error)),
+            Err(SendError::Stale(unsent)) => request = *unsent,
         }
         stands_at(Settlement::Unsent);
     }
@@ -162,7 +206,7 @@ fn untouched(reply: Response<Incoming>) -> Result<Reply, Denial> {
 
 fn passed_on<B>(reply: Response<B>) -> Reply
 where
-    B: Body<Data = Bytes, Error: Into<Fault>> + Send + 'static,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
     let (head, body) = reply.into_parts();
     let mut reply = Response::new(boxed(body));
@@ -171,40 +215,9 @@ where
     reply
 }
 
-fn boxed<B>(body: B) -> UnsyncBoxBody<Bytes, Fault>
+fn boxed<B>(body: B) -> UnsyncBoxBody<Bytes, BoxError>
 where
-    B: Body<Data = Bytes, Error: Into<Fault>> + Send + 'static,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
     body.map_err(Into::into).boxed_unsync()
-}
-
-/// Every value of a header, as one list.
-fn text(headers: &HeaderMap, name: HeaderName) -> Vec<u8> {
-    headers.get_all(name).iter().map(|value| value.as_bytes()).collect::<Vec<_>>().join(&b',')
-}
-
-/// `headers` without those that are about one connection (RFC 9110, section 7.6.1).
-fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
-    const HOP_BY_HOP: [HeaderName; 10] = [
-        header::CONNECTION,
-        header::EXPECT,
-        header::PROXY_AUTHENTICATE,
-        header::PROXY_AUTHORIZATION,
-        header::TE,
-        header::TRAILER,
-        header::TRANSFER_ENCODING,
-        header::UPGRADE,
-        HeaderName::from_static("keep-alive"),
-        HeaderName::from_static("proxy-connection"),
-    ];
-    if headers.contains_key(header::TRANSFER_ENCODING) {
-        headers.remove(header::CONTENT_LENGTH);
-    }
-    for name in String::from_utf8_lossy(&text(&headers, header::CONNECTION)).split(',') {
-        headers.remove(name.trim());
-    }
-    for name in HOP_BY_HOP {
-        headers.remove(name);
-    }
-    headers
 }

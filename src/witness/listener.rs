@@ -2,91 +2,36 @@
 
 use std::{
     collections::BTreeMap,
-    fmt, io,
+    io,
     net::Ipv4Addr,
-    sync::{Arc, Mutex, mpsc},
+    sync::{Arc, mpsc},
     time::Duration,
 };
 
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::{TcpListener, TcpSocket},
-    sync::oneshot,
+    sync::{Semaphore, oneshot},
     task::JoinSet,
 };
 
-use super::{Variables, Witness, denial::Denial, exchange, upstream::Upstreams};
-use crate::{
-    gate::Gate,
-    model::{WireFormat, text::printable},
+use super::{
+    body::BUFFER,
+    environment::{Environment, Variables},
+    exchange,
+    launch::{Launch, Refused},
+    memory::Memory,
+    upstream::Upstreams,
 };
+use crate::{gate::Gate, model::WireFormat};
 
-/// How many different refusals a launch keeps.
-const MOST_REFUSALS: usize = 16;
+/// How many clients are served at once. The rest wait in the kernel's backlog.
+const MOST_CLIENTS: u64 = 1024;
 
-/// The most that is buffered for one side of one connection; also the limit on a message's head.
-pub(super) const BUFFER: usize = 128 * 1024;
-
-/// A request that the witness itself turned away, or could not carry through.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Refused {
-    /// Its method, wire format and path, without the query: `POST /openai/embeddings`.
-    pub route: String,
-    /// Why, in words that hold nothing of the request's body or headers.
-    pub reason: String,
-}
-
-impl fmt::Display for Refused {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.route, self.reason)
-    }
-}
-
-/// What the requests of one launch share.
-pub(super) struct Launch {
-    /// The first segment of every path.
-    secret: String,
-    pub gate: Gate,
-    pub upstreams: Arc<Upstreams>,
-    /// Bounded, and read only once the door has closed.
-    refusals: mpsc::SyncSender<Refused>,
-    noted: Mutex<Vec<Refused>>,
-}
-
-impl Launch {
-    /// The wire format that `path` is for and the rest of it, if it starts with the secret.
-    pub fn enter<'a>(&self, path: &'a str) -> Option<(WireFormat, &'a str)> {
-        let (given, path) = path.strip_prefix('/')?.split_once('/')?;
-        // Every byte is compared, so that the time taken tells nothing.
-        let difference = given.bytes().zip(self.secret.bytes()).fold(0, |sum, (a, b)| sum | a ^ b);
-        let (format, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
-        (given.len() == self.secret.len() && difference == 0)
-            .then_some((format.parse().ok()?, rest))
-    }
-
-    /// Keeps a denial for [`Listener::close`], unless it is the run's own, a repeat or one too many.
-    pub fn note(&self, route: &str, denial: &Denial) {
-        let Ok(mut noted) = self.noted.lock() else { return };
-        if matches!(denial, Denial::Halt(_)) || noted.len() == MOST_REFUSALS {
-            return;
-        }
-        let reason = printable(&denial.to_string()).into_owned();
-        let refused = Refused { route: printable(route).into_owned(), reason };
-        if !noted.contains(&refused) {
-            noted.push(refused);
-        }
-    }
-}
-
-/// The last connection to end drops the launch, and so tells the door that all is settled.
-impl Drop for Launch {
-    fn drop(&mut self) {
-        for refused in self.noted.get_mut().into_iter().flat_map(std::mem::take) {
-            let _ = self.refusals.try_send(refused);
-        }
-    }
-}
+/// The open files that are left for the rest of the run.
+const SPARE_FILES: u64 = 128;
 
 /// One launch's way in. Dropping it closes it without waiting.
 pub struct Listener {
@@ -97,25 +42,24 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub(super) fn open(witness: &Witness, gate: Gate) -> io::Result<Self> {
-        let mut secret = [0; 16];
-        getrandom::fill(&mut secret).map_err(io::Error::other)?;
-        let secret = hex::encode(secret);
-
-        let _inside = witness.runtime.enter();
+    /// Must be called inside the witness's runtime.
+    pub(super) fn open(
+        gate: Gate,
+        upstreams: &Arc<Upstreams>,
+        memory: &Arc<Memory>,
+        environment: &Environment,
+    ) -> io::Result<Self> {
+        let (launch, refusals) = Launch::new(gate, upstreams.clone(), memory.clone())?;
         let socket = TcpSocket::new_v4()?;
         socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
-        let listener = socket.listen(1024)?;
+        let listener = socket.listen(4096)?;
         let address = listener.local_addr()?;
 
-        let endpoint = |format: WireFormat| format!("http://{address}/{secret}/{format}");
-        let endpoints = witness.upstreams.keys().map(|&key| (key, endpoint(key))).collect();
-        let variables = Variables::new(&witness.environment, endpoint);
+        let endpoint = |format: WireFormat| format!("http://{address}/{}/{format}", launch.secret);
+        let endpoints = upstreams.keys().map(|&key| (key, endpoint(key))).collect();
+        let variables = Variables::new(environment, endpoint);
 
         let (open, closed) = oneshot::channel();
-        let (sender, refusals) = mpsc::sync_channel(MOST_REFUSALS);
-        let upstreams = witness.upstreams.clone();
-        let launch = Launch { secret, gate, upstreams, refusals: sender, noted: <_>::default() };
         tokio::spawn(async {
             tokio::select! {
                 biased;
@@ -140,7 +84,7 @@ impl Listener {
     /// Cuts off whatever is in flight, and returns the first 16 different refusals.
     ///
     /// It waits for no peer and for no answer from the gate. When it returns, every admitted
-    /// request is settled and the door's gate is dropped.
+    /// request is settled and the listener's gate is dropped.
     pub fn close(self) -> Vec<Refused> {
         drop(self.open);
         self.refusals.iter().collect()
@@ -149,19 +93,42 @@ impl Listener {
 
 /// Serves until it is dropped, which drops every connection too.
 async fn listen(listener: TcpListener, launch: Arc<Launch>) {
+    let mut files = getrlimit(Resource::Nofile);
+    // Half of the places are never kept by an idle client, so that those who wait get their turn.
+    let lasting = Arc::new(Semaphore::new(most_clients(files.maximum) / 2));
     let mut connections = JoinSet::new();
     loop {
+        while connections.try_join_next().is_some() {}
+        if connections.len() >= most_clients(files.current) {
+            files = with_more_files(files);
+        }
+        if connections.len() >= most_clients(files.current) {
+            connections.join_next().await;
+        }
         let Ok((stream, _)) = listener.accept().await else {
             // Out of descriptors, most likely: the client waits in the backlog until one is free.
             tokio::time::sleep(Duration::from_millis(20)).await;
             continue;
         };
-        while connections.try_join_next().is_some() {}
         let _ = stream.set_nodelay(true);
-        let launch = launch.clone();
+        let (launch, place) = (launch.clone(), lasting.clone().try_acquire_owned());
         let service = service_fn(move |request| exchange::serve(launch.clone(), request));
         let mut server = http1::Builder::new();
-        server.max_buf_size(BUFFER).auto_date_header(false);
-        connections.spawn(server.serve_connection(TokioIo::new(stream), service));
+        server.max_buf_size(BUFFER).auto_date_header(false).keep_alive(place.is_ok());
+        let serving = server.serve_connection(TokioIo::new(stream), service);
+        connections.spawn(async move { (serving.await.is_ok(), drop(place)) });
     }
+}
+
+/// How many clients fit in a limit on open files. Each takes two: its own, and one to the upstream.
+fn most_clients(files: Option<u64>) -> usize {
+    (files.unwrap_or(u64::MAX).saturating_sub(SPARE_FILES) / 2).clamp(2, MOST_CLIENTS) as usize
+}
+
+/// Raises the soft limit as far as is of use. Later children inherit it, so it is done only at need.
+fn with_more_files(files: Rlimit) -> Rlimit {
+    let wanted = (2 * MOST_CLIENTS + SPARE_FILES).min(files.maximum.unwrap_or(u64::MAX));
+    let raised = Rlimit { current: Some(wanted), ..files };
+    let is_too_low = files.current.is_some_and(|current| current < wanted);
+    if is_too_low && setrlimit(Resource::Nofile, raised).is_ok() { raised } else { files }
 }

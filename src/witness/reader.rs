@@ -1,29 +1,15 @@
 //! Reading a reply as it comes, and holding back each byte until it is known whose it is.
 
-use std::collections::VecDeque;
-
 use bytes::Bytes;
 use serde_json::value::RawValue;
 
-use super::{Api, LARGEST_BODY, coding::Decoder, formats::Progress, framing::Framer};
+use super::{
+    body::{LARGEST_BODY, Unreadable},
+    coding::Decoder,
+    formats::{Api, Progress},
+    framing::{Framer, Framing},
+};
 use crate::gate::Settlement;
-
-/// Why a body cannot be read, and so is not passed on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Unreadable {
-    /// The encoding is unknown.
-    #[error("has a Content-Encoding other than gzip, deflate, br or zstd")]
-    Encoding,
-    /// It does not decompress.
-    #[error("does not decompress")]
-    Corrupt,
-    /// More would have to be held than the limit allows.
-    #[error("is over the limit of {} MiB", LARGEST_BODY >> 20)]
-    TooLarge,
-    /// It speaks of a model, but not so that every client would read the same one.
-    #[error("names its model in a way that cannot be read")]
-    Model,
-}
 
 /// Reads one successful reply. It does no I/O, so a test or a fuzzer can feed it.
 ///
@@ -38,9 +24,6 @@ pub struct ReplyReader {
     /// How many of the models named have been taken.
     reported: usize,
     finished: bool,
-    /// Chunks as they came, each with the decoded length of the reply up to its end.
-    held: VecDeque<(Bytes, u64)>,
-    held_bytes: usize,
 }
 
 impl ReplyReader {
@@ -53,9 +36,13 @@ impl ReplyReader {
             progress: Progress::default(),
             reported: 0,
             finished: false,
-            held: VecDeque::new(),
-            held_bytes: 0,
         })
+    }
+
+    /// Says whether the request asked for cache entries that last an hour.
+    pub(super) fn caching_for_an_hour(mut self, asked: bool) -> Self {
+        self.progress.caches_for_an_hour = asked;
+        self
     }
 
     /// Takes the next bytes of the body.
@@ -64,14 +51,10 @@ impl ReplyReader {
             return Ok(());
         }
         let decoded = self.decoder.decode(&chunk)?;
-        self.framer.push(decoded, |event| read(self.api, event, &mut self.progress))?;
-        self.held_bytes += chunk.len();
-        self.held.push_back((chunk, self.framer.received));
-        let unread = self.framer.received - self.framer.read;
-        if self.held_bytes > LARGEST_BODY || unread > LARGEST_BODY as u64 {
+        if self.framer.held() + decoded.len() > LARGEST_BODY {
             return Err(Unreadable::TooLarge);
         }
-        Ok(())
+        self.framer.push(&decoded, |event| read(self.api, event, &mut self.progress))
     }
 
     /// Says that the body ended as its sender meant it to.
@@ -88,19 +71,13 @@ impl ReplyReader {
         Some(model)
     }
 
-    /// The next chunk, unchanged, if it holds only events that have been read.
+    /// The next bytes, decompressed, of events that have been read.
     ///
     /// A reply that names no model is held to its end, so naming one late lets nothing through.
     /// So is the last event, so that all is known of a reply before the client acts on it.
     pub fn release(&mut self) -> Option<Bytes> {
-        let &(_, end) = self.held.front()?;
         let under_way = !self.progress.models.is_empty() && !self.progress.ended;
-        if !(under_way || self.finished) || end > self.framer.read {
-            return None;
-        }
-        let (chunk, _) = self.held.pop_front()?;
-        self.held_bytes -= chunk.len();
-        Some(chunk)
+        (under_way || self.finished).then(|| self.framer.take())?
     }
 
     /// Whether a client could take what has come for the whole reply.
@@ -108,17 +85,27 @@ impl ReplyReader {
         self.progress.ended
     }
 
-    /// Whether the body has ended, holds anything but errors, and names no model where it could.
+    /// Whether the body has ended, holds more than keep-alives and errors, and names no model
+    /// where it could.
     pub fn is_anonymous(&self) -> bool {
-        let Progress { models, events, errors, .. } = &self.progress;
-        let only_errors = *errors > 0 && errors >= events;
-        let has_output = self.framer.received > 0 && !only_errors;
-        self.finished && has_output && models.is_empty() && self.api != Api::Compaction
+        let has_output = self.progress.has_events || self.framer.has_stray_text;
+        let has_no_name = self.progress.models.is_empty() && self.api.names_its_model();
+        self.finished && has_no_name && has_output && !self.progress.failed_at_once()
     }
 
     /// What the request used, if the reply went no further.
     pub fn settlement(&self) -> Settlement {
         self.progress.settlement()
+    }
+
+    /// Absent until a byte that tells has come.
+    pub(super) fn framing(&self) -> Option<Framing> {
+        self.framer.framing
+    }
+
+    /// How many bytes it keeps in memory.
+    pub(super) fn held(&self) -> usize {
+        self.framer.held()
     }
 }
 
@@ -131,7 +118,10 @@ fn read(api: Api, event: &[u8], progress: &mut Progress) -> Result<(), Unreadabl
     } else {
         api.read(event, progress)
     };
-    // A more forgiving client might find a name in an event that does not parse.
+    // A more forgiving client might find output, or a name, in an event that does not parse.
+    if outcome.is_err() && !event.is_empty() {
+        (progress.has_events, progress.output.unmeasured) = (true, true);
+    }
     let hides_a_name = outcome.is_err() && memchr::memmem::find(event, b"\"model").is_some();
     if hides_a_name || progress.models.len() > Progress::MOST_MODELS {
         return Err(Unreadable::Model);

@@ -1,21 +1,29 @@
 //! What a request is for, by its method, path and headers. A route that is not listed is refused.
 
-use hyper::{HeaderMap, Method, header::USER_AGENT};
+use hyper::{HeaderMap, Method};
 
-use super::Api;
-use crate::model::{Thread, WireFormat};
+use super::formats::Api;
+use crate::{
+    model::{Thread, WireFormat},
+    vendors::{CODEX_MARK, GEMINI_CLI_MARK, THREAD_MARKS},
+};
 
 pub(super) enum Route<'a> {
-    /// It spends nothing, and brings back nothing that a model wrote.
+    /// It runs no model.
     Free,
     /// It asks a model for work.
-    Work {
-        api: Api,
-        /// The model, where the path names it.
-        model: Option<&'a str>,
-        /// Absent where only the body can tell.
-        thread: Option<Thread>,
-    },
+    /// Beside the work is the model, where the path names it.
+    Work(Work, Option<&'a str>),
+}
+
+/// What the head of a request for a model's work says.
+#[derive(Clone, Copy)]
+pub(super) struct Work {
+    pub api: Api,
+    /// Absent where only the body can tell.
+    pub thread: Option<Thread>,
+    /// What this client skips in an event stream, and takes for a sign of life.
+    pub keep_alive: &'static [u8],
 }
 
 impl<'a> Route<'a> {
@@ -31,12 +39,7 @@ impl<'a> Route<'a> {
         if could_climb(path) {
             return None;
         }
-        let path = path.trim_matches('/');
-        let path = match (format, path.split_once('/')) {
-            (Anthropic, Some(("v1", rest))) => rest,
-            (Gemini, Some(("v1" | "v1beta" | "v1alpha", rest))) => rest,
-            _ => path,
-        };
+        let path = unversioned(format, path);
         if matches!(*method, Method::GET | Method::HEAD) {
             let about_models = path == "models" || path.starts_with("models/");
             // In Google's APIs, what follows a colon is an action.
@@ -45,28 +48,34 @@ impl<'a> Route<'a> {
             let greets = matches!(path, "" | "api/hello");
             return (about_models && !acts || greets).then_some(Self::Free);
         }
-        let work = |api, model, usual| {
-            Some(Self::Work { api, model, thread: marked_thread(headers).or(Some(usual)) })
+        let on = |api, model, thread| {
+            Some(Self::Work(Work { api, thread, keep_alive: keep_alive(api, headers) }, model))
         };
+        let work = |api, model, usual| on(api, model, marked_thread(headers).or(Some(usual)));
         match (format, path) {
             _ if method != Method::POST => None,
             (Anthropic, "messages") => work(Api::Messages, None, Thread::Main),
             (OpenAi, "responses") => work(Api::Responses, None, Thread::Main),
-            (OpenAi, "responses/compact") => {
-                Some(Self::Work { api: Api::Compaction, model: None, thread: Some(Thread::Side) })
-            }
+            (OpenAi, "responses/compact") => on(Api::Compaction, None, Some(Thread::Side)),
+            (OpenAi, "alpha/search") => on(Api::Search, None, Some(Thread::Side)),
             (OpenAi, "chat/completions") => work(Api::Chat, None, Thread::Main),
             (Anthropic, "messages/count_tokens") | (OpenAi, "responses/input_tokens") => {
+                Some(Self::Free)
+            }
+            // Codex stores and looks up its own notes and earlier turns there.
+            (OpenAi, _)
+                if path.starts_with("alpha/notes/") || path.starts_with("alpha/history/") =>
+            {
                 Some(Self::Free)
             }
             (Gemini, _) => match path.strip_prefix("models/")?.rsplit_once(':')? {
                 (_, "countTokens") => Some(Self::Free),
                 // Gemini CLI marks nothing, but streams every turn and none of its housekeeping.
-                (model, "generateContent") if is_gemini_cli(headers) => {
+                (model, "generateContent") if has_mark(headers, GEMINI_CLI_MARK) => {
                     work(Api::Gemini, Some(model), Thread::Side)
                 }
-                (model, "streamGenerateContent") if is_gemini_cli(headers) => {
-                    Some(Self::Work { api: Api::Gemini, model: Some(model), thread: None })
+                (model, "streamGenerateContent") if has_mark(headers, GEMINI_CLI_MARK) => {
+                    on(Api::Gemini, Some(model), None)
                 }
                 (model, "generateContent" | "streamGenerateContent") => {
                     work(Api::Gemini, Some(model), Thread::Main)
@@ -75,6 +84,50 @@ impl<'a> Route<'a> {
             },
             _ => None,
         }
+    }
+}
+
+/// The API's versions that a path may start with, the usual one first. OpenAI's is in its base URL.
+fn versions(format: WireFormat) -> &'static [&'static str] {
+    match format {
+        WireFormat::Anthropic => &["v1"],
+        WireFormat::Gemini => &["v1beta", "v1", "v1alpha"],
+        WireFormat::OpenAi => &[],
+    }
+}
+
+fn unversioned(format: WireFormat, path: &str) -> &str {
+    let path = path.trim_matches('/');
+    path.split_once('/')
+        .filter(|(first, _)| versions(format).contains(first))
+        .map_or(path, |it| it.1)
+}
+
+/// The path at the upstream for what a client put after its base URL.
+///
+/// Some clients, such as Vercel's SDK, expect the version to be in their base URL. They add it only
+/// to the provider's own, so the witness adds it for them.
+pub(super) fn upstream_path(format: WireFormat, base: &str, path: &str) -> String {
+    let (base, path) = (base.trim_end_matches('/'), path.trim_start_matches('/'));
+    let base_has_version =
+        base.rsplit('/').next().is_some_and(|last| versions(format).contains(&last));
+    let starts_at_resource = matches!(path.split('/').next(), Some("messages" | "models"));
+    match versions(format).first() {
+        Some(version) if starts_at_resource && !base_has_version => [base, version, path].join("/"),
+        _ => [base, path].join("/"),
+    }
+}
+
+fn keep_alive(api: Api, headers: &HeaderMap) -> &'static [u8] {
+    match api {
+        Api::Messages => b"event: ping\ndata: {\"type\":\"ping\"}\n\n",
+        // Codex's idle timer counts only events, while OpenAI's SDKs take none before the first.
+        Api::Responses if has_mark(headers, CODEX_MARK) => {
+            b"event: keepalive\ndata: {\"type\":\"keepalive\"}\n\n"
+        }
+        // Google's Python SDK takes a comment for the start of an error.
+        Api::Gemini => b"\n\n",
+        _ => b": keep-alive\n\n",
     }
 }
 
@@ -87,19 +140,14 @@ fn could_climb(path: &str) -> bool {
         || escapes.any(|code| !code.eq_ignore_ascii_case("2f"))
 }
 
-fn is_gemini_cli(headers: &HeaderMap) -> bool {
-    headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"GeminiCLI"))
+fn has_mark(headers: &HeaderMap, (name, start): (&str, &str)) -> bool {
+    headers.get(name).is_some_and(|value| value.as_bytes().starts_with(start.as_bytes()))
 }
 
 /// The thread that an agent CLI's own headers name.
 fn marked_thread(headers: &HeaderMap) -> Option<Thread> {
-    let header = |name| headers.get(name).map(|value| value.as_bytes());
-    match (header("x-claude-code-request-class"), header("x-openai-subagent")) {
-        (Some(b"auxiliary" | b"compaction"), _)
-        | (_, Some(b"compact" | b"guardian" | b"memory_consolidation")) => Some(Thread::Side),
-        (Some(b"subagent" | b"workflow"), _) | (_, Some(_)) => Some(Thread::Subagent),
-        _ => header("x-claude-code-agent-id")
-            .or(header("x-parent-session-id"))
-            .map(|_| Thread::Subagent),
-    }
+    THREAD_MARKS.into_iter().find_map(|(name, values, thread)| {
+        let given = headers.get(name)?;
+        (values.is_empty() || values.iter().any(|value| given == value)).then_some(thread)
+    })
 }

@@ -4,7 +4,6 @@ use std::{
     collections::BTreeMap,
     future::poll_fn,
     net::IpAddr,
-    path::Path,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
@@ -23,13 +22,14 @@ use hyper_util::client::{
     legacy::connect::{HttpConnector, proxy::Tunnel},
     proxy::matcher::{Intercept, Matcher},
 };
-use rustls::{ClientConfig, RootCertStore};
+use rustls::ClientConfig;
 use tower_service::Service;
 
 use super::{
-    Environment, Error,
-    environment::{first, value},
-    listener::BUFFER,
+    body::{BUFFER, BoxError},
+    environment::{Environment, first},
+    error::Error,
+    tls::Tls,
 };
 use crate::model::WireFormat;
 
@@ -40,7 +40,6 @@ const IDLE: Duration = Duration::from_secs(55);
 
 pub(super) type Upstreams = BTreeMap<WireFormat, Upstream>;
 pub(super) type Outgoing = Request<Full<Bytes>>;
-pub(super) type Fault = Box<dyn std::error::Error + Send + Sync>;
 
 pub(super) struct Upstream {
     url: Uri,
@@ -61,47 +60,48 @@ enum Way {
 pub(super) struct Connection(SendRequest<Full<Bytes>>);
 
 /// Why no reply came.
-pub(super) enum Failure {
+pub(super) enum SendError {
     /// The connection had closed before a byte was written, and here is the request back.
     Stale(Box<Outgoing>),
     /// The upstream may have the request.
     Lost(hyper::Error),
 }
 
+/// `settings` are laid over `environment`, each for the upstream of its own wire format.
 pub(super) fn prepare(
     declared: &BTreeMap<WireFormat, String>,
     environment: &Environment,
+    settings: &BTreeMap<WireFormat, Environment>,
 ) -> Result<Upstreams, Error> {
-    let mut places = Vec::new();
+    let (mut upstreams, mut tls) = (Upstreams::new(), Tls::default());
     for (&format, url) in declared {
+        let mut environment = environment.clone();
+        environment.extend(settings.get(&format).cloned().unwrap_or_default());
         let url: Uri = url.parse().map_err(|_| Error::Upstream(format))?;
         let host = url.authority().and_then(|host| host.as_str().parse().ok());
         let host = host.filter(|_| url.scheme().is_some()).ok_or(Error::Upstream(format))?;
-        places.push((format, host, proxy(&url, environment)?, url));
+        let proxy = proxy(&url, &environment)?;
+        let encrypted = is_https(&url) || proxy.as_ref().is_some_and(|it| is_https(it.uri()));
+        let config = if encrypted { tls.client(format, &environment)? } else { Tls::unused() };
+        let way = Way::new(&url, proxy, &config.into());
+        upstreams.insert(format, Upstream { url, host, way, pool: Mutex::default() });
     }
-    let encrypted = places.iter().any(|(_, _, proxy, url)| {
-        is_https(url) || proxy.as_ref().is_some_and(|proxy| is_https(proxy.uri()))
-    });
-    let roots = if encrypted { roots(environment)? } else { RootCertStore::empty() };
-    #[expect(deprecated, reason = "ring, the one provider built in, is not post-quantum")]
-    let tls = Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth());
-    let upstreams = places.into_iter().map(|(format, host, proxy, url)| {
-        let way = Way::new(&url, proxy, &tls);
-        (format, Upstream { url, host, way, pool: Mutex::default() })
-    });
-    Ok(upstreams.collect())
+    Ok(upstreams)
 }
 
 impl Upstream {
-    /// Addresses `request` to `path` below the declared URL.
+    /// The path of the declared URL.
+    pub fn base_path(&self) -> &str {
+        self.url.path()
+    }
+
+    /// Addresses `request` to the path `target` at the declared host.
     pub fn address(
         &self,
         request: &mut Outgoing,
-        path: &str,
+        mut target: String,
         query: Option<&str>,
-    ) -> Result<(), Fault> {
-        let mut target =
-            [self.url.path().trim_end_matches('/'), "/", path.trim_start_matches('/')].concat();
+    ) -> Result<(), BoxError> {
         if let Some(query) = query {
             target.extend(["?", query]);
         }
@@ -117,7 +117,7 @@ impl Upstream {
     }
 
     /// An idle connection, or else a new one.
-    pub async fn connection(&self) -> Result<Connection, Fault> {
+    pub async fn connection(&self) -> Result<Connection, BoxError> {
         if let Some(idle) = self.idle() {
             return Ok(idle);
         }
@@ -137,14 +137,14 @@ impl Upstream {
         &self,
         mut connection: Connection,
         request: Outgoing,
-    ) -> Result<Response<Incoming>, Failure> {
+    ) -> Result<Response<Incoming>, SendError> {
         let reply = connection.0.try_send_request(request).await;
         if let Ok(mut pool) = self.pool.lock() {
             pool.push((connection, Instant::now()));
         }
         reply.map_err(|mut error| match error.take_message() {
-            Some(request) => Failure::Stale(Box::new(request)),
-            None => Failure::Lost(error.into_error()),
+            Some(request) => SendError::Stale(Box::new(request)),
+            None => SendError::Lost(error.into_error()),
         })
     }
 
@@ -180,9 +180,9 @@ impl Way {
     }
 }
 
-async fn connect<C>(mut connector: C, to: &Uri) -> Result<Connection, Fault>
+async fn connect<C>(mut connector: C, to: &Uri) -> Result<Connection, BoxError>
 where
-    C: Service<Uri, Error = Fault, Response: Read + Write + Unpin + Send + 'static>,
+    C: Service<Uri, Error = BoxError, Response: Read + Write + Unpin + Send + 'static>,
 {
     poll_fn(|cx| connector.poll_ready(cx)).await?;
     let stream = connector.call(to.clone()).await?;
@@ -207,35 +207,13 @@ fn proxy(url: &Uri, environment: &Environment) -> Result<Option<Intercept>, Erro
     let chosen = first(environment, own.into_iter().chain(["all_proxy", "ALL_PROXY"]));
     let Some((variable, address)) = chosen.filter(|_| !is_loopback(url)) else { return Ok(None) };
     let exempt = first(environment, ["no_proxy", "NO_PROXY"]).unwrap_or_default().1;
+    // Claude Code takes spaces between hosts too.
+    let exempt = exempt.split([' ', ',']).filter(|it| !it.is_empty()).collect::<Vec<_>>().join(",");
     let matcher = Matcher::builder().all(address).no(exempt).build_strict();
     match matcher.map_err(|_| Error::Proxy(variable))?.intercept(url) {
         Some(proxy) if !matches!(proxy.uri().scheme_str(), Some("http" | "https")) => {
             Err(Error::Proxy(variable))
         }
         proxy => Ok(proxy),
-    }
-}
-
-fn roots(environment: &Environment) -> Result<RootCertStore, Error> {
-    let [file, directories] =
-        ["SSL_CERT_FILE", "SSL_CERT_DIR"].map(|name| value(environment, name));
-    let mut roots = RootCertStore::empty();
-    if let Some(file) = &file {
-        let found = rustls_native_certs::load_certs_from_paths(Some(Path::new(file)), None);
-        if roots.add_parsable_certificates(found.certs).0 == 0 {
-            return Err(Error::Roots(format!("SSL_CERT_FILE ({file})")));
-        }
-    }
-    for directory in directories.iter().flat_map(std::env::split_paths) {
-        let found = rustls_native_certs::load_certs_from_paths(None, Some(&directory));
-        roots.add_parsable_certificates(found.certs);
-    }
-    if file.is_none() && directories.is_none() {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    }
-    match directories {
-        _ if !roots.is_empty() => Ok(roots),
-        Some(directories) => Err(Error::Roots(format!("SSL_CERT_DIR ({directories})"))),
-        None => Err(Error::Roots("the system's store".into())),
     }
 }

@@ -50,23 +50,23 @@ proptest! {
     #![proptest_config(seeded(100))]
 
     #[test]
-    fn the_client_gets_the_same_bytes_and_the_gate_the_same_call(
+    fn the_client_gets_the_same_reply_and_the_gate_the_same_call(
         (sample, encoding, chunks) in split_replies(PLANNED),
     ) {
-        let harness = harness(encoding, chunks.clone());
+        let harness = harness(encoding, chunks);
         let reply = harness.ask(&sample);
-        prop_assert_eq!((reply.whole, reply.body), (true, chunks.concat()));
+        prop_assert_eq!((reply.whole, reply.body), (true, sample.reply().into_bytes()));
         let exchange = harness.only_exchange();
         prop_assert_eq!(exchange.served, [PLANNED]);
         prop_assert_eq!(exchange.settlement, Some(Settlement::Complete(sample.tokens.into())));
     }
 
     #[test]
-    fn a_wrong_model_is_refused_before_the_head(
+    fn a_wrong_model_is_withheld(
         (sample, encoding, chunks) in split_replies(WRONG),
     ) {
         let harness = harness(encoding, chunks);
-        harness.ask(&sample).is_denial(400, "not planned");
+        harness.ask(&sample).is_withheld("not planned");
         prop_assert_eq!(harness.only_exchange().served, [WRONG]);
     }
 }
@@ -92,8 +92,11 @@ fn every_cut_and_one_byte_at_a_time_read_the_same() {
     for sample in samples::all(PLANNED) {
         for encoding in ENCODINGS {
             let bytes = encode(encoding, &sample.events);
-            let expected =
-                (bytes.clone(), vec![PLANNED.into()], Settlement::Complete(sample.tokens.into()));
+            let expected = (
+                sample.reply().into_bytes(),
+                vec![PLANNED.into()],
+                Settlement::Complete(sample.tokens.into()),
+            );
             let singles: Vec<_> = bytes.chunks(1).collect();
             assert_eq!(read(&sample, encoding, &singles), expected, "{} {encoding}", sample.route);
             for cut in (0..bytes.len()).filter(|_| matches!(encoding, "identity" | "gzip")) {

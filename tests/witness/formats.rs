@@ -2,7 +2,7 @@
 
 use modelgov::{
     gate::{Effort, Settlement},
-    model::Tokens,
+    model::{Evidence, Tokens, Usage},
     witness::Api,
 };
 use serde_json::json;
@@ -14,14 +14,13 @@ use crate::{
 };
 
 /// Serves the sample's reply, a stream in small chunks and a document with its length.
-fn serving(sample: &Sample, encoding: &str) -> (Server, Vec<u8>) {
-    let (bytes, streamed) = (encode(encoding, &sample.events), sample.events.len() > 1);
-    let (body, headers) = (bytes.clone(), format!("content-encoding: {encoding}\r\nx-id: 7\r\n"));
-    let server = Server::start(move |_, peer| match streamed {
+fn serving(sample: &Sample, encoding: &str) -> Server {
+    let (body, streamed) = (encode(encoding, &sample.events), sample.events.len() > 1);
+    let headers = format!("content-encoding: {encoding}\r\nx-id: 7\r\n");
+    Server::start(move |_, peer| match streamed {
         true => peer.stream(&headers, &body.chunks(61).collect::<Vec<_>>()),
         false => peer.reply(200, &headers, &body),
-    });
-    (server, bytes)
+    })
 }
 
 #[test]
@@ -29,15 +28,15 @@ fn both_bodies_cross_unchanged_and_the_gate_learns_model_effort_and_usage() {
     for sample in samples::all(PLANNED) {
         for encoding in ENCODINGS {
             let case = format!("{} in {encoding}", sample.route);
-            let (upstream, sent) = serving(&sample, encoding);
+            let upstream = serving(&sample, encoding);
             let harness = Harness::before(&upstream);
             let request = encode(encoding, &[&sample.request]);
             let headers = format!("content-encoding: {encoding}\r\nauthorization: Bearer k\r\n");
             let reply = http::call("POST", &harness.url(&sample.route), &headers, &request);
 
             assert_eq!((reply.status(), reply.whole), (200, true), "{case}: {}", reply.text());
-            assert_eq!(reply.body, sent, "{case}");
-            assert_eq!(reply.header("content-encoding"), Some(encoding));
+            assert_eq!(reply.text(), sample.reply(), "{case}");
+            assert_eq!(reply.header("content-encoding"), None);
             assert_eq!(reply.header("x-id"), Some("7"));
             let [received] = upstream.requests().try_into().unwrap();
             assert_eq!(received.body, request, "{case}");
@@ -49,6 +48,7 @@ fn both_bodies_cross_unchanged_and_the_gate_learns_model_effort_and_usage() {
             assert_eq!(exchange.intent.max_output_tokens, Some(500), "{case}");
             assert!(exchange.intent.max_input_tokens.unwrap() > sample.request.len() as u64);
             assert_eq!(exchange.served, [PLANNED], "{case}");
+            assert_eq!(exchange.sightings[0].evidence, Evidence::Wire, "{case}");
             assert_eq!(
                 exchange.settlement,
                 Some(Settlement::Complete(sample.tokens.into())),
@@ -62,7 +62,7 @@ fn both_bodies_cross_unchanged_and_the_gate_learns_model_effort_and_usage() {
 fn nothing_of_a_wrong_models_reply_reaches_the_client() {
     for sample in samples::all(WRONG) {
         for encoding in ENCODINGS {
-            let harness = Harness::before(&serving(&sample, encoding).0);
+            let harness = Harness::before(&serving(&sample, encoding));
             let reply = harness.ask(&sample);
             reply.is_denial(400, "that model is not planned");
             assert_eq!(reply.header("x-id"), None);
@@ -84,7 +84,7 @@ fn a_refused_request_opens_no_connection() {
 }
 
 /// How `reply` to a request of `api` is settled.
-fn settled(api: Api, reply: String) -> Settlement {
+pub fn settled(api: Api, reply: String) -> Settlement {
     let harness = Harness::before(&Server::answering(reply.clone()));
     assert_eq!(harness.ask(&Sample::new(api, true, PLANNED, PLANNED)).text(), reply);
     harness.only_exchange().settlement.unwrap()
@@ -128,7 +128,7 @@ fn a_reply_that_counts_nothing_is_not_free() {
         let choices = json!([{ "delta": { "content": "a" }, "finish_reason": "stop" }]);
         let chunk = event(json!({ "model": PLANNED, "choices": choices, "usage": usage }));
         let settlement = settled(Api::Chat, chunk + "data: [DONE]\n\n");
-        assert_eq!(settlement, Settlement::Partial(Tokens::default().into()));
+        assert_eq!(settlement, Settlement::Partial(Usage { output_bytes: 1, ..Usage::NONE }));
     }
 }
 

@@ -1,4 +1,4 @@
-//! A door whose gate takes notes, and refuses only the model [`WRONG`].
+//! A listener whose gate takes notes, and refuses only the model [`WRONG`].
 
 use std::{
     collections::BTreeMap,
@@ -7,8 +7,8 @@ use std::{
 };
 
 use modelgov::{
-    gate::{self, Gate, Intent, Refusal, Settlement},
-    model::{Evidence, Name, WireFormat},
+    gate::{self, Gate, Intent, Refusal, Settlement, Sighting},
+    model::{Name, WireFormat},
     witness::{Environment, Listener, Refused, Witness},
 };
 
@@ -29,6 +29,7 @@ pub struct Exchange {
     pub intent: Intent,
     /// The raw names that its reply gave; an empty one stands for a reply that gave none.
     pub served: Vec<String>,
+    pub sightings: Vec<Sighting>,
     /// Absent only if it was refused.
     pub settlement: Option<Settlement>,
 }
@@ -52,13 +53,16 @@ impl Harness {
     }
 
     pub fn new(upstreams: &BTreeMap<WireFormat, String>, environment: &Environment) -> Self {
-        let witness = Witness::start(upstreams, environment).unwrap();
+        Self::of(Witness::start(upstreams, environment).unwrap())
+    }
+
+    pub fn of(witness: Witness) -> Self {
         let (gate, queue) = Gate::open();
         let listener = witness.open(gate).unwrap();
         Self { _witness: witness, listener, notes: thread::spawn(|| take_notes(queue)) }
     }
 
-    /// The door's URL for a route such as `openai/responses`.
+    /// The listener's URL for a route such as `openai/responses`.
     pub fn url(&self, route: &str) -> String {
         let (_, endpoint) = self.listener.endpoints().pop_first().unwrap();
         format!("{}/{route}", endpoint.rsplit_once('/').unwrap().0)
@@ -77,7 +81,7 @@ impl Harness {
         (self.notes.join().unwrap(), refused)
     }
 
-    /// Closes the door, which must have had one request.
+    /// Closes the listener, which must have had one request.
     #[track_caller]
     pub fn only_exchange(self) -> Exchange {
         let [exchange] = self.close().0.try_into().unwrap();
@@ -85,7 +89,7 @@ impl Harness {
     }
 }
 
-/// Also holds the door to the order that the governor needs: admit, observe, settle once.
+/// Also holds the listener to the order that the governor needs: admit, observe, settle once.
 fn take_notes(queue: Receiver<gate::Message>) -> Vec<Exchange> {
     let judge = |model: &Name| match model.raw == WRONG {
         true => Err(Refusal("that model is not planned".into())),
@@ -96,15 +100,20 @@ fn take_notes(queue: Receiver<gate::Message>) -> Vec<Exchange> {
         match message {
             gate::Message::Admit(intent, answer) => {
                 let _ = answer.send(judge(&intent.model).map(|()| exchanges.len() as u64));
-                exchanges.push(Exchange { intent, served: Vec::new(), settlement: None });
+                exchanges.push(Exchange {
+                    intent,
+                    served: Vec::new(),
+                    sightings: Vec::new(),
+                    settlement: None,
+                });
             }
             gate::Message::Observe(sighting, answer) => {
                 let exchange = &mut exchanges[sighting.request.unwrap() as usize];
                 assert_eq!(exchange.settlement, None, "{sighting:?} comes after its settlement");
-                assert_eq!(sighting.evidence, Evidence::Wire);
                 assert_eq!(sighting.thread, exchange.intent.thread);
                 let _ = answer.send(judge(&sighting.model));
-                exchange.served.push(sighting.model.raw);
+                exchange.served.push(sighting.model.raw.clone());
+                exchange.sightings.push(sighting);
             }
             gate::Message::Settle(request, settlement) => {
                 assert_eq!(exchanges[request as usize].settlement.replace(settlement), None);

@@ -73,6 +73,17 @@ impl Message {
         let message = body["error"]["message"].as_str().unwrap();
         assert!(message.starts_with("modelgov: ") && message.contains(words), "{message}");
     }
+
+    /// Asserts that none of the answer came. The refusal is a status, unless the upstream was so
+    /// slow that the head had to go first.
+    #[track_caller]
+    pub fn is_withheld(&self, words: &str) {
+        assert!(!self.text().contains("the-private-answer"), "{}", self.text());
+        match self.status() {
+            200 => assert!(!self.whole || self.text().contains(words), "{}", self.text()),
+            _ => self.is_denial(400, words),
+        }
+    }
 }
 
 fn line(from: &mut impl BufRead) -> Option<String> {

@@ -12,12 +12,12 @@ use crate::{
     samples::{PLANNED, PROMPT},
 };
 
-const MESSAGES: &str = "anthropic/v1/messages";
-const RESPONSES: &str = "openai/responses";
-const CHAT: &str = "openai/chat/completions";
-const GEMINI: &str = "gemini/v1beta/models/planned-1:generateContent";
+pub const MESSAGES: &str = "anthropic/v1/messages";
+pub const RESPONSES: &str = "openai/responses";
+pub const CHAT: &str = "openai/chat/completions";
+pub const GEMINI: &str = "gemini/v1beta/models/planned-1:generateContent";
 
-fn intent(route: &str, headers: &str, mut body: Value) -> Intent {
+pub fn intent(route: &str, headers: &str, mut body: Value) -> Intent {
     body["model"] = PLANNED.into();
     let harness = Harness::before(&Server::answering(""));
     let reply = http::call("POST", &harness.url(route), headers, body.to_string());
@@ -49,6 +49,19 @@ fn an_effort_set_within_the_conversation_beats_the_requests_own() {
         (RESPONSES, json!({ "reasoning": high, "input": [item] })),
     ] {
         assert_eq!(intent(route, "", body).effort, Effort::Level("low".into()));
+    }
+}
+
+#[test]
+fn an_effort_in_pro_mode_is_not_that_effort() {
+    for (reasoning, effort) in [
+        (json!({ "effort": "low", "mode": "standard" }), Effort::Level("low".into())),
+        (json!({ "effort": "low", "mode": "pro" }), Effort::Level("low+pro".into())),
+        (json!({ "mode": "pro" }), Effort::Other("mode=pro".into())),
+    ] {
+        for route in [RESPONSES, CHAT] {
+            assert_eq!(intent(route, "", json!({ "reasoning": reasoning })).effort, effort);
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The witness, between a client and an upstream that each test starts on loopback.
 //!
-//! Most modules test a door alone, with a gate that only takes notes. `run` tests it in the binary.
+//! Most modules test a listener alone, with a gate that only takes notes. `run` tests it in the binary.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -9,9 +9,12 @@ mod harness;
 mod http;
 mod samples;
 
+mod billing;
 mod chunks;
 mod formats;
+mod gateways;
 mod intents;
+mod keep_alive;
 mod network;
 mod pressure;
 mod replies;

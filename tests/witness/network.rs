@@ -1,4 +1,4 @@
-//! The way to the upstream, and the variables that lead a child to the door.
+//! The way to the upstream, and the variables that lead a child to the listener.
 
 use std::{
     io::{self, Read},
@@ -9,9 +9,13 @@ use std::{
 use modelgov::{
     gate::Settlement,
     model::WireFormat,
-    witness::{Witness, preflight},
+    witness::{Environment, Witness, preflight},
 };
-use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivatePkcs8KeyDer};
+use pkcs8::{LineEnding, PrivateKeyInfoRef, pkcs5::pbes2};
+use rustls::{
+    RootCertStore, ServerConfig, ServerConnection, StreamOwned, pki_types::PrivatePkcs8KeyDer,
+    server::WebPkiClientVerifier,
+};
 
 use crate::{
     harness::{Harness, environment, upstreams},
@@ -74,6 +78,78 @@ fn an_upstream_with_the_wrong_certificate_gets_no_request() {
         assert_eq!(harness.only_exchange().settlement, Some(Settlement::Unsent));
         assert!(upstream.requests().is_empty());
     }
+}
+
+#[test]
+fn a_companys_own_ca_is_trusted_beside_the_usual_roots() {
+    let sandbox = Sandbox::new();
+    let ((tls, company), (_, usual)) =
+        (certify(&sandbox, "127.0.0.1"), certify(&sandbox, "a.test"));
+    let declared = upstreams(&format!("https://{}", secure_server(tls).address));
+    for variable in ["NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "REQUESTS_CA_BUNDLE"] {
+        for (extra, roots) in [(&*company, &usual), (&usual, &company), ("missing.pem", &company)] {
+            let variables = environment([(variable, extra), ("SSL_CERT_FILE", roots)]);
+            exchanges_honestly(&Harness::new(&declared, &variables));
+        }
+    }
+    let harness = Harness::new(&declared, &environment([("SSL_CERT_FILE", &usual)]));
+    harness.ask(&Sample::honest()).is_denial(502, "NODE_EXTRA_CA_CERTS");
+}
+
+#[test]
+fn claude_codes_client_certificate_is_shown_to_its_upstream_alone() {
+    let sandbox = Sandbox::new();
+    let [server, client] =
+        ["127.0.0.1", "ada"].map(|name| rcgen::generate_simple_self_signed([name.into()]).unwrap());
+    let mut clients = RootCertStore::empty();
+    clients.add(client.cert.der().clone()).unwrap();
+    #[expect(deprecated, reason = "ring is the one provider built in")]
+    let verifier = WebPkiClientVerifier::builder(clients.into()).build().unwrap();
+    let key = PrivatePkcs8KeyDer::from(server.signing_key.serialize_der());
+    #[expect(deprecated, reason = "ring is the one provider built in")]
+    let tls = ServerConfig::builder().with_client_cert_verifier(verifier);
+    let tls = tls.with_single_cert(vec![server.cert.der().clone()], key.into()).unwrap();
+    let upstream = secure_server(tls.into());
+
+    let cipher =
+        pbes2::Parameters::generate_pbkdf2_sha256_aes256cbc(16, b"some-salt", [7; 16]).unwrap();
+    let plain = client.signing_key.serialize_der();
+    let locked = PrivateKeyInfoRef::try_from(&*plain).unwrap().encrypt_with_params(cipher, "open");
+    let locked = locked.unwrap().to_pem("ENCRYPTED PRIVATE KEY", LineEnding::LF).unwrap();
+    let start = |key: &str, passphrase| {
+        let variables = environment([
+            ("SSL_CERT_FILE", sandbox.write("roots.pem", server.cert.pem()).as_str()),
+            ("CLAUDE_CODE_CLIENT_CERT", sandbox.write("ada.pem", client.cert.pem()).as_str()),
+            ("CLAUDE_CODE_CLIENT_KEY", sandbox.write("ada.key", key).as_str()),
+            ("CLAUDE_CODE_CLIENT_KEY_PASSPHRASE", passphrase),
+        ]);
+        Witness::start(&upstreams(&format!("https://{}", upstream.address)), &variables)
+    };
+    for key in [&client.signing_key.serialize_pem(), &*locked] {
+        let harness = Harness::of(start(key, "open").unwrap());
+        exchanges_honestly(&harness);
+        assert_eq!(harness.post("openai/responses", Sample::honest().request).status(), 502);
+    }
+    assert_eq!(upstream.requests().len(), 2);
+    for (key, words) in [(&**locked, "does not open it"), ("text", "holds no private key")] {
+        let error = start(key, "the-wrong-words").err().unwrap().to_string();
+        assert!(error.contains("ada.key") && error.contains(words), "{error}");
+        assert!(!error.contains("the-wrong-words"), "{error}");
+    }
+}
+
+#[test]
+fn a_tools_own_proxy_wins_for_its_upstream_alone() {
+    let [shells, tools] = [(); 2].map(|()| Server::start(honestly));
+    let variables = |proxy: &Server| -> Environment { environment([("HTTP_PROXY", &proxy.url())]) };
+    let settings = [(WireFormat::Anthropic, variables(&tools))].into();
+    let declared = upstreams(&format!("http://{BEHIND_PROXY}"));
+    let harness =
+        Harness::of(Witness::start_with(&declared, &variables(&shells), &settings).unwrap());
+    exchanges_honestly(&harness);
+    harness.post("openai/responses", Sample::honest().request);
+    let [[ours], [theirs]] = [tools, shells].map(|it| <[_; 1]>::try_from(it.requests()).unwrap());
+    assert!(ours.start.contains("/messages") && theirs.start.contains("/responses"));
 }
 
 #[test]
@@ -142,13 +218,16 @@ fn a_proxy_or_roots_that_cannot_be_used_are_refused_by_name() {
     let socks = ("ALL_PROXY", "socks5://ada:pass@proxy.test");
     let error = start("http", environment([socks])).unwrap();
     assert!(error.starts_with("ALL_PROXY is not an http") && !error.contains("pass"), "{error}");
-    assert_eq!(start("http", environment([socks, ("NO_PROXY", "a.test, provider.test")])), None);
+    assert_eq!(
+        start("http", environment([socks, ("NO_PROXY", "a.test, b.test provider.test")])),
+        None
+    );
     let error = start("https", environment([("SSL_CERT_FILE", "missing.pem")])).unwrap();
     assert!(error.contains("SSL_CERT_FILE (missing.pem)"), "{error}");
 }
 
 #[test]
-fn a_child_is_sent_to_the_door_and_past_any_proxy() {
+fn a_child_is_sent_to_the_listener_and_past_any_proxy() {
     let upstream = Server::answering("");
     let declared = [(WireFormat::OpenAi, upstream.url())];
     let inherited = environment([("no_proxy", "a.test"), ("OPENAI_API_BASE", &upstream.url())]);

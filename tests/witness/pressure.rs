@@ -64,7 +64,8 @@ fn a_reply_that_never_names_its_model_is_held_only_up_to_the_limit() {
             peer.chunk(vec![b' '; MEBIBYTE])?;
         }
     }));
-    harness.ask(&Sample::honest()).is_denial(400, "the reply is over the limit");
+    harness.ask(&Sample::honest()).is_withheld("the reply is over the limit");
+    assert!(harness.close().1[0].reason.contains("the reply is over the limit"));
 }
 
 #[test]
@@ -125,7 +126,7 @@ fn a_stalled_upstream_holds_up_neither_a_halt_nor_a_client_that_leaves() {
 }
 
 #[test]
-fn a_door_closes_on_a_request_that_is_half_sent_or_not_yet_admitted() {
+fn a_listener_closes_on_a_request_that_is_half_sent_or_not_yet_admitted() {
     let (upstream, sample) = (Server::answering(""), Sample::honest());
     let witness = Witness::start(&upstreams(&upstream.url()), &Environment::new()).unwrap();
     let (gate, queue) = Gate::open();

@@ -12,13 +12,22 @@ use serde_json::json;
 use crate::{
     harness::Harness,
     http::{self, Message, Server, hang_up},
-    samples::{self, PLANNED, Sample, WRONG, event},
+    samples::{self, ANSWER, PLANNED, Sample, WRONG, event},
 };
 
 const UNKNOWN: Option<Settlement> = Some(Settlement::Partial(Usage::NONE));
 
 fn streaming(events: Vec<String>) -> Harness {
     Harness::before(&Server::start(move |_, peer| peer.stream("", &events)))
+}
+
+/// What came before the witness's own error, with which the reply must end.
+#[track_caller]
+fn before_the_error(reply: &Message) -> String {
+    let text = reply.text();
+    assert!(reply.whole && text.contains("modelgov: that model is not planned"), "{text}");
+    let starts = ["event: error", "data: {\"error", "{\"error"];
+    text[..starts.iter().filter_map(|start| text.find(start)).min().unwrap()].into()
 }
 
 #[test]
@@ -61,7 +70,7 @@ fn a_model_that_takes_over_midway_is_cut_off_there() {
         }
         let harness = streaming(events);
         let reply = harness.ask(&honest);
-        assert!(!reply.whole && honest.events[0].starts_with(&reply.text()), "{}", reply.text());
+        assert!(honest.events[0].starts_with(&before_the_error(&reply)), "{}", reply.text());
         let exchange = harness.only_exchange();
         assert_eq!(exchange.served, [PLANNED, WRONG]);
         assert!(matches!(exchange.settlement, Some(Settlement::Partial(_))));
@@ -73,7 +82,7 @@ fn a_model_that_is_named_after_the_last_event_is_still_judged() {
     for (honest, swapped) in samples::streams(PLANNED).zip(samples::streams(WRONG)) {
         let harness = streaming([honest.events.clone(), swapped.events].concat());
         let reply = harness.ask(&honest);
-        assert!(!reply.whole && honest.reply().starts_with(&reply.text()), "{}", reply.text());
+        assert!(honest.reply().starts_with(&before_the_error(&reply)), "{}", reply.text());
         assert_eq!(harness.only_exchange().served, [PLANNED, WRONG]);
     }
 }
@@ -110,13 +119,15 @@ fn output_with_no_name_is_observed_as_unnamed() {
 }
 
 #[test]
-fn an_error_in_place_of_output_is_no_sighting_and_is_not_free() {
+fn an_error_in_place_of_output_is_no_sighting_and_has_failed() {
     let error = event(json!({ "type": "error", "error": { "type": "overloaded_error" } }));
     for sample in samples::streams(PLANNED) {
-        let harness = streaming(vec![error.clone()]);
-        assert_eq!(harness.ask(&sample).text(), error);
+        let reply = format!(": a comment\n\n{error}");
+        let harness = streaming(vec![reply.clone()]);
+        assert_eq!(harness.ask(&sample).text(), reply);
         let exchange = harness.only_exchange();
-        assert_eq!((exchange.served, exchange.settlement), (vec![], UNKNOWN));
+        let failed = Some(Settlement::Failed(Usage::NONE));
+        assert_eq!((exchange.served, exchange.settlement), (vec![], failed));
     }
 }
 
@@ -151,7 +162,9 @@ fn a_reply_that_clients_could_read_differently_is_kept_back() {
 #[test]
 fn a_stream_that_breaks_off_is_what_is_known_and_more() {
     let sample = Sample::honest();
-    let known = Some(Settlement::Partial(Tokens { output: 1, ..sample.tokens }.into()));
+    let tokens = Tokens { output: 1, ..sample.tokens };
+    let known =
+        Some(Settlement::Partial(Usage { output_bytes: ANSWER.len() as u64, ..tokens.into() }));
     for ends_cleanly in [false, true] {
         let start = sample.events[..4].concat();
         let harness = Harness::before(&Server::start(move |_, peer| {

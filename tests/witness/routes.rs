@@ -42,6 +42,7 @@ fn a_route_that_spends_nothing_passes_untouched_and_unrecorded() {
         ),
         ("GET", "anthropic/v1/models?limit=5", "/v1/models?limit=5"),
         ("POST", "openai/responses/input_tokens", "/v1/responses/input_tokens"),
+        ("POST", "openai/alpha/notes/v2/read_file", "/v1/alpha/notes/v2/read_file"),
         ("GET", "openai/models/qwen%2Fqwen3:8b", "/v1/models/qwen%2Fqwen3:8b"),
         ("POST", "gemini/v1beta/models/other-2:countTokens", "/v1beta/models/other-2:countTokens"),
         ("GET", "gemini/v1beta/models?key=k", "/v1beta/models?key=k"),
@@ -133,7 +134,7 @@ fn a_request_goes_below_the_declared_url_without_its_connections_headers() {
 }
 
 #[test]
-fn a_door_is_on_loopback_behind_a_secret_that_lasts_for_one_launch() {
+fn a_listener_is_on_loopback_behind_a_secret_that_lasts_for_one_launch() {
     let upstream = Server::answering("");
     let witness = Witness::start(&upstreams(&upstream.url()), &Environment::new()).unwrap();
     let [first, second] = [(); 2].map(|()| witness.open(Gate::open().0).unwrap());
@@ -152,4 +153,20 @@ fn a_door_is_on_loopback_behind_a_secret_that_lasts_for_one_launch() {
     first.close();
     assert_eq!(std::io::Read::read(&mut kept, &mut [0]).unwrap(), 0, "the connection is closed");
     assert_eq!(status(&theirs), 200);
+}
+
+#[test]
+fn a_client_that_leaves_out_the_version_reaches_the_api_all_the_same() {
+    let upstream = Server::answering("");
+    for (base, route, target) in [
+        ("", "anthropic/messages?beta=true", "/v1/messages?beta=true"),
+        ("", "anthropic/messages/count_tokens", "/v1/messages/count_tokens"),
+        ("/v1", "anthropic/messages", "/v1/messages"),
+        ("", "gemini/models/planned-1:generateContent", "/v1beta/models/planned-1:generateContent"),
+        ("", "gemini/v1/models/planned-1:generateContent", "/v1/models/planned-1:generateContent"),
+    ] {
+        let harness = Harness::new(&upstreams(&(upstream.url() + base)), &Environment::new());
+        assert_eq!(harness.post(route, Sample::honest().request).status(), 200);
+        assert_eq!(upstream.requests().pop().unwrap().start, format!("POST {target} HTTP/1.1"));
+    }
 }

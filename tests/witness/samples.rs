@@ -22,7 +22,7 @@ pub const ENCODINGS: [&str; 5] = ["identity", "gzip", "deflate", "br", "zstd"];
 #[derive(Clone, Debug)]
 pub struct Sample {
     pub api: Api,
-    /// Below the door's secret.
+    /// Below the listener's secret.
     pub route: String,
     /// It asks for high effort and at most 500 tokens.
     pub request: String,
@@ -66,7 +66,7 @@ impl Sample {
                 }),
                 anthropic(served),
             ),
-            Api::Responses | Api::Compaction => (
+            Api::Responses | Api::Compaction | Api::Search => (
                 "openai/responses".into(),
                 json!({
                     "model": asked, "stream": streamed, "input": messages, "max_output_tokens": 500,

@@ -1,32 +1,12 @@
 //! Reading a few fields out of a large JSON body in one pass, and keeping none of its text.
 
-use std::{borrow::Cow, fmt, marker::PhantomData};
+use std::{borrow::Cow, fmt, marker::PhantomData, ops::Add};
 
 use serde::{
     Deserialize, Deserializer,
-    de::{DeserializeOwned, MapAccess, SeqAccess, Visitor, value::MapAccessDeserializer},
+    de::{MapAccess, SeqAccess, Visitor, value::MapAccessDeserializer},
 };
 use serde_json::value::RawValue;
-
-use super::RequestError;
-
-/// Parses a request's body.
-pub fn request<T: DeserializeOwned>(body: &[u8]) -> Result<T, RequestError> {
-    let text = str::from_utf8(body).ok().filter(|text| text.trim_start().starts_with('{'));
-    let text = text.ok_or(RequestError::NotAnObject)?;
-    // JavaScript can cut an emoji in half. That is for the provider to accept or refuse.
-    let without_surrogates = || text.replace("\\ud", "\\u0").replace("\\uD", "\\u0");
-    let parsed = serde_json::from_str(text).or_else(|error| {
-        if error.is_syntax() { serde_json::from_str(&without_surrogates()) } else { Err(error) }
-    });
-    // The parser's other messages quote the body.
-    parsed.map_err(|error| match error.to_string().split_once(" at line") {
-        Some((what, _)) if what.starts_with("duplicate field") => {
-            RequestError::Duplicate(what.into())
-        }
-        _ => RequestError::Malformed(error.line(), error.column()),
-    })
-}
 
 /// A string that is borrowed where it can be, even inside an `Option`.
 #[derive(Deserialize)]
@@ -60,50 +40,60 @@ impl<'de> Deserialize<'de> for Count {
     }
 }
 
-/// What the parts of a request say that bears on its intent.
-#[derive(Default)]
-pub struct Found {
-    /// See [`super::Ask::open_ended`].
-    pub open_ended: bool,
-    /// The latest effort set within the conversation, which beats the request's own.
-    pub effort: Option<String>,
-    /// The model that a tool runs.
-    pub tool_model: Option<String>,
-    /// See [`super::Ask::delegated`].
-    pub delegated: bool,
-}
+/// How many bytes a string holds, or any other value takes. Nothing is copied to find out.
+#[derive(Clone, Copy, Default)]
+pub struct Length(pub u64);
 
-impl Found {
-    pub fn open_ended(open_ended: bool) -> Self {
-        Self { open_ended, ..Self::default() }
-    }
-
-    pub fn and(self, later: Self) -> Self {
-        Self {
-            open_ended: self.open_ended || later.open_ended,
-            effort: later.effort.or(self.effort),
-            tool_model: later.tool_model.or(self.tool_model),
-            delegated: self.delegated || later.delegated,
-        }
+impl<'de> Deserialize<'de> for Length {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let length = match <&RawValue>::deserialize(deserializer)?.get() {
+            "null" | "{}" | "[]" => 0,
+            quoted if quoted.starts_with('"') => unescaped_length(&quoted[1..quoted.len() - 1]),
+            other => other.len(),
+        };
+        Ok(Self(length as u64))
     }
 }
 
-/// Plain text, one `T` or a list of them, folded as it is read.
-pub struct Parts<T>(pub Found, PhantomData<fn() -> T>);
+fn unescaped_length(mut text: &str) -> usize {
+    let mut length = 0;
+    while let Some((plain, escape)) = text.split_once('\\') {
+        let code = escape.strip_prefix('u').and_then(|rest| rest.get(..4));
+        let (written, meant) = match code.and_then(|code| u32::from_str_radix(code, 16).ok()) {
+            // Each half of a surrogate pair stands for two of its four bytes.
+            Some(code) => (5, char::from_u32(code).map_or(2, char::len_utf8)),
+            None => (1, 1),
+        };
+        length += plain.len() + meant;
+        text = escape.get(written..).unwrap_or_default();
+    }
+    length + text.len()
+}
 
-impl<T> Default for Parts<T> {
+/// One `T` or a list of them, each added to a `Sum` as it is read. Any other value adds nothing.
+pub struct Parts<T, Sum>(pub Sum, PhantomData<fn() -> T>);
+
+impl<T, Sum: Default> Default for Parts<T, Sum> {
     fn default() -> Self {
-        Self(Found::default(), PhantomData)
+        Self(Sum::default(), PhantomData)
     }
 }
 
-impl<'de, T: Deserialize<'de> + Into<Found>> Deserialize<'de> for Parts<T> {
+impl<'de, T, Sum> Deserialize<'de> for Parts<T, Sum>
+where
+    T: Deserialize<'de> + Into<Sum>,
+    Sum: Default + Add<Output = Sum>,
+{
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Self::default())
     }
 }
 
-impl<'de, T: Deserialize<'de> + Into<Found>> Visitor<'de> for Parts<T> {
+impl<'de, T, Sum> Visitor<'de> for Parts<T, Sum>
+where
+    T: Deserialize<'de> + Into<Sum>,
+    Sum: Default + Add<Output = Sum>,
+{
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -111,6 +101,14 @@ impl<'de, T: Deserialize<'de> + Into<Found>> Visitor<'de> for Parts<T> {
     }
 
     fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_u64<E>(self, _: u64) -> Result<Self, E> {
         Ok(self)
     }
 
@@ -124,14 +122,8 @@ impl<'de, T: Deserialize<'de> + Into<Found>> Visitor<'de> for Parts<T> {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
         while let Some(Self(part, _)) = list.next_element()? {
-            self.0 = self.0.and(part);
+            self.0 = self.0 + part;
         }
         Ok(self)
     }
-}
-
-/// An object that may set an effort.
-#[derive(Default, Deserialize)]
-pub struct WithEffort {
-    pub effort: Option<String>,
 }

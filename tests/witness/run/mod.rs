@@ -1,6 +1,7 @@
-//! The witness in `modelgov run`. The adapter only says where its door is and then waits, so the
+//! The witness in `modelgov run`. The adapter only says where its listener is and then waits, so the
 //! test itself makes the adapter's requests and writes its report.
 
+mod crowds;
 mod drift;
 mod money;
 mod safety;
@@ -70,6 +71,11 @@ impl Project {
     }
 
     fn spawn(&self, variables: &[(&str, &str)]) -> Child {
+        self.spawn_after(":", variables)
+    }
+
+    /// Runs the shell command `first` in the process that becomes the run.
+    fn spawn_after(&self, first: &str, variables: &[(&str, &str)]) -> Child {
         let mut reply =
             json!({ "schema_version": 1, "run_id": "r", "iteration": 1, "phase": "exec" });
         reply["calls"] = json!(self.used);
@@ -77,15 +83,20 @@ impl Project {
         (reply["calls"], reply["enforced"]) = (json!(self.reserved), true.into());
         self.sandbox.write("../reserve", reply.to_string());
         self.sandbox.write("workflow.json", self.workflow.to_string());
-        let mut run =
-            self.sandbox.command("run --workflow workflow.json --run-id r --json --timeout 60s");
+        let line = "run --workflow workflow.json --run-id r --json --timeout 5m";
+        let mut run = self.sandbox.program("/bin/sh");
+        run.args(["-c", &format!("{first} && exec \"$0\" {line}"), env!("CARGO_BIN_EXE_modelgov")]);
         run.env("ANTHROPIC_API_KEY", CREDENTIAL).envs(variables.iter().copied());
         run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
     /// Starts the run, and waits until its adapter is at work.
     fn start(&self) -> Adapter<'_> {
-        let mut run = self.spawn(&[]);
+        self.start_after(":")
+    }
+
+    fn start_after(&self, first: &str) -> Adapter<'_> {
+        let mut run = self.spawn_after(first, &[]);
         let is_at_work = || self.sandbox.exists("../work.env");
         wait_until("the adapter starts", || is_at_work() || run.try_wait().unwrap().is_some());
         assert!(is_at_work(), "{:#?}", ended(run));

@@ -1,0 +1,90 @@
+//! What a reply's headers say of the model that served it, and what its body's word is then worth.
+
+use hyper::HeaderMap;
+
+use crate::{
+    model::{Evidence, Name},
+    vendors::{GATEWAYS, Gateway, SERVED_MODEL_HEADERS},
+};
+
+/// One word on which model served a request.
+pub(super) struct Served {
+    pub model: Name,
+    pub evidence: Evidence,
+    /// A gateway says that it fell back to this model.
+    pub rerouted: bool,
+}
+
+/// How to take the names in a reply's body.
+pub(super) struct Provenance {
+    /// `Gateway` behind one that writes its own names there.
+    evidence: Evidence,
+    /// Names that only repeat the request, where a header has said what served it.
+    echoes: Vec<String>,
+}
+
+impl Provenance {
+    /// Reads the head of the reply to a request for `asked`, and gives the models that it names.
+    pub fn read(headers: &HeaderMap, asked: &str) -> (Self, Vec<Served>) {
+        let mut this = Self { evidence: Evidence::Wire, echoes: Vec::new() };
+        let mut served = Vec::new();
+        let mut own_word = provider_names(headers, "");
+        for gateway in GATEWAYS.iter().filter(|gateway| is_in_the_way(gateway, headers)) {
+            let mut models = values(headers, gateway.model);
+            if let Some(renaming) = &gateway.renames {
+                this.evidence = Evidence::Gateway;
+                own_word.extend(provider_names(headers, renaming.provider_prefix));
+                if !models.is_empty() || !own_word.is_empty() {
+                    this.echoes.extend(values(headers, renaming.group));
+                    this.echoes.push(asked.into());
+                }
+            }
+            let counts = gateway.fallbacks.map(|name| values(headers, name)).unwrap_or_default();
+            let rerouted = counts.iter().any(|count| count.parse().is_ok_and(|n: u64| n > 0));
+            if rerouted && models.is_empty() {
+                models.push("an unnamed model".into());
+            } else if !rerouted && !own_word.is_empty() {
+                // The gateway may know only the name of a deployment.
+                continue;
+            }
+            let evidence = Evidence::Gateway;
+            served.extend(models.iter().map(|it| Served {
+                model: Name::new(it),
+                evidence,
+                rerouted,
+            }));
+        }
+        served.extend(own_word.iter().map(|model| this.sighting(Name::new(model))));
+        if !own_word.is_empty() {
+            this.echoes.push(asked.into());
+        }
+        (this, served)
+    }
+
+    /// What a name in the body shows, unless a header has overruled it.
+    pub fn of_body(&self, model: &str) -> Option<Served> {
+        (!self.echoes.iter().any(|echo| echo == model)).then(|| self.sighting(Name::new(model)))
+    }
+
+    /// `model`, on the best evidence that this reply can give.
+    pub fn sighting(&self, model: Name) -> Served {
+        Served { model, evidence: self.evidence, rerouted: false }
+    }
+}
+
+fn is_in_the_way(gateway: &Gateway, headers: &HeaderMap) -> bool {
+    headers.keys().any(|name| name.as_str().starts_with(gateway.prefix))
+}
+
+fn provider_names(headers: &HeaderMap, prefix: &str) -> Vec<String> {
+    let is_wanted =
+        |name: &str| name.strip_prefix(prefix).is_some_and(|it| SERVED_MODEL_HEADERS.contains(&it));
+    let names = headers.keys().filter(|name| is_wanted(name.as_str()));
+    names.flat_map(|name| values(headers, name.as_str())).collect()
+}
+
+/// Each value of a header that is not blank.
+fn values(headers: &HeaderMap, name: &str) -> Vec<String> {
+    let values = headers.get_all(name).iter().map(|value| value.as_bytes().trim_ascii());
+    values.filter(|it| !it.is_empty()).map(|it| String::from_utf8_lossy(it).into()).collect()
+}
