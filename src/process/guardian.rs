@@ -23,7 +23,7 @@ use signal_hook::iterator::Signals;
 
 use super::interrupts::interrupting_signals;
 use super::strays::Strays;
-use super::sys;
+use super::{leftovers, sys};
 
 /// Which process [`guard`] has returned in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +63,10 @@ pub fn guard() -> io::Result<Role> {
         let code = outlast(worker, Some(lifeline));
         strays.kill(session);
         return code.map(Role::Finished);
+    }
+    // The keeper leads the session.
+    if cfg!(target_os = "linux") {
+        leftovers::KEEPER.get_or_init(|| session);
     }
     Ok(Role::Worker)
 }

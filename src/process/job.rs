@@ -25,6 +25,9 @@ pub struct Job {
     pub stop: Option<Stop>,
     /// For winding up: the job starts and runs on after an interrupt, and only a further one ends it.
     pub shielded: bool,
+    /// Whether descendants that left its process group end with it too. Otherwise they last until
+    /// the run ends. It needs [`guard`](super::guard) and Linux, and no other job starting meanwhile.
+    pub leaves_nothing: bool,
 }
 
 impl Job {

@@ -16,6 +16,7 @@
 mod guardian;
 mod interrupts;
 mod job;
+mod leftovers;
 mod pipes;
 mod running;
 mod stop;

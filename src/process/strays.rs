@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitOptions, kill_process, wait, wait
 use super::sys::{PEEK, session_of};
 
 /// How long to go on with a process that does not die, such as one stuck on a lost disk.
-const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The descendants that this process gains from now on.
 pub(super) struct Strays {
@@ -57,10 +57,10 @@ fn members(session: Pid) -> Vec<Pid> {
 }
 
 #[cfg(target_os = "linux")]
-fn everyone() -> Vec<Pid> {
+pub(super) fn everyone() -> Vec<Pid> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)).collect()
 }
 
 #[cfg(target_os = "macos")]
-use super::sys::everyone;
+pub(super) use super::sys::everyone;

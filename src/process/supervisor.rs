@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use camino::Utf8Path;
 use rustix::fs::Access;
 
+use super::leftovers::{self, Process};
 use super::running::{Limits, Running};
 use super::{Exit, Flow, Interrupts, Job, Stop, Stream};
 use crate::model::Cause;
@@ -92,13 +93,24 @@ impl Supervisor {
             hurry,
         };
         let input = job.stdin.as_deref().unwrap_or_default();
-        let exit = match self.spawn(job).and_then(|child| Running::new(child, input, limits)) {
+        let child = self.spawn(job);
+        let watched = child.as_ref().ok().filter(|_| job.leaves_nothing);
+        let leader = watched.and_then(|child| Process::read(child.id() as i32));
+        let exit = match child.and_then(|child| Running::new(child, input, limits)) {
             Ok(running) => running.finish(&mut sink),
             Err(error) => {
                 Exit { cause: Some(Cause::StartFailed), start_error: Some(error), ..unstarted }
             }
         };
+        if let Some(leader) = leader {
+            leftovers::end_those_of(&leader, started.elapsed());
+        }
         Exit { duration: started.elapsed(), ..exit }
+    }
+
+    /// Ends what finished jobs have left running, such as a server that a command started.
+    pub fn end_leftovers(&self) {
+        leftovers::end_all();
     }
 
     /// A `pre_exec` hook, or a bare program name, would make the standard library give up

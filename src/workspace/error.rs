@@ -39,6 +39,11 @@ pub enum Error {
     )]
     UnknownRevision { root: Utf8PathBuf, revision: String },
 
+    #[error(
+        "the submodule {path} is not checked out with its commit {commit:.12}; run `git submodule update --init --recursive` on that revision"
+    )]
+    SubmoduleMissing { path: String, commit: String },
+
     #[error("the protected pattern `{glob}` is invalid: {problem}")]
     Glob { glob: String, problem: String },
 

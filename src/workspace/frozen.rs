@@ -1,7 +1,7 @@
-//! A stand-in git directory that keeps a repository's settings as they were before any child ran.
+//! A repository's settings as they were before any child ran.
 //!
 //! Git runs commands that its configuration names, and skips files that its excludes name. An
-//! agent can write to both, so trees are computed from this copy.
+//! agent can write to both, so trees are computed from a copy in a git directory of our own.
 
 use std::{
     env,
@@ -14,7 +14,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Error,
+    error::Error,
     git::{Git, items, quoted},
 };
 use crate::{
@@ -36,14 +36,34 @@ const KEPT: &[&str] = &[
     "core.symlinks",
 ];
 
+/// The sections that a filter does not get to read: they steer git itself, or hold logins.
+const GITS_OWN_SECTIONS: &str = "attr branch commitgraph core credential diff extensions feature \
+    fsmonitor gc hook http include includeif index maintenance pack promisor protocol remote safe \
+    sendemail sparse splitindex status submodule trace2 url";
+
+/// The directories that git itself keeps in a git directory. Any other may be a filter's.
+const GITS_OWN_DIRECTORIES: &str = "branches hooks info logs modules objects rebase-apply \
+    rebase-merge refs reftable remotes rr-cache sequencer worktrees";
+
 const FIXED: &str = "[core]\nrepositoryformatversion = 1\nbare = false\nsafecrlf = false\n\
     fsmonitor = false\nquotepath = false\nhookspath = /dev/null\n\
-    excludesfile = /dev/null\nsplitindex = false\nfsync = index\n";
+    excludesfile = /dev/null\nsplitindex = false\n";
 
-/// The copy of `core.attributesFile`, in the stand-in.
+/// The copy of `core.attributesFile`.
 pub(super) const USER_ATTRIBUTES: &str = "user-attributes";
 
-/// What is known of the repository. It is saved last, so it marks the stand-in as complete.
+/// Whose a repository is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// It holds the workdir.
+    Top,
+    /// A submodule that was there before any child ran.
+    Submodule,
+    /// Any other nested repository. An agent or a stranger may have set its filters.
+    Unknown,
+}
+
+/// What is known of the repository. It is saved last, so it marks the copy as complete.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Frozen {
     pub root: Utf8PathBuf,
@@ -51,6 +71,10 @@ pub(super) struct Frozen {
     pub objects: Utf8PathBuf,
     pub excludes: String,
     pub fold_case: bool,
+    /// Whether the index is copied afresh by each process. An earlier release kept one for good.
+    #[serde(default)]
+    pub index_is_disposable: bool,
+    #[serde(default)]
     pub ignores_workdir: bool,
 }
 
@@ -61,14 +85,24 @@ impl Frozen {
         Ok(bytes.map(|bytes| serde_json::from_slice(&bytes).at(&path)).transpose()?)
     }
 
-    /// Makes the stand-in at `directory`. `prefix` is the workdir, relative to the root.
-    pub fn create(git: &Git, prefix: &Utf8Path, directory: &Utf8Path) -> Result<Self, Error> {
+    pub fn save(&self, directory: &Utf8Path) -> Result<(), Error> {
+        let path = directory.join("frozen.json");
+        Ok(write_durably(&path, &*serde_json::to_vec(self).at(&path)?)?)
+    }
+
+    /// Copies the settings to a new git directory at `directory`. [`Self::save`] completes it.
+    pub fn copy(git: &Git, origin: Origin, directory: &Utf8Path) -> Result<Self, Error> {
+        let ask = |arguments: &[&str]| match origin {
+            Origin::Top => git.local(arguments),
+            // Named outright, a repository is read whoever owns it.
+            _ => git.local(arguments).env("GIT_DIR", ".git").env("GIT_WORK_TREE", "."),
+        };
         let facts = "--show-toplevel --absolute-git-dir --git-common-dir --show-object-format";
         let ((), (facts, listing)) = both(
-            || ensure_recent(git),
+            || if origin == Origin::Top { ensure_recent(git) } else { Ok(()) },
             || {
-                let facts = git.local(["rev-parse"]).args(facts.split(' ')).line()?;
-                Ok((facts, git.local(["config", "--list", "-z"]).output()?))
+                let facts = ask(&["rev-parse"]).args(facts.split(' ')).line()?;
+                Ok((facts, ask(&["config", "--list", "-z"]).output()?))
             },
         )?;
         let [root, own, common, format] = facts.lines().collect::<Vec<_>>()[..] else {
@@ -77,69 +111,65 @@ impl Frozen {
         if root != git.root() {
             return Err(git.error(format!("git takes the work tree to be {root}")));
         }
-        let (own, common) = (Utf8Path::new(own), git.root().join(common));
+        let common = git.root().join(common);
 
         if_present(fs::remove_dir_all(directory)).at(directory)?;
-        for part in ["refs", "info", "objects/info"].map(|part| directory.join(part)) {
-            fs::create_dir_all(&part).at(part)?;
+        for part in ["refs", "info", "objects/info", "objects/pack"] {
+            fs::create_dir_all(directory.join(part)).at(directory)?;
         }
-        // Filters keep their objects and keys in the git directory.
-        for part in ["lfs", "git-crypt"].into_iter().filter(|part| common.join(part).is_dir()) {
-            symlink(common.join(part), directory.join(part)).at(directory)?;
+        let has_filters =
+            origin != Origin::Unknown && items(&listing).any(|item| item.starts_with(b"filter."));
+        if has_filters {
+            link_filters_directories(&common, directory).at(directory)?;
         }
         // Git is asked to interpret only what is set.
         let setting = |kind, key: &str| {
             let is_set = items(&listing).any(|item| item.starts_with(key.as_bytes()));
-            let get = || git.local(["config", "--type", kind, "--get", key]).ask();
-            if is_set { get() } else { Ok(None) }
+            if is_set { ask(&["config", "--type", kind, "--get", key]).ask() } else { Ok(None) }
         };
         let user = |key, name| -> Result<_, Error> {
             Ok(setting("path", key)?.map(|path| git.root().join(path)).or(user_file(name)))
         };
         let mut excludes = lines(user("core.excludesfile", "ignore")?)?;
         excludes.extend(lines(Some(common.join("info/exclude")))?);
-        let attributes = lines(Some(common.join("info/attributes")))?;
-        let user_attributes = lines(user("core.attributesfile", "attributes")?)?;
         let objects = common.join("objects");
         let files = [
-            (USER_ATTRIBUTES, user_attributes),
+            (USER_ATTRIBUTES, lines(user("core.attributesfile", "attributes")?)?),
             ("HEAD", b"ref: refs/heads/main\n".into()),
-            ("config", configuration(&listing, format)),
+            ("config", configuration(&listing, format, has_filters)),
             ("info/exclude", excludes.clone()),
-            ("info/attributes", attributes),
+            ("info/attributes", lines(Some(common.join("info/attributes")))?),
             ("objects/info/alternates", format!("{objects}\n").into()),
         ];
-        save(&files.map(|(name, bytes)| (directory.join(name), bytes)))?;
-        copy_index(&own.join("index"), &directory.join("index"))?;
-        copy_shared_indexes(own, directory)?;
-
-        let ignored = sealed(git, directory).args(["check-ignore", "--", &format!("./{prefix}")]);
-        let frozen = Self {
+        write_all(&files.map(|(name, bytes)| (directory.join(name), bytes)))?;
+        Ok(Self {
             root: git.root().into(),
             git_directory: own.into(),
             objects,
             excludes: String::from_utf8_lossy(&excludes).into_owned(),
             fold_case: setting("bool", "core.ignorecase")?.is_some_and(|set| set == "true"),
-            ignores_workdir: prefix != "" && ignored.ask()?.is_some(),
-        };
-        let path = directory.join("frozen.json");
-        write_durably(&path, &*serde_json::to_vec(&frozen).at(&path)?)?;
-        Ok(frozen)
+            index_is_disposable: true,
+            ignores_workdir: false,
+        })
     }
-}
-
-pub(super) fn sealed<'a>(git: &'a Git, directory: &Utf8Path) -> super::GitCommand<'a> {
-    let attributes = format!("core.attributesfile={}", directory.join(USER_ATTRIBUTES));
-    git.unconfigured()
-        .env("GIT_DIR", directory)
-        .env("GIT_WORK_TREE", git.root())
-        .args(["-c", &attributes])
 }
 
 fn ensure_recent(git: &Git) -> Result<(), Error> {
     let version = git.local(["version"]).line()?;
     let numbers = version.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
     if numbers.lt(OLDEST_GIT) { Err(Error::GitTooOld { version }) } else { Ok(()) }
+}
+
+/// Filters keep their objects, keys and scripts in the git directory.
+fn link_filters_directories(common: &Utf8Path, directory: &Utf8Path) -> io::Result<()> {
+    for entry in common.read_dir()? {
+        let entry = entry?;
+        let is_gits = GITS_OWN_DIRECTORIES.split_whitespace().any(|name| entry.file_name() == name);
+        if !is_gits && entry.path().is_dir() {
+            symlink(entry.path(), directory.as_std_path().join(entry.file_name()))?;
+        }
+    }
+    Ok(())
 }
 
 /// Where git looks for the user's excludes or attributes when no setting says.
@@ -160,53 +190,33 @@ fn lines(path: Option<Utf8PathBuf>) -> Result<Vec<u8>, Error> {
     Ok([bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes), b"\n"].concat())
 }
 
-/// A configuration file with the kept settings of `git config --list -z`.
-fn configuration(listing: &[u8], object_format: &str) -> Vec<u8> {
+/// A configuration file with the kept settings of `git config --list -z`. With filters, those
+/// include the keys that a filter may ask `git config` for.
+fn configuration(listing: &[u8], object_format: &str, with_filters: bool) -> Vec<u8> {
     let mut file = format!("{FIXED}[extensions]\nobjectformat = {object_format}\n").into_bytes();
     for item in items(listing) {
         let mut halves = item.splitn(2, |byte| *byte == b'\n');
         let key = String::from_utf8_lossy(halves.next().unwrap_or_default());
-        let Some((section, name)) = key.rsplit_once('.') else { continue };
-        if let Some(driver) = section.strip_prefix("filter.") {
-            file.extend([b"[filter ", &*quoted(driver.as_bytes()), b"]\n"].concat());
-        } else if KEPT.contains(&&*key) {
-            file.extend(b"[core]\n");
-        } else {
-            continue;
+        let Some((sections, name)) = key.rsplit_once('.') else { continue };
+        let (section, subsection) = match sections.split_once('.') {
+            Some((section, subsection)) => {
+                (section, [b" ", &*quoted(subsection.as_bytes())].concat())
+            }
+            None => (sections, Vec::new()),
+        };
+        let is_gits = GITS_OWN_SECTIONS.split_whitespace().any(|own| own == section);
+        if KEPT.contains(&&*key) || with_filters && !is_gits {
+            let value = quoted(halves.next().unwrap_or(b"true"));
+            file.extend([b"[", section.as_bytes(), &subsection, b"]\n"].concat());
+            file.extend([name.as_bytes(), b" = ", &value, b"\n"].concat());
         }
-        let value = quoted(halves.next().unwrap_or(b"true"));
-        file.extend([name.as_bytes(), b" = ", &value, b"\n"].concat());
     }
     file
 }
 
-/// Copies the parts of a split index that `to` lacks. Git looks for them in its own directory.
-pub(super) fn copy_shared_indexes(from: &Utf8Path, to: &Utf8Path) -> Result<(), Error> {
-    for entry in from.read_dir().at(from)? {
-        let name = entry.at(from)?.file_name().into_string().unwrap_or_default();
-        if name.starts_with("sharedindex.") && !to.join(&name).exists() {
-            copy_index(&from.join(&name), &to.join(&name))?;
-        }
-    }
-    Ok(())
-}
-
-/// Keeps the file's time, since git trusts only entries that are older than their index.
-fn copy_index(from: &Utf8Path, to: &Utf8Path) -> Result<(), Error> {
-    let Some(mut source) = if_present(File::open(from)).at(from)? else { return Ok(()) };
-    let draft = to.with_file_name("index.draft");
-    let copy = File::create(&draft).and_then(|mut copy| {
-        io::copy(&mut source, &mut copy)?;
-        copy.set_modified(source.metadata()?.modified()?)?;
-        copy.sync_all()?;
-        fs::rename(&draft, to)
-    });
-    Ok(copy.at(to)?)
-}
-
 /// Writes every file before it syncs any, so that one commit of the journal can cover them all.
-fn save(files: &[(Utf8PathBuf, Vec<u8>)]) -> Result<(), Error> {
+fn write_all(files: &[(Utf8PathBuf, Vec<u8>)]) -> Result<(), crate::fs::Error> {
     files.iter().try_for_each(|(path, bytes)| fs::write(path, bytes).at(path))?;
     let sync = |path| File::open(path).and_then(|file| Ok(rustix::fs::fsync(&file)?));
-    Ok(files.iter().try_for_each(|(path, _)| sync(path).at(path))?)
+    files.iter().try_for_each(|(path, _)| sync(path).at(path))
 }

@@ -8,7 +8,7 @@ use std::{
 
 use camino::Utf8Path;
 
-use super::Error;
+use super::error::Error;
 use crate::fs::At;
 
 /// A killed run holds its lock until it has ended its children, which takes less than this.

@@ -5,7 +5,7 @@ use std::fs::Metadata;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
-use super::{Error, stamp::Stamp};
+use super::{directories::Directories, error::Error, stamp::Stamp};
 use crate::fs::{At, if_present};
 use crate::model::{Digest, text::go_json};
 
@@ -52,10 +52,18 @@ pub(super) struct Extent {
     pub exclude: Vec<Utf8PathBuf>,
 }
 
+/// What an [`Extent`] holds at one moment.
+#[derive(Default)]
+pub(super) struct Listing {
+    /// In the manifest's order.
+    pub files: Vec<(String, Stamp)>,
+    pub directories: Directories,
+}
+
 impl Extent {
-    /// The files that are there now, in the manifest's order.
-    pub fn list(&self) -> Result<Vec<(String, Stamp)>, Error> {
-        let mut files = Vec::new();
+    /// What is there now.
+    pub fn list(&self) -> Result<Listing, Error> {
+        let mut listing = Listing::default();
         for include in self.include.iter().filter(|include| !self.excludes(include)) {
             let path = self.root.join(include);
             // A restore would write through a symlink anywhere above the file.
@@ -63,41 +71,37 @@ impl Extent {
                 return Err(Error::Unfit { path: link.into(), problem: "is a symlink" });
             }
             if let Some(found) = if_present(path.symlink_metadata()).at(&path)? {
-                self.add(include.to_string(), &found, &mut files)?;
+                self.add(include.to_string(), &found, &mut listing)?;
             }
         }
-        files.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
-        Ok(files)
+        listing.files.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
+        Ok(listing)
     }
 
     fn excludes(&self, path: &Utf8Path) -> bool {
         self.exclude.iter().any(|exclude| path.starts_with(exclude))
     }
 
-    fn add(
-        &self,
-        path: String,
-        found: &Metadata,
-        files: &mut Vec<(String, Stamp)>,
-    ) -> Result<(), Error> {
+    fn add(&self, path: String, found: &Metadata, listing: &mut Listing) -> Result<(), Error> {
         let problem = if found.is_dir() {
-            return self.add_directory(&path, files);
+            listing.directories.add(path.as_ref(), found);
+            return self.add_directory(&path, listing);
         } else if found.is_symlink() {
             "is a symlink"
         } else if !found.is_file() {
             "is not a regular file"
         } else if found.len() > LARGEST_FILE {
             "is larger than 1 GiB"
-        } else if files.len() == MOST_FILES {
+        } else if listing.files.len() == MOST_FILES {
             return Err(Error::TooManyFiles { root: self.root.clone(), limit: MOST_FILES });
         } else {
-            files.push((path, found.into()));
+            listing.files.push((path, found.into()));
             return Ok(());
         };
         Err(Error::Unfit { path: self.root.join(path).into(), problem })
     }
 
-    fn add_directory(&self, path: &str, files: &mut Vec<(String, Stamp)>) -> Result<(), Error> {
+    fn add_directory(&self, path: &str, listing: &mut Listing) -> Result<(), Error> {
         let directory = self.root.join(path);
         for entry in directory.read_dir().at(&directory)? {
             let entry = entry.at(&directory)?;
@@ -108,7 +112,7 @@ impl Extent {
             let below = [path, "/", &name].concat();
             if !self.excludes(below.as_ref()) {
                 let found = entry.metadata().or_else(|error| Err(error).at(entry.path()))?;
-                self.add(below, &found, files)?;
+                self.add(below, &found, listing)?;
             }
         }
         Ok(())

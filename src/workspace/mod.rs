@@ -2,25 +2,37 @@
 //!
 //! | Type | Answers |
 //! |---|---|
-//! | [`Repository`] | Which tree would a commit hold now? |
+//! | [`Repository`] | Which tree would a commit hold now, and what has the run changed? |
+//! | [`Git`] | How is git run, so that it can be stopped? |
 //! | [`Watch`] | What did this step change? |
 //! | [`Protected`] | Has a file that must not change changed? |
 //! | [`Snapshots`] | Which candidate is this, and how do we go back to a better one? |
 //! | [`Lock`] | Is another run at work here? |
 
+mod compare;
+mod directories;
 mod error;
 mod frozen;
 mod git;
 mod globs;
+mod hidden;
+mod index;
+mod kinds;
 mod lock;
 mod manifest;
+mod memory;
+mod patch;
 mod protected;
 mod repository;
 mod rules;
 mod snapshots;
+mod staging;
 mod stamp;
+mod stand_in;
+mod untracked;
 mod walk;
 mod watch;
+mod work_tree;
 
 use std::{
     fs::{self, File},
@@ -30,16 +42,15 @@ use std::{
 use camino::{Utf8Path, Utf8PathBuf};
 
 pub(crate) use crate::fs::if_present;
+pub use compare::Difference;
 pub use error::Error;
 pub use git::{Git, GitCommand, GitLimit};
+pub use kinds::{OWN_DIRECTORY, runner_settings};
 pub use lock::Lock;
-pub use protected::{Change, ChangeKind, Protected};
-pub use repository::Repository;
+pub use protected::{ChangeKind, Protected, ProtectedChange};
+pub use repository::{Repository, Survey};
 pub use snapshots::Snapshots;
 pub use watch::{Mark, Watch};
-
-/// The directory that modelgov keeps in a workdir. It never counts as work.
-pub const OWN_DIRECTORY: &str = ".modelgov";
 
 /// Makes `.modelgov/<below>` in `workdir`, with `.modelgov` ignoring itself in git.
 ///

@@ -1,10 +1,11 @@
 //! Files that the work must leave alone.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     ffi::OsString,
     fmt,
     io::{self, ErrorKind},
+    os::unix::ffi::OsStrExt,
     path::Path,
 };
 
@@ -13,17 +14,19 @@ use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Error, Repository,
+    error::Error,
     globs::{self, Globs},
+    kinds::{is_cache, runner_settings},
+    repository::Repository,
     stamp::{Hashed, Moment, Reader, Stamp},
-    walk::{Area, Selection},
+    walk::Area,
 };
 use crate::fs::{At, if_present};
 use crate::model::Digest;
 
 /// A protected file that is not as it was.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Change {
+pub struct ProtectedChange {
     /// Relative to the workdir, or absolute if it lies elsewhere.
     pub path: String,
     /// What happened to it.
@@ -42,7 +45,7 @@ pub enum ChangeKind {
     Removed,
 }
 
-impl fmt::Display for Change {
+impl fmt::Display for ProtectedChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} was {}", self.path, self.kind)
     }
@@ -75,7 +78,8 @@ impl Protected {
     /// Notes the files that match `globs`, the `sources` (absolute; one that is absent must stay
     /// so) and the `required` files (relative to the workdir).
     ///
-    /// Globs skip what git ignores now, except that a file named outright is always protected.
+    /// Globs skip caches and what git ignores now, except that a file named outright is always
+    /// protected. One that starts with `!` is an exception to the other globs.
     pub fn take(
         workdir: &Utf8Path,
         repository: Option<&Repository>,
@@ -88,13 +92,17 @@ impl Protected {
             return Err(Error::ProtectedMissing { path: path.clone() });
         }
         named.extend_from_slice(sources);
-        named.extend(globs.iter().map(|glob| workdir.join(globs::parts(glob).join("/"))));
+        let area = Area::new(repository.filter(|_| !globs.is_empty()), workdir)?;
+        let compiled = Globs::new(&area.workdir, globs)?;
+        let names =
+            globs.iter().filter(|it| !it.starts_with('!')).map(|it| globs::parts(it).join("/"));
+        named.extend(names.filter(|it| !compiled.excepts(it.as_ref())).map(|it| workdir.join(it)));
         let mut protected = Self {
-            area: Area::new(repository.filter(|_| !globs.is_empty()), workdir)?,
+            area,
             patterns: globs.to_vec(),
             named,
             files: BTreeMap::new(),
-            globs: None,
+            globs: Some(compiled),
             contents: Contents::default(),
         };
         protected.files = protected.survey()?;
@@ -103,31 +111,66 @@ impl Protected {
 
     /// Whether nothing is protected, so that [`Self::changes`] can never find anything.
     pub fn is_empty(&self) -> bool {
-        self.named.is_empty()
+        self.named.is_empty() && self.patterns.is_empty()
     }
 
-    /// The patterns that matched no file at the start: often a slip, so worth a warning.
+    /// Also protects those of `programs`, as commands name them, that git tracks and no exception
+    /// covers. It gives their paths, relative to the workdir.
+    pub fn add_programs(
+        &mut self,
+        workdir: &Utf8Path,
+        repository: &Repository,
+        programs: &[&str],
+    ) -> Result<Vec<String>, Error> {
+        let mut added = Vec::new();
+        // A name with no slash is looked up on PATH.
+        for program in programs.iter().map(Utf8Path::new).filter(|it| it.as_str().contains('/')) {
+            let path = program.strip_prefix(workdir).unwrap_or(program);
+            let name = globs::parts(path.as_str()).join("/");
+            let is_settled = path.is_absolute()
+                || self.files.contains_key(&name)
+                || added.contains(&name)
+                || self.globs.as_ref().is_some_and(|globs| globs.excepts(name.as_ref()));
+            if !is_settled && repository.tracks(path)? {
+                self.named.push(workdir.join(&name));
+                added.push(name);
+            }
+        }
+        if !added.is_empty() {
+            self.files = self.survey()?;
+        }
+        Ok(added)
+    }
+
+    /// The patterns that matched no file at the start. That is often a slip, unless the pattern is
+    /// there to keep a test runner's settings from being added.
     pub fn unmatched(&self) -> Vec<&str> {
-        let matches = |pattern: &String| {
-            Globs::new("".into(), std::slice::from_ref(pattern))
-                .is_ok_and(|glob| self.files.keys().any(|name| glob.keeps(name.as_ref())))
-        };
-        self.patterns.iter().filter(|pattern| !matches(pattern)).map(String::as_str).collect()
+        let matches = |name: &String| self.globs.as_ref().map(|it| it.matches(name.as_ref()));
+        let matched: HashSet<usize> = self.files.keys().filter_map(matches).flatten().collect();
+        let unmatched = self.patterns.iter().enumerate().filter(|(place, pattern)| {
+            !matched.contains(place)
+                && !pattern.starts_with('!')
+                && !runner_settings::all().any(|settings| settings == *pattern)
+        });
+        unmatched.map(|(_, pattern)| pattern.as_str()).collect()
     }
 
     /// Each file that differs from the start, by path. It reads only files that were written to.
-    pub fn changes(&mut self) -> Result<Vec<Change>, Error> {
+    pub fn changes(&mut self) -> Result<Vec<ProtectedChange>, Error> {
         let mut now = self.survey()?;
         let mut changes = Vec::new();
         for (path, before) in &self.files {
             let kind = match now.remove(path) {
                 Some(after) if after == *before => continue,
                 Some(_) => ChangeKind::Edited,
+                // An earlier release noted caches too.
+                None if is_cache(path.as_bytes()) => continue,
                 None => ChangeKind::Removed,
             };
-            changes.push(Change { path: path.clone(), kind });
+            changes.push(ProtectedChange { path: path.clone(), kind });
         }
-        changes.extend(now.into_keys().map(|path| Change { path, kind: ChangeKind::Added }));
+        changes
+            .extend(now.into_keys().map(|path| ProtectedChange { path, kind: ChangeKind::Added }));
         changes.sort();
         Ok(changes)
     }
@@ -140,7 +183,8 @@ impl Protected {
                 Some(globs) => globs,
                 None => self.globs.insert(Globs::new(&self.area.workdir, &self.patterns)?),
             };
-            found.extend(self.area.walk(globs)?.iter().cloned());
+            let files = self.area.walk(globs)?;
+            found.extend(files.iter().filter(|(path, _)| !is_cache(path.as_bytes())).cloned());
         }
         for path in &self.named {
             let file = match path.symlink_metadata() {

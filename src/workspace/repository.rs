@@ -1,26 +1,34 @@
-//! The tree that a commit would hold.
+//! The tree that a commit would hold, and what a run has done to it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::HashMap,
     env,
     ffi::OsStr,
     fs,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
-use rustix::fs::{Access, access};
 
 use super::{
-    Error, OWN_DIRECTORY,
-    frozen::{Frozen, copy_shared_indexes, sealed},
-    git::{Git, GitCommand, items, quoted},
-    rules::{IgnoreFile, Rules},
+    compare::{self, AsSigned, Difference},
+    error::Error,
+    frozen::Origin,
+    git::{Git, GitLimit},
+    hidden::hidden,
+    kinds::{as_path, name_of, steers_tests},
+    patch::patch,
+    rules::Rules,
+    staging::NewFiles,
     stamp::Moment,
+    stand_in::{StandIn, is_repository},
+    work_tree::WorkTree,
 };
 use crate::{
-    fs::{At, if_present},
+    fs::At,
+    model::{BesideTree, FileChange, FileState},
     parallel::both,
     process::{Interrupts, Supervisor},
 };
@@ -31,53 +39,69 @@ use crate::{
 /// objects of each tree, as `git stash` would, so that `git diff <tree>` works afterwards.
 #[derive(Clone, Debug)]
 pub struct Repository {
-    git: Git,
-    frozen: Frozen,
-    stand_in: Utf8PathBuf,
+    stand_in: StandIn,
     prefix: Utf8PathBuf,
-    keeps_objects: bool,
     /// Holding this is also the right to use the stand-in's index.
-    last: Arc<Mutex<Option<Taken>>>,
+    state: Arc<Mutex<State>>,
 }
 
+#[derive(Debug)]
+struct State {
+    top: WorkTree,
+    /// The latest tree, and a moment before it was taken.
+    last: Option<(String, Moment)>,
+}
+
+/// The files at the start of a run, at a resume or at a halt.
 #[derive(Clone, Debug)]
-struct Taken {
-    tree: String,
-    began: Moment,
-    /// The tracked files that an ignore rule matches.
-    forced: Vec<String>,
+pub struct Survey {
+    /// The id of the tree that a commit of them would hold, less the user's untracked files.
+    pub tree: String,
+    /// The commit that is checked out, and whether it holds exactly that tree.
+    pub head: Option<(String, bool)>,
+    /// What the tree leaves out, or holds in another form than a commit.
+    pub beside: BesideTree,
 }
 
 impl Repository {
     /// The repository that holds `workdir`, if one does.
     ///
-    /// Its configuration, excludes, attributes and index are frozen in `scratch`, unless an earlier
-    /// call left them there. Git and its filters do not see the `withheld` variables.
+    /// Its configuration, excludes and attributes are frozen in `scratch`, unless an earlier call
+    /// left them there. Git runs under `supervisor`, and within `limit` until [`Self::limit`].
+    pub fn open(
+        workdir: &Utf8Path,
+        scratch: &Utf8Path,
+        supervisor: &Supervisor,
+        limit: GitLimit,
+    ) -> Result<Option<Self>, Error> {
+        let workdir = workdir.canonicalize_utf8().at(workdir)?;
+        let Some(root) = enclosing_root(&workdir)? else { return Ok(None) };
+        let prefix = workdir.strip_prefix(root).expect("the root is an ancestor").to_owned();
+        let git = Git::new(root, supervisor)?;
+        git.limit(limit);
+        let directory = camino::absolute_utf8(scratch.join("git")).at(scratch)?;
+        Ok(Some(Self::of(StandIn::open(git, Origin::Top, &prefix, directory)?, prefix)))
+    }
+
+    /// [`Self::open`] for a command that is no run: git has no time limit, and does not see the
+    /// `withheld` variables.
     pub fn find(
         workdir: &Utf8Path,
         scratch: &Utf8Path,
         withheld: &[String],
     ) -> Result<Option<Self>, Error> {
-        let workdir = workdir.canonicalize_utf8().at(workdir)?;
-        let Some(root) = enclosing_root(&workdir)? else { return Ok(None) };
-        let prefix = workdir.strip_prefix(root).expect("the root is an ancestor").to_owned();
-        let git = Git::new(
-            root,
-            &Supervisor::new(root, std::time::Duration::from_secs(2), withheld, Interrupts::none()),
-        )?;
-        let stand_in = camino::absolute_utf8(scratch.join("git")).at(scratch)?;
-        let frozen = match Frozen::load(&stand_in)? {
-            Some(frozen) if frozen.root == root => frozen,
-            Some(frozen) => {
-                return Err(git.error(format!("the run began in the one at {}", frozen.root)));
-            }
-            None => Frozen::create(&git, &prefix, &stand_in)?,
-        };
-        let keeps_objects = access(frozen.objects.as_str(), Access::WRITE_OK).is_ok();
-        Ok(Some(Self { git, frozen, stand_in, prefix, keeps_objects, last: Arc::default() }))
+        let absolute = camino::absolute_utf8(workdir).at(workdir)?;
+        let grace = Duration::from_secs(2);
+        let supervisor = Supervisor::new(&absolute, grace, withheld, Interrupts::none());
+        Self::open(workdir, scratch, &supervisor, GitLimit::default())
     }
 
-    /// Whether [`Self::find`] would find one. This runs and writes nothing.
+    fn of(stand_in: StandIn, prefix: Utf8PathBuf) -> Self {
+        let state = State { top: WorkTree::new(stand_in.clone()), last: None };
+        Self { stand_in, prefix, state: Arc::new(Mutex::new(state)) }
+    }
+
+    /// Whether [`Self::open`] would find one. This runs and writes nothing.
     pub fn encloses(workdir: &Utf8Path) -> bool {
         !matches!(enclosing_root(workdir), Ok(None))
     }
@@ -91,86 +115,17 @@ impl Repository {
     /// Puts new objects in the scratch directory, so that the repository is only read.
     #[must_use]
     pub fn read_only(self) -> Self {
-        Self { keeps_objects: false, ..self }
+        Self::of(StandIn { keeps_objects: false, ..self.stand_in }, self.prefix)
+    }
+
+    /// Sets what ends each later git command early.
+    pub fn limit(&self, limit: GitLimit) {
+        self.stand_in.git.limit(limit);
     }
 
     /// The top of the work tree.
     pub fn root(&self) -> &Utf8Path {
-        self.git.root()
-    }
-
-    /// Whether git ignores the workdir, so that no tree covers the work.
-    pub fn ignores_workdir(&self) -> bool {
-        self.frozen.ignores_workdir
-    }
-
-    /// The id of the tree that `git add -A` and a commit would record now.
-    pub fn tree(&self) -> Result<String, Error> {
-        let mut last = self.last();
-        Ok(last.insert(self.take()?).tree.clone())
-    }
-
-    /// Like [`Self::tree`], but it also reads the files that the index tells git to pass over.
-    pub fn tree_on_disk(&self) -> Result<String, Error> {
-        // Each item is a tag, a space and a path.
-        let listing = self.run(&["ls-files", "-z", "-v"], b"")?;
-        let marked = items(&listing).filter(|item| !matches!(item[0], b'H' | b'M'));
-        let marked: Vec<_> = marked.map(|item| &item[2..]).collect();
-        // A sparse checkout leaves out files that it has not removed.
-        let root = self.root().as_std_path();
-        let is_there = |path: &&[u8]| root.join(OsStr::from_bytes(path)).symlink_metadata().is_ok();
-        for (flag, paths) in [
-            ("--no-assume-unchanged", marked.clone()),
-            ("--no-skip-worktree", marked.into_iter().filter(is_there).collect()),
-        ] {
-            if !paths.is_empty() {
-                self.run(&["update-index", flag, "-z", "--stdin"], &paths.join(&0))?;
-            }
-        }
-        self.tree()
-    }
-
-    /// The commit that is checked out; `None` on a branch that has none yet.
-    pub fn head(&self) -> Result<Option<String>, Error> {
-        self.resolve("HEAD")
-    }
-
-    /// [`Self::tree`] and [`Self::head`].
-    pub fn tree_and_head(&self) -> Result<(String, Option<String>), Error> {
-        both(|| self.tree(), || self.head())
-    }
-
-    /// [`Self::tree`], and the commit that is checked out if it holds exactly that.
-    pub fn tree_and_commit(&self) -> Result<(String, Option<String>), Error> {
-        let head_and_its_tree = || {
-            let Some(head) = self.head()? else { return Ok(None) };
-            Ok(self.resolve(&format!("{head}^{{tree}}"))?.map(|tree| (head, tree)))
-        };
-        let (tree, head) = both(|| self.tree(), head_and_its_tree)?;
-        let commit = head.filter(|(_, held)| *held == tree).map(|(commit, _)| commit);
-        Ok((tree, commit))
-    }
-
-    /// The tree of a commit, tag or tree.
-    pub fn tree_of(&self, revision: &str) -> Result<String, Error> {
-        let object = self.resolve(revision)?;
-        let tree = object.map(|object| self.resolve(&format!("{object}^{{tree}}"))).transpose()?;
-        tree.flatten().ok_or_else(|| Error::UnknownRevision {
-            root: self.root().into(),
-            revision: revision.into(),
-        })
-    }
-
-    /// The change from `from_tree` to the files as they are now, as a patch.
-    pub fn diff(&self, from_tree: &str) -> Result<String, Error> {
-        let patch = self.compare(&["--patch", "--find-renames"], from_tree, &self.tree()?)?;
-        Ok(String::from_utf8_lossy(&patch).into_owned())
-    }
-
-    /// The paths that differ between two trees, relative to the root.
-    pub fn changed(&self, from_tree: &str, to_tree: &str) -> Result<Vec<String>, Error> {
-        let listing = self.compare(&["-z", "--name-only"], from_tree, to_tree)?;
-        Ok(items(&listing).map(|path| String::from_utf8_lossy(path).into_owned()).collect())
+        self.stand_in.git.root()
     }
 
     /// The workdir, relative to the root.
@@ -178,22 +133,163 @@ impl Repository {
         &self.prefix
     }
 
+    /// Whether git ignores the workdir, so that no tree covers the work.
+    pub fn ignores_workdir(&self) -> bool {
+        self.stand_in.frozen.ignores_workdir
+    }
+
+    /// Starts a run's work, or its work after a halt. The files that are untracked now are the
+    /// user's, except those that the run itself has added.
+    pub fn begin(&self) -> Result<Survey, Error> {
+        self.survey_as(NewFiles::Users)
+    }
+
+    /// The files as they are now.
+    pub fn survey(&self) -> Result<Survey, Error> {
+        self.survey_as(NewFiles::Runs)
+    }
+
+    /// Only the tree of [`Self::survey`].
+    pub fn tree(&self) -> Result<String, Error> {
+        self.scan(NewFiles::Runs)
+    }
+
+    /// The tree of all the files, with those that the index tells git to pass over. None is stored.
+    pub fn tree_on_disk(&self) -> Result<String, Error> {
+        self.scan(NewFiles::Everyones)
+    }
+
+    /// What became of the files under the workdir, from [`Self::begin`] to the latest tree.
+    pub fn change(&self) -> Result<Vec<FileChange>, Error> {
+        let (tree, _) = self.last_tree()?;
+        let top = &mut self.state().top;
+        let since = top.staging.as_ref().and_then(|staging| staging.memory.since.clone());
+        let Some(since) = since else { return Ok(Vec::new()) };
+        let all = compare::differences(top, [Some(&since), Some(&tree)], true)?;
+        Ok(all.iter().filter(|it| self.is_in_workdir(it)).map(Difference::recorded).collect())
+    }
+
+    /// Saves what a resume needs, and frees the rest of the working files.
+    pub fn put_away(&self) -> Result<(), Error> {
+        let mut state = self.state();
+        state.last = None;
+        state.top.put_away()
+    }
+
+    /// The tree and `HEAD`.
+    pub fn tree_and_head(&self) -> Result<(String, Option<String>), Error> {
+        self.survey().map(|it| (it.tree, it.head.map(|(commit, _)| commit)))
+    }
+
+    /// The tree, and the commit that is checked out if it holds exactly that.
+    pub fn tree_and_commit(&self) -> Result<(String, Option<String>), Error> {
+        self.survey().map(|it| (it.tree, it.head.filter(|head| head.1).map(|head| head.0)))
+    }
+
+    /// The commit that is checked out; `None` on a branch that has none yet.
+    pub fn head(&self) -> Result<Option<String>, Error> {
+        self.stand_in.resolve("HEAD")
+    }
+
+    /// The tree of a commit, tag or tree.
+    pub fn tree_of(&self, revision: &str) -> Result<String, Error> {
+        let object = self.stand_in.resolve(revision)?;
+        let tree = object.map(|object| self.stand_in.tree_of(&object)).transpose()?;
+        tree.flatten().ok_or_else(|| Error::UnknownRevision {
+            root: self.root().into(),
+            revision: revision.into(),
+        })
+    }
+
+    /// The tree that a run with this `beside` signs for the files of `tree`, which is a commit's or,
+    /// with `on_disk`, what [`Self::tree_on_disk`] gave.
+    pub fn as_signed(
+        &self,
+        tree: &str,
+        beside: &BesideTree,
+        on_disk: bool,
+    ) -> Result<String, Error> {
+        AsSigned::new(beside, on_disk).tree(&mut self.state().top, tree)
+    }
+
+    /// The files that differ between two trees. A submodule stands for its files, unless it is not
+    /// checked out or lacks one of the two commits.
+    pub fn differences(&self, from_tree: &str, to_tree: &str) -> Result<Vec<Difference>, Error> {
+        compare::differences(&mut self.state().top, [Some(from_tree), Some(to_tree)], false)
+    }
+
+    /// The names of the [`Self::differences`], relative to the root.
+    pub fn changed(&self, from_tree: &str, to_tree: &str) -> Result<Vec<String>, Error> {
+        Ok(self.differences(from_tree, to_tree)?.iter().map(Difference::name).collect())
+    }
+
+    /// Whether a file is under the workdir.
+    pub fn is_in_workdir(&self, difference: &Difference) -> bool {
+        as_path(&difference.path).starts_with(&self.prefix)
+    }
+
+    /// The change from `from_tree` to the files as they are now, as a patch of bounded length.
+    pub fn diff(&self, from_tree: &str) -> Result<String, Error> {
+        let differences = self.differences(from_tree, &self.tree()?)?;
+        let top = &self.state().top;
+        let hidden = hidden(top, self.prefix.as_str().as_bytes())?;
+        patch(top, differences, &hidden, &removed_untracked(top))
+    }
+
+    /// What has become ignored since the start, or been put in `.modelgov`, as of the latest tree.
+    /// A directory stands for the files in it.
+    pub fn newly_ignored(&self) -> Result<Vec<String>, Error> {
+        let hidden = hidden(&self.state().top, self.prefix.as_str().as_bytes())?;
+        Ok(hidden.iter().map(|it| name_of(&it.path)).collect())
+    }
+
+    /// The files that differ between `from_tree` and the latest tree, and that a test runner takes
+    /// its settings from or that are among the `named`, which are relative to the workdir.
+    pub fn steering(&self, from_tree: &str, named: &[&str]) -> Result<Vec<String>, Error> {
+        let differences = self.differences(from_tree, &self.last_tree()?.0)?;
+        let paths = differences.into_iter().map(|it| it.path);
+        let paths: Vec<_> = paths.chain(removed_untracked(&self.state().top)).collect();
+        let named: Vec<_> = named.iter().map(|name| self.prefix.join(name)).collect();
+        let is_named = |path: &[u8]| {
+            let parts =
+                |it: &'_ Utf8PathBuf| it.iter().filter(|part| *part != ".").eq(as_path(path));
+            named.iter().any(parts)
+        };
+        let steers = |path: &&Vec<u8>| is_named(path) || steers_tests(path);
+        Ok(paths.iter().filter(steers).map(|path| name_of(path)).collect())
+    }
+
+    /// Whether the user's index has this file, whose path is relative to the workdir.
+    pub fn tracks(&self, path: &Utf8Path) -> Result<bool, Error> {
+        let git = self.stand_in.git.local(["-c", "core.fsmonitor=false", "--literal-pathspecs"]);
+        let path = Utf8Path::new(".").join(&self.prefix).join(path);
+        // Git refuses a path that leads out of the work tree.
+        let (listing, _) = git.args(["ls-files", "--", path.as_str()]).finish()?;
+        Ok(!listing.is_empty())
+    }
+
     /// The frozen excludes, to which a walk adds the `.gitignore` files that it meets.
     pub(super) fn rules(&self) -> Result<Rules, Error> {
-        Ok(Rules {
-            excludes: IgnoreFile::new(self.frozen.excludes.clone()),
-            files: BTreeMap::new(),
-            tracked: self.last_taken()?.forced,
-            fold_case: self.frozen.fold_case,
-        })
+        self.state().top.rules_for_a_walk()
     }
 
     /// The latest tree, and a moment before it was taken.
     pub(super) fn last_tree(&self) -> Result<(String, Moment), Error> {
-        self.last_taken().map(|taken| (taken.tree, taken.began))
+        if self.state().last.is_none() {
+            self.tree()?;
+        }
+        Ok(self.state().last.clone().expect("a scan sets it"))
     }
 
-    /// Those of the regular files at `paths` whose content is not what `tree` holds.
+    /// What `HEAD` holds of the workdir: the commit itself, or the tree of that subdirectory.
+    pub(super) fn head_of_workdir(&self) -> Result<Option<String>, Error> {
+        match self.prefix.as_str() {
+            "" => self.head(),
+            prefix => self.stand_in.resolve(&format!("HEAD:{prefix}")),
+        }
+    }
+
+    /// Those of the regular files at `paths` whose content is not what it was when `tree` was taken.
     pub(super) fn differing<'a>(
         &self,
         tree: &str,
@@ -202,107 +298,52 @@ impl Repository {
         if paths.is_empty() {
             return Ok(paths);
         }
-        let listing = self.run(&["ls-tree", "-r", "-z", tree], b"")?;
-        // Each item is `<mode> <type> <id>\t<path>`.
-        let held: HashMap<_, _> = items(&listing)
-            .filter_map(|item| {
-                let (entry, path) = item.split_at(memchr::memchr(b'\t', item)?);
-                Some((&path[1..], entry.rsplit(|byte| *byte == b' ').next()?))
-            })
-            .collect();
-        let lines: Vec<_> = paths.iter().map(|path| quoted(path.as_bytes())).collect();
-        let ids = self.run(&["hash-object", "--stdin-paths"], &lines.join(&b'\n'))?;
-        let mut ids = ids.split(|byte| *byte == b'\n');
-        let differs = |path: &&OsStr| held.get(path.as_bytes()).copied() != ids.next();
+        let mut held: HashMap<_, _> = self.stand_in.files_of(tree)?.into_iter().collect();
+        if let Some(staging) = &self.state().top.staging {
+            let untracked = staging.memory.untracked.0.iter();
+            held.extend(
+                untracked.filter_map(|(path, it)| Some((path.clone(), it.left_out.clone()?))),
+            );
+        }
+        let known = paths.iter().map(|path| path.as_bytes().to_vec());
+        let known: Vec<_> =
+            known.filter(|path| held.get(path).and_then(FileState::id).is_some()).collect();
+        let now: HashMap<_, _> = self.stand_in.hash(&known)?.into_iter().collect();
+        let differs = |path: &&OsStr| {
+            let [held, now] = [&held, &now].map(|it| it.get(path.as_bytes()).map(FileState::id));
+            now.is_none() || now != held
+        };
         Ok(paths.into_iter().filter(differs).collect())
     }
 
-    /// Does what `git add -A` does. That command itself runs `git status` in each nested
-    /// repository, under that repository's own configuration.
-    fn take(&self) -> Result<Taken, Error> {
-        let began = Moment::now();
-        // Only a killed git leaves this behind.
-        let lock = self.stand_in.join("index.lock");
-        if_present(fs::remove_file(&lock)).at(lock)?;
-
-        let list_forced = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
-        // The live index can add a file, through `git add --force`, but never hide one.
-        copy_shared_indexes(&self.frozen.git_directory, &self.stand_in)?;
-        let live = self.sealed().env("GIT_INDEX_FILE", self.frozen.git_directory.join("index"));
-        let differing = ["diff-files", "-z", "--name-status", "--ignore-submodules=dirty"];
-        let (forced_since, differing) =
-            both(|| live.args(list_forced).output(), || self.run(&differing, b""))?;
-        let differing: Vec<_> = items(&differing).collect();
-        let (gone, edited): (Vec<_>, Vec<_>) =
-            differing.chunks_exact(2).partition(|pair| pair[0] == b"D");
-        self.update("--force-remove", gone.iter().map(|pair| pair[1]))?;
-        self.update("--remove", edited.iter().map(|pair| pair[1]))?;
-
-        let own = format!("--exclude={OWN_DIRECTORY}");
-        let list_new = ["ls-files", "-z", "--others", "--exclude-standard", &own];
-        let (mut forced, new) = both(|| self.run(&list_forced, b""), || self.run(&list_new, b""))?;
-        let known: BTreeSet<_> = items(&forced).collect();
-        let newly_forced = items(&forced_since).filter(|path| !known.contains(path));
-        self.update("--remove", items(&new).chain(newly_forced))?;
-
-        forced.extend(forced_since);
-        let forced: BTreeSet<_> = items(&forced).map(String::from_utf8_lossy).collect();
-        Ok(Taken {
-            // A partial clone lacks the objects of files that it never checked out.
-            tree: self.sealed().args(["write-tree", "--missing-ok"]).line()?,
-            began,
-            forced: forced.into_iter().map(String::from).collect(),
-        })
+    fn survey_as(&self, new_files: NewFiles) -> Result<Survey, Error> {
+        let (tree, head) = both(|| self.scan(new_files), || self.stand_in.head())?;
+        let head = head.map(|(commit, committed)| (commit, committed == tree));
+        Ok(Survey { tree, head, beside: compare::beside(&self.state().top) })
     }
 
-    fn update<'a>(
-        &self,
-        removal: &str,
-        paths: impl Iterator<Item = &'a [u8]>,
-    ) -> Result<(), Error> {
-        // A nested repository is listed with a slash, and added without one.
-        let paths = paths.flat_map(|path| [path.strip_suffix(b"/").unwrap_or(path), b"\0"]);
-        let input: Vec<u8> = paths.flatten().copied().collect();
-        if !input.is_empty() {
-            self.run(&["update-index", "--add", removal, "--replace", "-z", "--stdin"], &input)?;
-        }
-        Ok(())
+    fn scan(&self, new_files: NewFiles) -> Result<String, Error> {
+        let (mut state, began) = (self.state(), Moment::now());
+        state.last = None;
+        let tree = state.top.scan(new_files)?;
+        state.last = Some((tree.clone(), began));
+        Ok(tree)
     }
 
-    fn last(&self) -> MutexGuard<'_, Option<Taken>> {
-        self.last.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
 
-    fn last_taken(&self) -> Result<Taken, Error> {
-        let mut last = self.last();
-        match &*last {
-            Some(taken) => Ok(taken.clone()),
-            None => Ok(last.insert(self.take()?).clone()),
-        }
-    }
-
-    fn resolve(&self, revision: &str) -> Result<Option<String>, Error> {
-        // A revision such as `:path` reads the index, which would start the file monitor.
-        let git =
-            self.git.local(["-c", "core.fsmonitor=false", "rev-parse", "--quiet", "--verify"]);
-        git.env("GIT_DIR", &self.frozen.git_directory).args(["--end-of-options", revision]).ask()
-    }
-
-    fn compare(&self, options: &[&str], from: &str, to: &str) -> Result<Vec<u8>, Error> {
-        self.run(
-            &[&["diff-tree", "-r"], options, &["--end-of-options", from, to, "--"]].concat(),
-            b"",
-        )
-    }
-
-    fn run(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, Error> {
-        self.sealed().args(arguments).input(input.into()).output()
-    }
-
-    fn sealed(&self) -> GitCommand<'_> {
-        let git = sealed(&self.git, &self.stand_in);
-        if self.keeps_objects { git.env("GIT_OBJECT_DIRECTORY", &self.frozen.objects) } else { git }
-    }
+/// The user's untracked files that the run has changed and that the latest tree does not hold.
+fn removed_untracked(top: &WorkTree) -> Vec<Vec<u8>> {
+    let each = top.scanned().into_iter().flat_map(|(work_tree, staging)| {
+        let memory = &staging.memory;
+        let changed = memory.untracked.0.iter().filter(|(_, entry)| entry.left_out.is_none());
+        let removed = changed.filter(|(path, _)| !memory.added.contains(*path));
+        removed.map(|(path, _)| [&*work_tree.prefix, path].concat())
+    });
+    each.collect()
 }
 
 /// The nearest directory with a `.git`. Like git, the search stops at a mount point or a ceiling.
@@ -315,19 +356,9 @@ fn enclosing_root(workdir: &Utf8Path) -> Result<Option<&Utf8Path>, Error> {
         if is_ceiling || directory.metadata().at(directory)?.dev() != device {
             break;
         }
-        if marks_a_repository(&directory.join(".git"))? {
+        if is_repository(directory.as_ref())? {
             return Ok(Some(directory));
         }
     }
     Ok(None)
-}
-
-/// Sandboxes such as Codex's put an empty `.git` in each writable directory, to mount over.
-fn marks_a_repository(marker: &Utf8Path) -> Result<bool, Error> {
-    Ok(match if_present(marker.symlink_metadata()).at(marker)? {
-        Some(found) if found.is_dir() => {
-            if_present(marker.read_dir()).at(marker)?.is_some_and(|mut it| it.next().is_some())
-        }
-        found => found.is_some_and(|found| found.len() > 0),
-    })
 }

@@ -2,7 +2,9 @@
 
 use std::{
     collections::BTreeMap,
+    ffi::OsStr,
     io::Read,
+    os::unix::ffi::OsStrExt,
     path::Path,
     sync::{Arc, OnceLock},
 };
@@ -24,6 +26,35 @@ pub(super) struct Rules {
     pub fold_case: bool,
 }
 
+impl Rules {
+    /// Whether they ignore `path`, or a directory above it.
+    pub fn ignores(&self, path: &[u8], is_directory: bool) -> bool {
+        let mut layers: Vec<_> =
+            self.excludes.matcher(self.fold_case).map(|rules| (0, rules)).into_iter().collect();
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'/', path).chain([path.len()]) {
+            let own = self.files.get(&*String::from_utf8_lossy(&path[..start]));
+            layers.extend(own.and_then(|own| own.matcher(self.fold_case)).map(|own| (start, own)));
+            if ignores(&layers, OsStr::from_bytes(&path[..end]), end < path.len() || is_directory) {
+                return true;
+            }
+            start = end + 1;
+        }
+        false
+    }
+}
+
+/// Ignore rules, and the length of the path of the directory that they stand in.
+pub(super) type Layer = (usize, Arc<Gitignore>);
+
+/// What the strongest of `layers`, which is the last, has to say of `path` itself.
+pub(super) fn ignores(layers: &[Layer], path: &OsStr, is_directory: bool) -> bool {
+    let mut verdicts = layers.iter().rev().map(|(start, rules)| {
+        rules.matched(OsStr::from_bytes(&path.as_bytes()[*start..]), is_directory)
+    });
+    verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+}
+
 /// The text of one file of rules.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -31,6 +62,12 @@ pub(super) struct IgnoreFile {
     text: String,
     #[serde(skip)]
     compiled: OnceLock<Option<Arc<Gitignore>>>,
+}
+
+impl PartialEq for IgnoreFile {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
 }
 
 impl IgnoreFile {

@@ -11,8 +11,9 @@ use std::{
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{
-    Error,
-    manifest::{Entry, Extent, Manifest},
+    directories::Directories,
+    error::Error,
+    manifest::{Entry, Extent, Listing, Manifest},
     stamp::{Hashed, Moment, Reader},
 };
 use crate::fs::{At, if_present, sync_directory};
@@ -33,6 +34,7 @@ pub struct Snapshots {
     seen: Manifest,
     id: Digest,
     hashes: Vec<Hashed>,
+    directories: Directories,
     /// The snapshot to link to.
     last_stored: Option<(Digest, Manifest)>,
 }
@@ -59,6 +61,7 @@ impl Snapshots {
             id: Digest::of(seen.encode()),
             seen,
             hashes: Vec::new(),
+            directories: Directories::default(),
             last_stored: None,
         })
     }
@@ -76,7 +79,7 @@ impl Snapshots {
     /// The id of the files as they are now. Nothing is stored.
     pub fn current(&mut self) -> Result<Digest, Error> {
         let before = Moment::now();
-        let listed = self.extent.list()?;
+        let Listing { files: listed, directories } = self.extent.list()?;
         let (mut files, mut hashes) = (Vec::with_capacity(listed.len()), Vec::new());
         let mut known = self.seen.files.iter().zip(&self.hashes).peekable();
         let mut reader = Reader::new();
@@ -97,7 +100,7 @@ impl Snapshots {
             self.seen = Manifest { files };
             self.id = Digest::of(self.seen.encode());
         }
-        self.hashes = hashes;
+        (self.hashes, self.directories) = (hashes, directories);
         Ok(self.id)
     }
 
@@ -122,7 +125,9 @@ impl Snapshots {
     /// given, unless nothing differed. After a failure or a crash it can simply be repeated.
     pub fn restore(&mut self, id: Digest, within: Duration) -> Result<Option<Digest>, Error> {
         let started = Instant::now();
+        let directories = Directories::of(&self.path(id))?;
         if self.current()? == id {
+            directories.restore(&self.extent.root)?;
             return Ok(None);
         }
         let wanted = self.intact(id)?;
@@ -142,7 +147,13 @@ impl Snapshots {
             in_time()?;
             let path = root.join(&entry.path);
             fs::remove_file(&path).at(&path)?;
-            let emptied = |above: &&Utf8Path| above != root && fs::remove_dir(above).is_ok();
+            let emptied = |above: &&Utf8Path| {
+                let path = above.strip_prefix(root).unwrap_or(above);
+                // Above what is included, a directory is not the candidate's to remove.
+                self.directories.contains(path)
+                    && !directories.contains(path)
+                    && fs::remove_dir(above).is_ok()
+            };
             written
                 .directories
                 .extend(path.ancestors().skip(1).find(|a| !emptied(a)).map(Into::into));
@@ -162,6 +173,7 @@ impl Snapshots {
             written.files.push(path);
         }
         written.sync(root)?;
+        directories.restore(root)?;
         if self.current()? != id {
             return Err(Error::Unsteady { path: self.extent.root.clone() });
         }
@@ -201,7 +213,7 @@ impl Snapshots {
         }
         let manifest = draft.join("manifest.json");
         fs::write(&manifest, self.seen.encode()).at(&manifest)?;
-        written.files.push(manifest);
+        written.files.extend([manifest, self.directories.save(&draft)?]);
         written.sync(&draft)?;
         if_present(fs::remove_dir_all(&place)).at(&place)?;
         fs::rename(&draft, &place).at(&place)?;

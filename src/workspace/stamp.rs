@@ -1,22 +1,30 @@
 //! Telling that a file is unchanged without reading it.
 
 use std::{
-    fs::{self, Metadata},
+    fs::{self, File, Metadata},
     io::{self, ErrorKind, Read},
+    os::fd::AsFd,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::Path,
     time::{SystemTime, UNIX_EPOCH},
 };
 
 use rustix::fs::{FileType, Stat};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use crate::{fs::open_regular, model::Digest};
+use crate::{
+    fs::{At, Error, if_present, open_regular},
+    model::Digest,
+};
+
+/// A larger file that git does not hold is not read: it counts as changed if it was written to.
+pub(super) const LARGEST_HASHED: u64 = 16 << 20;
 
 const SECOND: i64 = 1_000_000_000;
 
 /// A time, in nanoseconds since 1970.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Moment(i64);
 
 impl Moment {
@@ -28,7 +36,7 @@ impl Moment {
 
 /// A file's metadata. It holds the status-change time, which every write moves and which, unlike
 /// the modification time, no program can set back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Stamp {
     /// The device and the inode.
     pub identity: (u64, u64),
@@ -68,6 +76,11 @@ fn time(seconds: i64, nanos: i64) -> i64 {
 }
 
 impl Stamp {
+    /// The stamp of whatever is at `path`, a symlink included.
+    pub fn of(path: &Path) -> Result<Option<Self>, Error> {
+        Ok(if_present(path.symlink_metadata()).at(path)?.map(|file| Self::from(&file)))
+    }
+
     /// Whether any write after `moment` must give another stamp. File times move in ticks, so a
     /// write in the same tick as the one before may not.
     pub fn settled_by(&self, moment: Moment) -> bool {
@@ -92,6 +105,15 @@ impl Stamp {
     pub fn git_mode(&self) -> u32 {
         self.mode & !0o7677
     }
+}
+
+/// The [identities](Stamp::identity) of what this process's own output goes to.
+pub(super) fn own_outputs() -> Vec<(u64, u64)> {
+    let identities = [io::stdout().as_fd(), io::stderr().as_fd()].map(|stream| {
+        let file = File::from(stream.try_clone_to_owned().ok()?);
+        Some(Stamp::from(&file.metadata().ok()?).identity)
+    });
+    identities.into_iter().flatten().collect()
 }
 
 /// A digest, and the stamp for which it is sure to hold.

@@ -6,20 +6,18 @@ use std::{
     io::{self, ErrorKind},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
-use ignore::gitignore::Gitignore;
 use rustix::fs::{AtFlags, Mode, OFlags, open, statat};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Error, OWN_DIRECTORY, Repository,
-    rules::{IgnoreFile, Rules},
+    error::Error,
+    kinds::{OWN_DIRECTORY, name_of},
+    repository::Repository,
+    rules::{IgnoreFile, Layer, Rules, ignores},
     stamp::{Moment, Stamp},
 };
 use crate::{
@@ -41,15 +39,16 @@ pub(super) trait Selection: Sync {
     fn follows(&self, link: &Path) -> bool;
 }
 
-pub(super) struct Everything;
+/// Everything in one directory, which is relative to the area's root.
+pub(super) struct Within(pub PathBuf);
 
-impl Selection for Everything {
-    fn enters(&self, _: &Path) -> bool {
-        true
+impl Selection for Within {
+    fn enters(&self, directory: &Path) -> bool {
+        self.keeps(directory) || self.0.starts_with(directory)
     }
 
-    fn keeps(&self, _: &Path) -> bool {
-        true
+    fn keeps(&self, file: &Path) -> bool {
+        self.0.as_os_str().is_empty() || file.starts_with(&self.0)
     }
 
     fn follows(&self, _: &Path) -> bool {
@@ -81,6 +80,10 @@ impl Area {
         })
     }
 
+    pub fn whole_workdir(&self) -> Within {
+        Within(self.workdir.clone().into())
+    }
+
     pub fn absolute(&self, path: impl AsRef<Path>) -> PathBuf {
         self.root.as_std_path().join(path)
     }
@@ -91,8 +94,7 @@ impl Area {
         let (up, below) = ways_up
             .find_map(|(up, base)| Some((up, path.as_ref().strip_prefix(base).ok()?)))
             .unwrap_or((0, path.as_ref()));
-        let escaped = || below.as_os_str().as_bytes().escape_ascii().to_string();
-        "../".repeat(up) + &below.to_str().map_or_else(escaped, String::from)
+        "../".repeat(up) + &name_of(below.as_os_str().as_bytes())
     }
 
     /// The selected files, in an order that holds while no directory changes. A file may be
@@ -122,7 +124,7 @@ impl Area {
         Ok(Files { parts, tracked: self.tracked(selection)? })
     }
 
-    /// Whether a walk of everything is sure to find `files` again. This is quicker than the walk,
+    /// Whether a walk of the whole workdir is sure to find `files` again. This is quicker than the walk,
     /// since a directory that keeps its stamp need not be read.
     pub fn still_has(&self, files: &Files) -> bool {
         let same = AtomicBool::new(true);
@@ -131,7 +133,8 @@ impl Area {
                 same.store(false, Relaxed);
             }
         });
-        same.into_inner() && self.tracked(&Everything).is_ok_and(|now| now == files.tracked)
+        same.into_inner()
+            && self.tracked(&self.whole_workdir()).is_ok_and(|now| now == files.tracked)
     }
 
     fn tracked(&self, selection: &impl Selection) -> Result<Vec<Found>, Error> {
@@ -235,9 +238,6 @@ impl Part {
     }
 }
 
-/// Ignore rules, and the length of the path of the directory that they stand in.
-type Layer = (usize, Arc<Gitignore>);
-
 struct Directory {
     /// Its path, with a final slash unless it is the root.
     prefix: OsString,
@@ -255,11 +255,4 @@ struct Listing {
 
 fn is_bookkeeping(name: &OsStr) -> bool {
     name == ".git" || name == OWN_DIRECTORY
-}
-
-fn ignores(layers: &[Layer], path: &OsStr, is_directory: bool) -> bool {
-    let mut verdicts = layers.iter().rev().map(|(start, rules)| {
-        rules.matched(OsStr::from_bytes(&path.as_bytes()[*start..]), is_directory)
-    });
-    verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
 }

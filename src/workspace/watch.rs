@@ -3,9 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap},
     ffi::{OsStr, OsString},
-    fs::File,
-    io,
-    os::{fd::AsFd, unix::ffi::OsStrExt},
+    os::unix::ffi::OsStrExt,
 };
 
 use camino::Utf8Path;
@@ -13,19 +11,16 @@ use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Error, Repository,
-    stamp::{Hashed, Moment, Reader, Stamp},
-    walk::{Area, Everything, Files},
+    error::Error,
+    repository::Repository,
+    stamp::{Hashed, LARGEST_HASHED, Moment, Reader, Stamp, own_outputs},
+    walk::{Area, Files},
 };
 use crate::model::Digest;
 
-/// A larger file that git does not hold is not read: it counts as changed if it was written to.
-const LARGEST_HASHED: u64 = 16 << 20;
-
 /// The files as they were when a step began.
 ///
-/// In a repository it covers the whole work tree, less what git ignored at that moment. Elsewhere
-/// it covers the workdir. Writing a file's own bytes back to it is no change.
+/// It covers the workdir, less what git ignored at that moment. Writing a file's own bytes back to it is no change.
 #[derive(Debug)]
 pub struct Watch {
     area: Area,
@@ -46,7 +41,7 @@ struct Baseline {
 }
 
 impl Watch {
-    /// What [`Self::changed`] lists when another commit is checked out at the end.
+    /// What [`Self::changed`] lists when `HEAD` has moved in a way that bears on the workdir.
     pub const HEAD: &str = "git's HEAD";
 
     /// Notes the files as they are now.
@@ -107,7 +102,7 @@ impl Watch {
         let mut moved = None;
         if let Some(Baseline { repository, head, tree, .. }) = &self.baseline {
             changed.extend(repository.differing(tree, rewritten)?);
-            moved = (repository.head()? != *head).then(|| Self::HEAD.to_owned());
+            moved = (repository.head_of_workdir()? != *head).then(|| Self::HEAD.to_owned());
         }
         let names: BTreeSet<_> = changed.into_iter().map(|path| self.area.name(path)).collect();
         Ok(names.into_iter().chain(moved).collect())
@@ -139,7 +134,12 @@ impl Mark {
 impl Baseline {
     fn of(repository: &Repository) -> Result<Self, Error> {
         let (tree, taken) = repository.last_tree()?;
-        Ok(Self { repository: repository.clone(), head: repository.head()?, tree, taken })
+        Ok(Self {
+            repository: repository.clone(),
+            head: repository.head_of_workdir()?,
+            tree,
+            taken,
+        })
     }
 
     /// Whether a file with this stamp has not been written since the tree was taken.
@@ -150,13 +150,10 @@ impl Baseline {
 
 /// The area's files, and apart from them any that this process's own output is redirected to.
 fn survey(area: &mut Area) -> Result<(Files, Vec<OsString>), Error> {
-    let own = [io::stdout().as_fd(), io::stderr().as_fd()].map(|stream| {
-        let file = File::from(stream.try_clone_to_owned().ok()?);
-        Some(Stamp::from(&file.metadata().ok()?).identity)
-    });
-    let (mut files, mut logs) = (area.walk(&Everything)?, Vec::new());
+    let (mut files, mut logs) = (area.walk(&area.whole_workdir())?, Vec::new());
+    let own = own_outputs();
     files.retain(|(path, stamp)| {
-        let is_log = own.contains(&Some(stamp.identity));
+        let is_log = own.contains(&stamp.identity);
         logs.extend(is_log.then(|| path.clone()));
         !is_log && matches!(stamp.kind(), FileType::RegularFile | FileType::Symlink)
     });

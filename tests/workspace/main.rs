@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod change;
+mod diff;
 mod lock;
 mod protected;
 mod repository;
@@ -28,6 +30,25 @@ fn find(sandbox: &Sandbox, workdir: &str) -> Repository {
     Repository::find(&sandbox.work.join(workdir), &sandbox.root.join("scratch"), &[])
         .unwrap()
         .unwrap()
+}
+
+/// The repository of a run that has just begun in `workdir`, and its first tree.
+fn begin(sandbox: &Sandbox, workdir: &str) -> (Repository, String) {
+    let repository = find(sandbox, workdir);
+    let tree = repository.begin().unwrap().tree;
+    (repository, tree)
+}
+
+/// A repository with the submodule `lib`, which holds `code`.
+fn with_submodule() -> Sandbox {
+    let sandbox = committed(&[("top", "top")]);
+    shell(&sandbox, "git init -q ../upstream; echo broken > ../upstream/code");
+    for line in ["add code", "commit -qm code"] {
+        sandbox.git(&format!("-C ../upstream {line}"));
+    }
+    sandbox.git("-c protocol.file.allow=always submodule add -q ../upstream lib");
+    sandbox.commit();
+    sandbox
 }
 
 /// Waits until the files' stamps are old enough to be trusted in place of their contents.

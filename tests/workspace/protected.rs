@@ -48,8 +48,14 @@ fn patterns_match_from_the_workdir_and_cover_directories() {
         ("./t/", &files[1..3]),
         ("*/a.rs", &files[1..2]),
         ("{t/u,v}/*", &files[2..]),
+        ("*/**", &files[1..]),
+        ("**/u/**", &files[2..3]),
+        ("**", &files[..]),
+        ("*", &files[..]),
+        ("t/*/*.rs", &files[2..3]),
     ] {
-        let sandbox = committed(&[("sub/keep", "")]);
+        let sandbox = committed(&[]);
+        shell(&sandbox, "mkdir sub");
         let mut protected = take(&sandbox, "sub", &[pattern]).unwrap();
         assert_eq!(protected.unmatched(), [pattern]);
         for file in files {
@@ -102,4 +108,29 @@ fn a_missing_required_file_and_a_bad_pattern_are_refused() {
     for pattern in ["tests/[a", "../tests", "/etc"] {
         assert!(matches!(take(&sandbox, "", &[pattern]), Err(Error::Glob { .. })), "{pattern}");
     }
+}
+
+#[test]
+fn an_exception_and_a_cache_are_free_to_change() {
+    let sandbox = committed(&[("tests/a.py", "a"), ("tests/golden/x", "x"), ("tests/b.snap", "")]);
+    let globs = ["!tests/golden", "tests/**", "tests/b.snap", "!**/*.snap"];
+    let mut protected = take(&sandbox, "", &globs).unwrap();
+    shell(
+        &sandbox,
+        "cd tests; echo y > golden/x; echo y > b.snap; mkdir __pycache__
+        touch golden/new __pycache__/a.cpython-313.pyc __pycache__/conftest.py",
+    );
+    assert_eq!(changes(&mut protected), ["tests/__pycache__/conftest.py was added"]);
+}
+
+#[test]
+fn each_of_thousands_of_patterns_is_matched_on_its_own() {
+    let sandbox = committed(&[("p7/a.rs", ""), ("q9/deep/b", ""), ("x/name5", "")]);
+    let shapes = |n| [format!("p{n}/*.rs"), format!("q{n}/**"), format!("**/name{n}")];
+    let globs: Vec<_> = (0..700).flat_map(shapes).collect();
+    let protected = take(&sandbox, "", &globs.iter().map(String::as_str).collect::<Vec<_>>());
+    let protected = protected.unwrap();
+    let unmatched = protected.unmatched();
+    let matched: Vec<_> = globs.iter().filter(|it| !unmatched.contains(&it.as_str())).collect();
+    assert_eq!(matched, ["**/name5", "p7/*.rs", "q9/**"]);
 }

@@ -2,7 +2,7 @@ use std::fs;
 
 use modelgov::workspace::{Error, Repository, own_directory};
 
-use crate::{committed, find, shell, support::Sandbox};
+use crate::{begin, committed, find, shell, support::Sandbox};
 
 #[track_caller]
 fn assert_a_commit_holds_the_tree(sandbox: &Sandbox, repository: &Repository) {
@@ -62,7 +62,7 @@ fn later_settings_run_nothing_and_hide_nothing_even_after_a_resume() {
     let sandbox = committed(&[("a", "a"), ("b", "b")]);
     shell(&sandbox, "git init -q inner; echo x > inner/x; git -C inner add x");
     sandbox.git("-C inner commit -qm inner");
-    let start = find(&sandbox, "").tree().unwrap();
+    let (_, start) = begin(&sandbox, "");
 
     let trap = sandbox.script("../trap", &format!("touch {}/ran; cat", sandbox.root));
     shell(&sandbox, "git update-index --assume-unchanged a; git update-index --skip-worktree b");
@@ -78,7 +78,7 @@ fn later_settings_run_nothing_and_hide_nothing_even_after_a_resume() {
 
     let resumed = find(&sandbox, "");
     let changed = resumed.changed(&start, &resumed.tree().unwrap()).unwrap();
-    assert_eq!(changed, [".gitattributes", "a", "b", "hidden"]);
+    assert_eq!(changed, [".gitattributes", "a", "b", "hidden", "inner/.gitattributes", "inner/x"]);
     assert!(resumed.diff(&start).unwrap().contains("+++ b/hidden\n@@ -0,0 +1 @@\n+3\n"));
     assert_eq!(resumed.head().unwrap().unwrap(), sandbox.git("rev-parse HEAD"));
     assert!(!sandbox.exists("../ran"));
@@ -163,4 +163,28 @@ fn a_revision_is_never_an_option() {
         let error = repository.tree_of(revision).unwrap_err();
         assert!(matches!(error, Error::UnknownRevision { .. }), "{error}");
     }
+}
+
+#[test]
+fn a_filter_reads_its_own_settings_and_files() {
+    let sandbox = committed(&[(".gitattributes", "*.txt filter=tag\n")]);
+    sandbox.write(".git/tagger/suffix", "!");
+    sandbox.git("config tagger.word hello");
+    let clean = "git config tagger.word && cat - $(git rev-parse --git-common-dir)/tagger/suffix";
+    sandbox.git(&format!("config filter.tag.clean '{clean}'"));
+    sandbox.git("config filter.tag.required true");
+    let (repository, _) = begin(&sandbox, "");
+    sandbox.write("a.txt", "a");
+    assert_a_commit_holds_the_tree(&sandbox, &repository);
+    assert_eq!(sandbox.git("show HEAD:a.txt"), "hello\na!");
+}
+
+#[test]
+fn a_file_that_the_run_adds_and_then_ignores_leaves_the_tree() {
+    let sandbox = committed(&[("a", "a")]);
+    let (repository, _) = begin(&sandbox, "");
+    shell(&sandbox, "mkdir out; echo x > out/x; echo y > out/forced; echo z > :z");
+    repository.tree().unwrap();
+    shell(&sandbox, "echo out > .gitignore; git add --force out/forced");
+    assert_a_commit_holds_the_tree(&sandbox, &repository);
 }

@@ -154,3 +154,26 @@ fn ten_thousand_files_fit_and_one_more_does_not() {
     sandbox.write("d/more", "");
     assert!(matches!(snapshots.take(), Err(Error::TooManyFiles { .. })));
 }
+
+#[test]
+fn a_restore_keeps_empty_directories_and_their_modes() {
+    use std::os::unix::fs::PermissionsExt;
+
+    for attempt in
+        ["rm -r src", "echo x > src/empty/x; mv src/private/a src/private/b", "rm -r src/empty"]
+    {
+        let sandbox = crate::support::Sandbox::new();
+        crate::shell(
+            &sandbox,
+            "mkdir -p src/empty src/private; echo a > src/private/a; chmod 700 src/private",
+        );
+        let store = sandbox.root.join("store");
+        let mut snapshots = Snapshots::open(&store, &sandbox.work, &["src".into()], &[]).unwrap();
+        let best = snapshots.take().unwrap();
+        crate::shell(&sandbox, attempt);
+        snapshots.restore(best, std::time::Duration::MAX).unwrap();
+        assert_eq!(sandbox.work.join("src/empty").read_dir().unwrap().count(), 0, "{attempt}");
+        let mode = sandbox.work.join("src/private").metadata().unwrap().permissions().mode();
+        assert_eq!(mode & 0o777, 0o700, "{attempt}");
+    }
+}

@@ -27,7 +27,7 @@ fn the_same_bytes_and_the_own_directory_are_no_change() {
         let sandbox = committed(&[("a \"b\"\n", "a"), ("b", "b")]);
         sandbox.write("untracked", "u");
         settle();
-        let repository = in_git.then(|| find(&sandbox, ""));
+        let repository = in_git.then(|| crate::begin(&sandbox, "").0);
         let step =
             "touch a* untracked; printf b > c; mv c b; mkdir .modelgov empty; echo x > .modelgov/x";
         assert_eq!(around(&sandbox, repository.as_ref(), step), [""; 0]);
@@ -79,12 +79,14 @@ fn only_what_git_ignored_when_the_step_began_is_skipped() {
 }
 
 #[test]
-fn names_are_relative_to_the_workdir_and_an_ignored_workdir_is_still_watched() {
-    for (workdir, named) in [("sub", &["../top", "new"][..]), ("build", &["new"])] {
+fn only_the_workdir_is_watched_even_if_it_is_ignored() {
+    for workdir in ["sub", "build"] {
         let sandbox = committed(&[(".gitignore", "build\n"), ("sub/a", "a"), ("build/a", "a")]);
         let watch = Watch::start(Some(&find(&sandbox, workdir)), &sandbox.work.join(workdir));
-        shell(&sandbox, &format!("touch top {workdir}/new"));
-        assert_eq!(watch.unwrap().changed().unwrap(), named);
+        sandbox.write("top", "another's work");
+        sandbox.commit();
+        sandbox.write(format!("{workdir}/new"), "");
+        assert_eq!(watch.unwrap().changed().unwrap(), ["new"]);
     }
 }
 
@@ -130,4 +132,18 @@ fn a_lone_change_deep_in_a_tree_that_is_at_rest_is_seen() {
         settle();
         assert_eq!(around(&sandbox, None, step), named);
     }
+}
+
+#[test]
+fn the_sum_in_a_mark_of_the_first_release_is_not_trusted() {
+    let sandbox = committed(&[("a", "a")]);
+    settle();
+    let mut mark = serde_json::json!(Watch::start(None, &sandbox.work).unwrap().mark());
+    // The same in every build.
+    assert_eq!(mark.as_object_mut().unwrap().remove("listing").unwrap(), 8835715413853470353_u64);
+    mark["checksum"] = 1.into();
+    let changed = || serde_json::from_value::<Mark>(mark.clone()).unwrap().changed().unwrap();
+    assert_eq!(changed(), [""; 0]);
+    sandbox.write("a", "b");
+    assert_eq!(changed(), ["a"]);
 }
