@@ -13,6 +13,7 @@
 pub mod adapter;
 pub mod agents;
 pub mod allowance;
+pub mod archive;
 pub mod fs;
 pub mod gate;
 pub mod governor;

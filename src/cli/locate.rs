@@ -1,13 +1,21 @@
 //! Finds the runs that a command reads.
 
+use std::time::Duration;
+
 use camino::{Utf8Path, Utf8PathBuf};
 use modelgov::{
-    ledger, receipt,
+    archive::Extracted,
+    fs::if_present,
+    ledger,
+    process::{Interrupts, Supervisor},
+    receipt,
     runner::{RunDir, RunId, Store},
+    workspace::{Git, Repository},
 };
 
 use super::{
     Failure,
+    key::SECRET_VARIABLES,
     places::{self, StateDir, Workdir},
 };
 
@@ -58,12 +66,28 @@ pub enum Located {
     Published(Utf8PathBuf),
     /// Among this user's own runs in the workdir.
     Own { working: RunDir, published: Utf8PathBuf },
+    /// Stored in git, and copied out for as long as this lasts.
+    Stored(Extracted),
 }
 
 impl Located {
     /// The id that it was found by. A directory that was named can be called anything.
     pub fn id(&self) -> Option<&str> {
-        self.published().file_name().filter(|_| !matches!(self, Self::At(_)))
+        match self {
+            Self::At(_) => None,
+            Self::Stored(run) => Some(&run.id),
+            Self::Published(published) | Self::Own { published, .. } => published.file_name(),
+        }
+    }
+
+    /// What to call its published copy.
+    pub fn name(&self) -> &Utf8Path {
+        if let Self::Stored(run) = self { &run.name } else { self.published() }
+    }
+
+    /// The working copy, if the run is this user's own.
+    pub fn working(&self) -> Option<&RunDir> {
+        if let Self::Own { working, .. } = self { Some(working) } else { None }
     }
 
     /// The copy that is handed over.
@@ -72,15 +96,13 @@ impl Located {
             Self::At(published) | Self::Published(published) | Self::Own { published, .. } => {
                 published
             }
+            Self::Stored(run) => &run.path,
         }
     }
 
     /// The copy that is most up to date.
     pub fn freshest(&self) -> &Utf8Path {
-        match self {
-            Self::At(published) | Self::Published(published) => published,
-            Self::Own { working, .. } => &working.path,
-        }
+        self.working().map_or(self.published(), |working| &working.path)
     }
 }
 
@@ -118,13 +140,28 @@ impl RunPlaces {
 
     /// The run called `id`.
     fn by_id(&self, id: &RunId) -> Result<Located, Failure> {
-        let published = self.published_root()?.join(id);
+        let published = Store::published_in(&self.workdir.resolve()?).join(id);
         match self.store()?.map(|store| store.run(id)).filter(|run| run.path.exists()) {
             Some(working) => Ok(Located::Own { working, published }),
             None if published.exists() => Ok(Located::Published(published)),
-            None => Err(Failure::invalid(format!("there is no run or directory called {id}"))
-                .hint("`modelgov runs` lists the runs of a workdir")),
+            None => self.stored(id)?.ok_or_else(|| {
+                Failure::invalid(format!("there is no run or directory called {id}"))
+                    .hint("`modelgov runs` lists the runs of a workdir, and `modelgov fetch` gets others'")
+            }),
         }
+    }
+
+    fn stored(&self, id: &RunId) -> Result<Option<Located>, Failure> {
+        if !Repository::encloses(&self.workdir.resolve()?) {
+            return Ok(None);
+        }
+        let run = Extracted::find(&self.git()?, id.as_str()).map_err(Failure::invalid)?;
+        Ok(run.map(Located::Stored))
+    }
+
+    /// Git, at the top of the repository that holds the workdir.
+    pub fn git(&self) -> Result<Git, Failure> {
+        git_around(&self.workdir.resolve()?)
     }
 
     /// The run that `--run-id` names, or without it the latest.
@@ -140,7 +177,9 @@ impl RunPlaces {
             return self.by_id(&id);
         }
         let signed_at = |run: &Utf8PathBuf| run.join(receipt::FILE_NAME).metadata()?.modified();
-        let last = self.all_published()?.into_iter().max_by_key(|run| signed_at(run).ok());
+        let last = published_in(&self.workdir.resolve()?)?
+            .into_iter()
+            .max_by_key(|run| signed_at(run).ok());
         let none = format!("there is no run in {}", self.workdir.resolve()?);
         last.map(Located::Published).ok_or_else(|| {
             Failure::invalid(none).hint("give a run's directory, or start one with `modelgov run`")
@@ -152,31 +191,10 @@ impl RunPlaces {
         let own = self.store()?.map(|store| store.runs()).transpose().map_err(Failure::invalid)?;
         let own = own.unwrap_or_default();
         let is_own = |name: &str| own.binary_search_by(|run| run.id.as_str().cmp(name)).is_ok();
-        let mut all = self.all_published()?;
+        let mut all = published_in(&self.workdir.resolve()?)?;
         all.retain(|run| !run.file_name().is_some_and(is_own));
         all.extend(own.into_iter().map(|run| run.path));
         Ok(all)
-    }
-
-    fn all_published(&self) -> Result<Vec<Utf8PathBuf>, Failure> {
-        let root = self.published_root()?;
-        let entries = match root.read_dir_utf8() {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => {
-                entries.map_err(|error| Failure::invalid(format!("cannot read {root}: {error}")))?
-            }
-        };
-        let runs = entries.flatten().filter(|entry| {
-            entry.file_name().parse::<RunId>().is_ok()
-                && entry.file_type().is_ok_and(|kind| kind.is_dir())
-        });
-        let mut runs: Vec<_> = runs.map(camino::Utf8DirEntry::into_path).collect();
-        runs.sort();
-        Ok(runs)
-    }
-
-    fn published_root(&self) -> Result<Utf8PathBuf, Failure> {
-        Ok(Store::published_in(&self.workdir.resolve()?))
     }
 
     /// `None` for a user with no state directory, who can still read what is published.
@@ -184,4 +202,30 @@ impl RunPlaces {
         let workdir = self.workdir.resolve()?;
         Ok(self.state_dir.resolve().ok().map(|state| Store::new(&state, &workdir)))
     }
+}
+
+/// The directory of each run that is published in `workdir`.
+pub fn published_in(workdir: &Utf8Path) -> Result<Vec<Utf8PathBuf>, Failure> {
+    let root = Store::published_in(workdir);
+    let entries = if_present(root.read_dir_utf8())
+        .map_err(|error| Failure::invalid(format!("cannot read {root}: {error}")))?;
+    let runs = entries.into_iter().flatten().flatten().filter(|entry| {
+        entry.file_name().parse::<RunId>().is_ok()
+            && entry.file_type().is_ok_and(|kind| kind.is_dir())
+    });
+    let mut runs: Vec<_> = runs.map(camino::Utf8DirEntry::into_path).collect();
+    runs.sort();
+    Ok(runs)
+}
+
+/// Git, at the top of the repository that holds `workdir`.
+pub fn git_around(workdir: &Utf8Path) -> Result<Git, Failure> {
+    let prefix = Repository::prefix_of(workdir).ok_or_else(|| {
+        Failure::invalid(format!("{workdir} is not in a git repository"))
+            .hint("run this in a clone, or give --workdir one")
+    })?;
+    let root = workdir.ancestors().nth(prefix.components().count()).unwrap_or(workdir);
+    let withheld = SECRET_VARIABLES.map(String::from);
+    let supervisor = Supervisor::new(root, Duration::from_secs(2), &withheld, Interrupts::none());
+    Git::new(root, &supervisor).map_err(Failure::invalid)
 }

@@ -19,6 +19,7 @@ mod report;
 mod run;
 mod runs;
 mod schema;
+mod transfer;
 mod verify;
 
 use std::process::ExitCode;
@@ -54,6 +55,8 @@ enum Command {
     Report(report::Args),
     Runs(runs::Args),
     Verify(verify::Args),
+    Push(transfer::PushArgs),
+    Fetch(transfer::FetchArgs),
     Attest(attest::Args),
     Replay(replay::Args),
     Ack(ack::Args),
@@ -81,6 +84,8 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(args, console),
         Command::Runs(args) => runs::run(args, console),
         Command::Verify(args) => verify::run(args, console),
+        Command::Push(args) => transfer::push(args, console),
+        Command::Fetch(args) => transfer::fetch(args, console),
         Command::Attest(args) => attest::run(args, console),
         Command::Replay(args) => replay::run(args, console),
         Command::Ack(args) => ack::run(args, console),

@@ -15,7 +15,7 @@ use super::{
     console::{BAD, BOLD, DIM, GOOD, PLAIN, WARN},
     files::Files,
     key::Trust,
-    locate::{Located, RunPlaces},
+    locate::RunPlaces,
 };
 
 /// Show what a run planned, what it got and spent, and why it stopped
@@ -41,10 +41,19 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     #[default]
     Text,
     Markdown,
+}
+
+impl Format {
+    pub fn fits(self, console: &Console) -> Result<(), Failure> {
+        if console.json && self != Self::Text {
+            return Err(Failure::usage("--json and --format ask for different output"));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Serialize)]
@@ -60,9 +69,7 @@ struct Reported<'a> {
 }
 
 pub fn run(args: Args, console: &Console) -> Outcome {
-    if console.json && args.format != Format::Text {
-        return Err(Failure::usage("--json and --format ask for different output"));
-    }
+    args.format.fits(console)?;
     let located = match &args.run {
         Some(name) => args.places.named(name)?,
         None => args.places.flagged(args.run_id.as_deref())?,
@@ -90,11 +97,8 @@ pub fn run(args: Args, console: &Console) -> Outcome {
             ));
         }
     }
-    let working = match &located {
-        Located::Own { working, .. } => Some(working),
-        Located::At(_) | Located::Published(_) => None,
-    };
-    let files = Files::of(run.governor(), located.published(), working);
+    let working = located.working();
+    let files = Files::of(run.governor(), located.name(), working);
     if console.json {
         let workdir = working.map(|_| args.places.workdir.resolve()).transpose()?;
         let mut report = run.json();
@@ -106,6 +110,7 @@ pub fn run(args: Args, console: &Console) -> Outcome {
         for (name, path) in paths {
             path.iter().for_each(|path| report[name] = path.as_str().into());
         }
+        let directory = working.map_or(located.name(), |_| directory);
         let body = Reported { run: run.view().json(), files, directory, html, report };
         console.emit("ok", body, &[]);
     } else if args.format == Format::Markdown {

@@ -3,11 +3,8 @@
 use camino::Utf8PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use modelgov::{
-    ledger,
-    report::{
-        self, Detail, Dimension, Overview, ReceiptStatus, RecordedRun, Tone, read_each,
-        words::plural,
-    },
+    ledger, parallel,
+    report::{self, Detail, Dimension, Overview, ReceiptStatus, RecordedRun, Tone, words::plural},
 };
 use serde::Serialize;
 
@@ -88,13 +85,14 @@ pub fn run(args: Args, console: &Console) -> Outcome {
 
 /// The runs, oldest first, and why any could not be read.
 fn read(args: &Args) -> Result<(Vec<Overview>, Vec<String>), Failure> {
-    let named = |name: &Utf8PathBuf| Ok(args.places.named(name)?.freshest().to_owned());
-    let directories = match &args.runs[..] {
+    let named: Vec<_> =
+        args.runs.iter().map(|name| args.places.named(name)).collect::<Result<_, _>>()?;
+    let directories = match &named[..] {
         [] => args.places.all()?,
-        names => names.iter().map(named).collect::<Result<_, Failure>>()?,
+        named => named.iter().map(|run| run.freshest().to_owned()).collect(),
     };
     let trusted = args.trust.keys()?;
-    let read = read_each(&directories, |directory| {
+    let read = parallel::map(&directories, 1, |directory| {
         let run = RecordedRun::read(directory, &trusted, Detail::Totals);
         run.map(|run| Overview::from(&run))
             .map_err(|error| format!("{} is left out: {error}", directory.join(ledger::FILE_NAME)))

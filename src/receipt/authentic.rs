@@ -1,12 +1,16 @@
 //! Whether a run directory holds exactly what a trusted key signed, and where it does not.
 
-use std::cmp::Ordering;
+use std::{
+    cmp::Ordering,
+    io::{self, Read, Seek},
+};
 
 use camino::Utf8Path;
 use encoding_rs::Encoding;
 
-use super::{FILE_NAME, PublicKey, Receipt, ReceiptError, open_regular, read_up_to};
+use super::{FILE_NAME, PublicKey, Receipt, ReceiptError};
 use crate::{
+    fs::{open_regular, read_up_to},
     governor::Governor,
     ledger::{self, Folded, LineError, ReadError, Record, Scan},
     model::Digest,
@@ -77,12 +81,24 @@ pub fn authenticate(
     trusted: &[PublicKey],
     visit: impl FnMut(&Record, &Governor),
 ) -> Result<Authentic, AuthenticityError> {
-    let receipt = Receipt::read(&directory.join(FILE_NAME), trusted)?;
-    let open = || open_regular(&directory.join(ledger::FILE_NAME)).map_err(ReadError::Io);
-    let folded = ledger::fold(open()?, visit);
+    let [receipt, ledger] =
+        [FILE_NAME, ledger::FILE_NAME].map(|name| open_regular(directory.join(name)));
+    authenticate_from(receipt, ledger, trusted, visit)
+}
+
+/// [`authenticate`], from the run's two files wherever they are.
+pub fn authenticate_from(
+    receipt: io::Result<impl Read>,
+    ledger: io::Result<impl Read + Seek + Send>,
+    trusted: &[PublicKey],
+    visit: impl FnMut(&Record, &Governor),
+) -> Result<Authentic, AuthenticityError> {
+    let receipt = Receipt::read_from(receipt.map_err(ReceiptError::Io)?, trusted)?;
+    let mut ledger = ledger.map_err(ReadError::Io)?;
+    let folded = ledger::fold(&mut ledger, visit);
     if let Err(ReadError::Damaged { line: 1, .. }) = folded
         && let Some((encoding, _)) =
-            Encoding::for_bom(&read_up_to(open()?, 3).map_err(ReadError::Io)?)
+            Encoding::for_bom(&read_up_to(rewound(&mut ledger)?, 3).map_err(ReadError::Io)?)
     {
         return Err(Mismatch::Reencoded(encoding.name()).into());
     }
@@ -98,11 +114,16 @@ pub fn authenticate(
                 ..
             },
         ) => {
-            receipt.seals(&ledger::scan(open()?)?)?;
+            receipt.seals(&ledger::scan(rewound(&mut ledger)?)?)?;
             Err(AuthenticityError::Records(error))
         }
         Err(error) => Err(error.into()),
     }
+}
+
+fn rewound<R: Seek>(file: &mut R) -> Result<&mut R, ReadError> {
+    file.rewind()?;
+    Ok(file)
 }
 
 impl Receipt {

@@ -1,11 +1,6 @@
 //! Ed25519 keys. The secret half has no `Display` and no `Serialize`, and `Debug` hides it.
 
-use std::{
-    fmt,
-    fs::{DirBuilder, File},
-    io::{self, Write},
-    os::unix::fs::DirBuilderExt,
-};
+use std::{fmt, io};
 
 use base64::{
     Engine,
@@ -18,6 +13,7 @@ use ed25519_dalek::{
 };
 
 use super::keyfile::{self, KeyError, SSH_PREFIX};
+use crate::fs::{Draft, make_private_directory};
 use crate::model::Digest;
 
 /// A key that signs receipts.
@@ -45,15 +41,11 @@ impl SigningKey {
     /// one that is already there is kept: that is [`io::ErrorKind::AlreadyExists`].
     pub fn save_new(&self, path: &Utf8Path) -> io::Result<()> {
         let directory = path.parent().filter(|parent| *parent != "").unwrap_or(".".into());
-        DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        make_private_directory(directory)?;
         // Leaving out the public half makes it PKCS#8 v1, the only version that OpenSSL 3.0 reads.
         let pair = KeypairBytes { secret_key: self.0.to_bytes(), public_key: None };
         let pem = pair.to_pkcs8_pem(LineEnding::LF).expect("32 bytes always encode");
-        let mut draft = tempfile::NamedTempFile::new_in(directory)?;
-        draft.write_all(pem.as_bytes())?;
-        draft.as_file().sync_all()?;
-        draft.persist_noclobber(path)?;
-        File::open(directory)?.sync_all()
+        Ok(Draft::beside(path, pem.as_bytes())?.create_durably(path)?)
     }
 
     /// The half that others verify with.

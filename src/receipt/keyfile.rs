@@ -9,7 +9,8 @@ use ed25519_dalek::{
     pkcs8::{ALGORITHM_OID, DecodePrivateKey, DecodePublicKey, PrivateKeyInfoRef, spki},
 };
 
-use super::{decode_text, read_up_to};
+use super::decode_text;
+use crate::fs::read_up_to;
 
 /// What precedes the 32 bytes of an Ed25519 public key in SSH's encoding.
 pub(super) const SSH_PREFIX: &[u8] = b"\0\0\0\x0bssh-ed25519\0\0\0\x20";

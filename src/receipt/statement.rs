@@ -10,8 +10,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{EnvelopeError, PublicKey, SigningKey, Verified, envelope, open_regular, read_up_to};
+use super::{EnvelopeError, PublicKey, SigningKey, Verified, envelope};
 use crate::{
+    fs::{open_regular, read_up_to},
     governor::{Governor, Halt, RoleVerdict, Span, Tree},
     ledger::{self, Seal},
     model::{Amount, Cause, Digest, Micros, Reason, WireFormat, is_default},
@@ -255,7 +256,14 @@ pub struct Receipt {
 impl Receipt {
     /// [`open`](Self::open), from a regular file.
     pub fn read(path: &Utf8Path, trusted: &[PublicKey]) -> Result<Self, ReceiptError> {
-        Self::open(&read_up_to(open_regular(path)?, envelope::MAX_BYTES)?, trusted)
+        Self::read_from(open_regular(path)?, trusted)
+    }
+
+    pub(super) fn read_from(
+        file: impl io::Read,
+        trusted: &[PublicKey],
+    ) -> Result<Self, ReceiptError> {
+        Self::open(&read_up_to(file, envelope::MAX_BYTES)?, trusted)
     }
 
     /// Checks the signature, and only then reads what was signed.

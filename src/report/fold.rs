@@ -39,7 +39,7 @@ pub enum Detail {
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     detail: Detail,
-    pub(super) records: u64,
+    pub(crate) records: u64,
     pub(crate) rows: IndexMap<String, RoleTotals>,
     pub(crate) checks: Checks,
     /// The faults from before the run was last resumed, each with its iteration.
@@ -49,6 +49,10 @@ pub struct Report {
     pub(crate) edited_while_halted: bool,
     /// The tree at the last halt, until the run is resumed.
     halted_tree: Option<String>,
+    /// The trees before and after each stretch of work that no such edit interrupted.
+    pub(crate) worked_between: Vec<(String, String)>,
+    /// The tree that the current stretch began with.
+    working_from: Option<String>,
     pub(super) acknowledgement: Option<Acknowledgement>,
     pub(super) last_failed_step: Option<StepEnd>,
     pub(super) steps: Steps,
@@ -75,6 +79,8 @@ pub(crate) struct RoleTotals {
     pub first_served: Option<Name>,
     /// The versions that an adapter reported.
     pub versions: IndexSet<String>,
+    /// Whether any call matched its planned model.
+    pub has_matched: bool,
     pub efforts: IndexSet<String>,
     pub effort_verdict: Option<Verdict>,
     pub spend: Spend,
@@ -114,6 +120,7 @@ impl Report {
         }
         self.launches.push(record);
         self.count(record, governor);
+        self.follow_trees(&record.event);
         let launch = self.launches.latest();
         if self.detail >= Detail::Steps {
             self.steps.push(record, governor.iteration(), launch);
@@ -124,15 +131,34 @@ impl Report {
         (self.records, self.last_ms) = (self.records + 1, record.ms);
     }
 
+    fn follow_trees(&mut self, event: &Event) {
+        match event {
+            Event::RunStarted(start) => {
+                self.working_from = start.base.as_ref().map(|it| it.tree.clone())
+            }
+            Event::Halted(halt) => {
+                self.halted_tree = halt.tree.as_ref().map(|it| it.tree.clone());
+                // After a resume that found the files as they were left, the stretch goes on.
+                self.worked_between.pop_if(|(from, _)| Some(&*from) == self.working_from.as_ref());
+                self.worked_between.extend(self.working_from.clone().zip(self.halted_tree.clone()));
+            }
+            Event::Resumed(resumption) => {
+                let left = self.halted_tree.take();
+                if left != resumption.tree {
+                    (self.edited_while_halted, self.working_from) = (true, resumption.tree.clone());
+                }
+            }
+            _ => {}
+        }
+    }
+
     fn count(&mut self, record: &Record, governor: &Governor) {
         let (rows, launch) = (&mut self.rows, self.launches.latest());
         match &record.event {
             Event::RunStarted(start) if start.policy.work == WorkKind::Adapter => {
                 start.policy.roles.iter().for_each(|role| _ = row(rows, &role.name));
             }
-            Event::Halted(halt) => self.halted_tree = halt.tree.as_ref().map(|it| it.tree.clone()),
-            Event::Resumed(resumption) => {
-                self.edited_while_halted |= self.halted_tree.take() != resumption.tree;
+            Event::Resumed(_) => {
                 let room = MOST_FAULTS - self.earlier_faults.len();
                 self.earlier_faults.extend(self.faults.drain(..).take(room));
             }
@@ -192,6 +218,7 @@ fn row<'a>(rows: &'a mut IndexMap<String, RoleTotals>, name: &str) -> &'a mut Ro
 impl RoleTotals {
     fn add(&mut self, call: &Call, launch: Option<&TimedLaunch>) {
         self.judged.add(call);
+        self.has_matched |= call.verdict == Some(Verdict::Match);
         if let Some(served) = call.served.as_ref().filter(|served| !served.raw.is_empty()) {
             note_name(&mut self.served, &served.raw);
             if self.first_served.is_none() && call.verdict != Some(Verdict::Drift) {

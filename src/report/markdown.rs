@@ -33,7 +33,7 @@ impl RecordedRun {
     }
 }
 
-pub(crate) fn badge(tone: Tone) -> &'static str {
+fn badge(tone: Tone) -> &'static str {
     match tone {
         Tone::Good => "✅ ",
         Tone::Warn => "⚠️ ",
@@ -42,7 +42,24 @@ pub(crate) fn badge(tone: Tone) -> &'static str {
     }
 }
 
-pub(crate) fn table(table: &Table) -> String {
+/// A heading, with a badge for the tone that it begins in.
+pub fn heading(line: &[Text]) -> String {
+    let words: Vec<_> = line.iter().map(|text| literal(text.as_str().trim())).collect();
+    format!("### {}{}\n", line.first().map_or("", |first| badge(first.tone())), words.join(" "))
+}
+
+/// A table that is hidden until the reader opens its `title`.
+pub fn folded(title: &Text, rows: &Table) -> String {
+    // Markdown is not read inside a tag, so only HTML can keep the title as text.
+    let title = html_escape::encode_text(title.as_str());
+    format!("<details><summary><code>{title}</code></summary>\n\n{}\n</details>\n", table(rows))
+}
+
+/// A table, or nothing if it has no row.
+pub fn table(table: &Table) -> String {
+    if table.rows.is_empty() {
+        return String::new();
+    }
     let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
     let headings = table.columns.iter().map(|column| column.heading.into());
     let rules =
@@ -52,7 +69,7 @@ pub(crate) fn table(table: &Table) -> String {
 }
 
 fn cell(text: &Text) -> String {
-    let shown = literal(text.as_str().trim()).replace('|', "\\|");
+    let shown = prose(text.as_str().trim()).replace('|', "\\|");
     match text.tone() {
         Tone::Strong | Tone::Bad if !shown.is_empty() => format!("**{shown}**"),
         _ => shown,
@@ -60,7 +77,7 @@ fn cell(text: &Text) -> String {
 }
 
 /// A sentence, in which what stands between backticks is code.
-pub(crate) fn prose(text: &str) -> String {
+fn prose(text: &str) -> String {
     let parts: Vec<_> = text.split('`').collect();
     // Two code spans that touch would run together, and let out what they hold.
     let spaced = |part: &&str| part.starts_with([' ', ',', '.', ':', ';']) && part.ends_with(' ');

@@ -9,7 +9,7 @@ mod fold;
 mod json;
 mod launches;
 mod layout;
-pub(crate) mod markdown;
+pub mod markdown;
 mod page;
 mod rows;
 mod run;
@@ -26,6 +26,6 @@ pub use compare::{Dimension, Move, Overview, compare, list, moves, put_in_order}
 pub use fold::{Detail, Report};
 pub use json::RunJson;
 pub use layout::{Line, Table, Text, Tone};
-pub use run::{ReceiptStatus, RecordedRun, read_each};
+pub use run::{ReceiptStatus, RecordedRun};
 pub use sheet::Sheet;
 pub use view::View;

@@ -1,21 +1,17 @@
 //! Reads a run back from its directory, and finds out whether its receipt vouches for it.
 
-use std::{
-    io::{self, ErrorKind},
-    num::NonZero,
-    sync::atomic::{AtomicUsize, Ordering},
-    thread,
-};
+use std::io::{self, ErrorKind, Read, Seek};
 
 use camino::Utf8Path;
 
 use super::{Detail, Report, Text, Tone, View};
 use crate::{
+    fs::open_regular,
     governor::Governor,
     ledger::{self, ReadError},
     receipt::{
-        AuthenticityError, EnvelopeError, Mismatch, PublicKey, Receipt, ReceiptError, authenticate,
-        open_regular,
+        self, AuthenticityError, EnvelopeError, Mismatch, PublicKey, Receipt, ReceiptError,
+        authenticate_from,
     },
 };
 
@@ -59,8 +55,22 @@ impl RecordedRun {
         trusted: &[PublicKey],
         detail: Detail,
     ) -> Result<Self, AuthenticityError> {
+        let [receipt, ledger] =
+            [receipt::FILE_NAME, ledger::FILE_NAME].map(|name| open_regular(directory.join(name)));
+        Self::authentic_from(receipt, ledger, trusted, detail)
+    }
+
+    /// The same, from its two files wherever they are.
+    pub fn authentic_from(
+        receipt: io::Result<impl Read>,
+        ledger: io::Result<impl Read + Seek + Send>,
+        trusted: &[PublicKey],
+        detail: Detail,
+    ) -> Result<Self, AuthenticityError> {
         let mut report = Report::new(detail);
-        let run = authenticate(directory, trusted, |record, state| report.push(record, state))?;
+        let run = authenticate_from(receipt, ledger, trusted, |record, state| {
+            report.push(record, state)
+        })?;
         Ok(Self { receipt: Ok(run.receipt), report, governor: run.governor })
     }
 
@@ -72,7 +82,7 @@ impl RecordedRun {
     ) -> Result<Self, ReadError> {
         Self::authentic(directory, trusted, detail).or_else(|error| {
             let mut report = Report::new(detail);
-            let file = open_regular(&directory.join(ledger::FILE_NAME))?;
+            let file = open_regular(directory.join(ledger::FILE_NAME))?;
             let folded = ledger::fold(file, |record, state| report.push(record, state))?;
             if report.records == 0 {
                 return Err(io::Error::other("it holds no record").into());
@@ -140,25 +150,4 @@ impl RecordedRun {
             _ => headline,
         }
     }
-}
-
-/// What `read` gives for each item, in order, using all cores.
-pub fn read_each<I: Sync, T: Send>(items: &[I], read: impl Fn(&I) -> T + Sync) -> Vec<T> {
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let taken = std::iter::from_fn(|| {
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            Some((index, read(items.get(index)?)))
-        });
-        taken.collect::<Vec<_>>()
-    };
-    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(items.len());
-    let mut done = thread::scope(|scope| {
-        let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-        let mut done = work();
-        done.extend(others.into_iter().flat_map(|other| other.join().expect("a reader panicked")));
-        done
-    });
-    done.sort_unstable_by_key(|(index, _)| *index);
-    done.into_iter().map(|(_, result)| result).collect()
 }

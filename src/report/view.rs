@@ -15,13 +15,11 @@ use crate::{
     governor::{Fault, Governor},
     model::{Cause, Digest, Evidence, Micros, Reason, Verdict},
     plan::WorkKind,
+    vendors,
 };
 
 /// How many faults of one halt are spelt out.
 const MOST_FAULTS: usize = 50;
-
-const PROVIDER_HOSTS: [&str; 3] =
-    ["api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com"];
 
 /// A report, with the state of its run.
 #[derive(Clone, Copy, Debug)]
@@ -124,7 +122,7 @@ impl<'a> View<'a> {
 
     /// The hosts other than a provider's own that agent CLIs called with no witness.
     pub(crate) fn gateways(&self) -> impl Iterator<Item = &'a String> + use<'a> {
-        self.report.hosts.iter().filter(|host| !PROVIDER_HOSTS.contains(&host.as_str()))
+        self.report.hosts.iter().filter(|host| !vendors::is_makers_host(host))
     }
 
     /// The launches that are at work, or were when the run crashed.

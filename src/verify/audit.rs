@@ -17,6 +17,9 @@ pub const LIMITS: [&str; 3] = [
     "that nobody else, such as the agent itself, could use the signing key",
 ];
 
+/// What no range can prove, beside those.
+pub const RANGE_LIMIT: &str = "whose hand changed a file while a run was going";
+
 pub(super) const UNMET: Reason = Reason::MetricIntegrityViolation;
 pub(super) const DRIFTED: Reason = Reason::ModelDriftDetected;
 

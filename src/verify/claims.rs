@@ -1,14 +1,18 @@
 //! Holds a run to what an auditor asks of it, one claim at a time.
 
-use super::{Audit, RequiredWorkflow, Requirements, Topic, audit::UNMET};
+use super::{Audit, Finding, RequiredWorkflow, Requirements, Topic, audit::UNMET};
 use crate::{
     governor::Start,
     model::Reason,
+    receipt::Receipt,
     report::{
         RecordedRun, meaning,
         words::{self, lines, list},
     },
 };
+
+/// The exit codes of a run that ran out of iterations, of progress or of budget.
+const STOPPED_SHORT: [u8; 3] = [12, 17, 18];
 
 impl Audit {
     /// Holds `run` to what is `required`, and to the `id` that it was asked for by.
@@ -17,8 +21,38 @@ impl Audit {
             Ok(receipt) => receipt,
             Err(error) => return Self::of_unauthentic(error),
         };
-        let (governor, signer) = (&run.governor, receipt.signer.id());
-        let (start, halt) = (governor.start(), governor.halt().expect("a signed run has halted"));
+        let names_a_tree = required.base.is_some() || !required.results.is_empty();
+        let mut audit = Self::of_work(run, receipt, id, required, names_a_tree);
+        audit.base(run, required.base.as_ref());
+        audit.result(run, &required.results);
+        audit.ending(run);
+        audit
+    }
+
+    /// Holds an authentic `run` to what a link of a chain must meet. The range stands in for its
+    /// trees, and it may have stopped short, since a later run can finish its work.
+    pub(super) fn of_link(run: &RecordedRun, required: &Requirements) -> Self {
+        let receipt = run.receipt.as_ref().expect("a link is authentic");
+        let mut audit = Self::of_work(run, receipt, None, required, true);
+        let (first, code) = (audit.claims.len(), audit.exit_code);
+        audit.ending(run);
+        if STOPPED_SHORT.contains(&receipt.predicate.outcome.halt_reason.exit_code()) {
+            let failed = audit.claims[first..].iter_mut().filter(|it| it.result == Finding::Failed);
+            failed.for_each(|claim| claim.result = Finding::NotChecked);
+            audit.exit_code = code;
+        }
+        audit
+    }
+
+    /// The claims about who signed the run, and under what rules and on which models it worked.
+    fn of_work(
+        run: &RecordedRun,
+        receipt: &Receipt,
+        id: Option<&str>,
+        required: &Requirements,
+        in_this_repository: bool,
+    ) -> Self {
+        let (start, signer) = (run.governor.start(), receipt.signer.id());
         let mut audit = Self { run_id: Some(start.run_id.clone()), ..Self::default() };
         audit.proved(Topic::Signature, format!("by {signer}"));
         audit.signer = Some(signer);
@@ -42,27 +76,26 @@ impl Audit {
         audit.upstreams(run);
         audit.evidence(run, required.evidence);
         audit.recovery(run, required.allow_recovered);
-        let names_a_tree = required.base.is_some() || !required.results.is_empty();
-        audit.policy(start, required.policy.as_ref(), names_a_tree);
-        audit.base(run, required.base.as_ref());
-        audit.result(run, &required.results);
-        let iteration = halt.iteration;
+        audit.policy(start, required.policy.as_ref(), in_this_repository);
+        audit
+    }
+
+    fn ending(&mut self, run: &RecordedRun) {
+        let halt = run.governor.halt().expect("a signed run has halted");
         match halt.reason {
             Reason::SuccessConditionMet => {
-                audit.proved(Topic::Outcome, format!("the run succeeded in iteration {iteration}"));
-            }
-            reason => {
-                let meaning = meaning(reason);
-                audit.failed(
+                self.proved(
                     Topic::Outcome,
-                    reason,
-                    format!("{meaning} {}", run.view().halt_code()),
+                    format!("the run succeeded in iteration {}", halt.iteration),
                 );
             }
+            reason => {
+                let detail = format!("{} {}", meaning(reason), run.view().halt_code());
+                self.failed(Topic::Outcome, reason, detail);
+            }
         }
-        audit.budget(run);
-        audit.unwatched(run);
-        audit
+        self.budget(run);
+        self.unwatched(run);
     }
 
     fn recovery(&mut self, run: &RecordedRun, allowed: bool) {

@@ -5,9 +5,11 @@ mod budget;
 mod claims;
 mod files;
 mod models;
+mod range;
 mod requirements;
 mod trees;
 
-pub use audit::{Audit, Claim, Finding, LIMITS, Topic, worst_code};
+pub use audit::{Audit, Claim, Finding, LIMITS, RANGE_LIMIT, Topic, worst_code};
+pub use range::{CommitRange, CoveredFile, RangeAudit, RangeError, RunSource, UsedRun};
 pub use requirements::{RequiredWorkflow, Requirements};
 pub use trees::{NamedTree, TreeError};

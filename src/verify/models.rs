@@ -7,7 +7,7 @@ use super::{
 use crate::{
     governor::{Parent, RoleVerdict},
     model::{Evidence, Verdict},
-    plan::Role,
+    plan::{Role, published_url},
     report::{
         RecordedRun,
         words::{self, list},
@@ -83,6 +83,7 @@ impl Audit {
             self.unchecked(Topic::Upstream, detail);
         }
         for (format, upstream) in &run.governor.policy().witness {
+            let upstream = published_url(upstream);
             self.proved(
                 Topic::Upstream,
                 format!("the witness sent {format} requests only to {upstream}"),

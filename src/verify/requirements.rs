@@ -20,6 +20,8 @@ pub struct Requirements {
     pub allow_unverified: bool,
     /// Whether to let pass records that were read back on trust after a crash.
     pub allow_recovered: bool,
+    /// Whether to let pass a file of a range that no chain of runs covers.
+    pub allow_uncovered: bool,
 }
 
 /// A workflow, resolved with no flags and nothing personal.

@@ -1,15 +1,17 @@
-//! What an auditor does with a run: `verify`, `report`, `runs` and `key`.
+//! What an auditor does with a run: `verify`, `report`, `runs`, `push`, `fetch` and `key`.
 
 #[path = "../support/mod.rs"]
 mod support;
 
 mod claims;
 mod expected;
+mod gates;
 mod keys;
 mod lineage;
 mod outside;
 mod page;
 mod project;
+mod ranges;
 mod reports;
 mod requirements;
 mod runs;
@@ -17,3 +19,5 @@ mod samples;
 mod scribe;
 mod stored;
 mod tampering;
+mod team;
+mod transfer;

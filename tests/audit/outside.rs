@@ -1,12 +1,10 @@
-//! What other people's programs make of modelgov's receipts, keys, Markdown and example job.
-
-use std::process::Command;
+//! What other people's programs make of modelgov's receipts, keys and Markdown.
 
 use crate::{
     project::{self, RUN},
     samples,
     scribe::signer,
-    support::{Finish, Output, PROJECT, Sandbox},
+    support::{Finish, Output, Sandbox},
 };
 
 /// Runs a script in the workdir, with the tools that CI installs on its PATH.
@@ -90,11 +88,4 @@ fn githubs_markdown_parser_finds_no_markup_in_a_name() {
             "a mention in {html}"
         );
     }
-}
-
-#[test]
-#[ignore = "needs actionlint; .ci/run runs it"]
-fn the_example_job_passes_actionlint() {
-    let job = format!("{PROJECT}/examples/github-actions/governed-change.yml");
-    Command::new("actionlint").arg(job).finish().expect(0);
 }

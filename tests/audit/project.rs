@@ -7,7 +7,7 @@ use crate::support::{Finish, PROJECT, Sandbox};
 /// Where the run that these functions make is published.
 pub const RUN: &str = ".modelgov/runs/r1";
 
-fn file(name: &str) -> String {
+pub fn file(name: &str) -> String {
     fs::read_to_string(format!("{PROJECT}/tests/audit/projects/{name}")).unwrap()
 }
 

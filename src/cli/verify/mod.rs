@@ -1,39 +1,49 @@
 //! `modelgov verify`.
 
+mod output;
+
 use camino::{Utf8Path, Utf8PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use modelgov::{
+    archive,
     model::Evidence,
-    plan::{Plan, Request},
-    report::{Detail, Line, RecordedRun, Text, Tone, read_each, words::plural},
-    verify::{Audit, Finding, LIMITS, NamedTree, RequiredWorkflow, Requirements, worst_code},
+    parallel,
+    plan::{Plan, Purpose, Request},
+    receipt::PublicKey,
+    report::{Detail, RecordedRun},
+    verify::{
+        Audit, CommitRange, NamedTree, RangeAudit, RequiredWorkflow, Requirements, RunSource,
+    },
     workspace::Repository,
 };
-use serde::Serialize;
-use serde_json::json;
+use output::{AuditedRun, Output};
 
 use super::{
     Console, Failure, Outcome,
     key::{SECRET_VARIABLES, Trust},
-    locate::{Located, RunPlaces},
-    report::print,
+    locate::{Located, RunPlaces, published_in},
+    report::Format,
 };
 
-/// Check a run's receipt, and hold the run to a policy, a commit or a level of evidence
+/// Check receipts, and hold a run or a range of commits to a policy or a level of evidence
 #[derive(clap::Args)]
 #[command(after_help = "\
 It exits 13 if the receipt is not authentic, 19 if the run ever drifted, 13 if a requirement is not
-met, and otherwise with the run's own code.
+met, and otherwise with the run's own code. With --range, it exits 13 if no chain of runs covers a file.
 
 Example:
   modelgov verify .modelgov/runs/ci-42 --trust ci.pub.pem --workflow modelgov.yaml --commit HEAD")]
 pub struct Args {
-    /// The directory or id of each run [default: the latest run in the workdir]
+    /// The directory or id of each run [default: the latest run in the workdir; with --range, all
+    /// that are published there or stored in git]
     #[arg(value_name = "RUN")]
     runs: Vec<Utf8PathBuf>,
     /// The same as giving RUN as an id
     #[arg(long, value_name = "ID", conflicts_with = "runs")]
     run_id: Option<String>,
+    /// How to print the claims
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
     #[command(flatten)]
     trust: Trust,
     #[command(flatten)]
@@ -51,6 +61,9 @@ pub struct Args {
     /// The run ended with exactly the files that are now in this checkout
     #[arg(long, value_name = "DIR", help_heading = REQUIRE)]
     tree: Option<Utf8PathBuf>,
+    /// Each file that HEAD has changed since it left BASE changed only while runs were going
+    #[arg(long, value_name = "BASE..HEAD", conflicts_with_all = ["base", "commit", "tree"], help_heading = REQUIRE)]
+    range: Option<String>,
     /// Every call matches the plan on this evidence or better
     #[arg(long, value_name = "LEVEL", value_parser = level(), help_heading = REQUIRE)]
     require_evidence: Option<Evidence>,
@@ -61,6 +74,9 @@ pub struct Args {
     /// Accept records that were read back on trust after a crash
     #[arg(long, help_heading = ALLOW)]
     allow_recovered: bool,
+    /// With --range, accept a file that no chain of runs covers, and only name it
+    #[arg(long, requires = "range", help_heading = ALLOW)]
+    allow_uncovered: bool,
 }
 
 const REQUIRE: &str = "Requirements";
@@ -72,48 +88,54 @@ fn level() -> impl TypedValueParser<Value = Evidence> {
         .try_map(|level| level.parse::<Evidence>())
 }
 
-#[derive(Serialize)]
-struct AuditedRun<'a> {
-    directory: &'a Utf8Path,
-    #[serde(flatten)]
-    audit: Audit,
-}
-
 pub fn run(args: Args, console: &Console) -> Outcome {
-    let located = args.locate()?;
-    let trusted = args.trust.keys()?;
-    if trusted.is_empty() {
-        return Err(Failure::invalid("no key is trusted, and this machine has none of its own")
-            .hint("give --trust the public key that `modelgov key show` prints for the signer"));
+    args.format.fits(console)?;
+    let output = Output { console, format: args.format, trusts_local_key: args.trust.is_local() };
+    match &args.range {
+        Some(range) => Ok(output.range(&args.audit_range(range)?)),
+        None => Ok(output.runs(&args.audit_runs()?)),
     }
-    let required = args.requirements()?;
-    let audits = read_each(&located, |run| {
-        match RecordedRun::authentic(run.published(), &trusted, Detail::Totals) {
-            Ok(read) => Audit::of(&read, run.id(), &required),
-            Err(error) => Audit::of_unauthentic(&error),
-        }
-    });
-    let runs: Vec<_> = (located.iter().map(Located::published).zip(audits))
-        .map(|(directory, audit)| AuditedRun { directory, audit })
-        .collect();
-    let code = worst_code(runs.iter().map(|run| run.audit.exit_code));
-    if console.json {
-        emit(&runs, code, args.trust.is_local(), console);
-        return Ok(code);
-    }
-    if args.trust.is_local() {
-        console.note("No --trust was given, so only this machine's own key is trusted.");
-    }
-    print(console, &if let [run] = &runs[..] { in_full(run) } else { in_brief(&runs) });
-    if runs.iter().any(|run| run.audit.signer.is_some()) {
-        let limits = LIMITS.iter().map(|limit| format!("  {limit}"));
-        let limits = ["".into(), "A receipt cannot prove:".into()].into_iter().chain(limits);
-        print(console, &limits.map(|line| vec![Tone::Quiet.of(line)]).collect::<Vec<_>>());
-    }
-    Ok(code)
 }
 
 impl Args {
+    fn audit_runs(&self) -> Result<Vec<AuditedRun>, Failure> {
+        let (located, trusted, required) = (self.locate()?, self.trusted()?, self.requirements()?);
+        Ok(parallel::map(&located, 1, |run| AuditedRun {
+            directory: run.name().into(),
+            audit: match RecordedRun::authentic(run.published(), &trusted, Detail::Totals) {
+                Ok(read) => Audit::of(&read, run.id(), &required),
+                Err(error) => Audit::of_unauthentic(&error),
+            },
+        }))
+    }
+
+    fn audit_range(&self, range: &str) -> Result<RangeAudit, Failure> {
+        let refuse = |error| Failure::invalid(format!("--range: {error}"));
+        let (trusted, required, git) = (self.trusted()?, self.requirements()?, self.places.git()?);
+        let range = CommitRange::find(git.clone(), range).map_err(refuse)?;
+        let is_named = !self.runs.is_empty() || self.run_id.is_some();
+        let named = if is_named { self.locate()? } else { Vec::new() };
+        let mut sources: Vec<_> =
+            named.iter().map(|run| RunSource::Directory(run.published().into())).collect();
+        if !is_named {
+            let mut workdirs = range.possible_workdirs();
+            workdirs.insert(self.places.workdir.resolve()?);
+            for workdir in &workdirs {
+                sources.extend(published_in(workdir)?.into_iter().map(RunSource::Directory));
+            }
+            let stored = archive::stored_runs(&git).map_err(Failure::invalid)?;
+            sources.extend(stored.into_iter().map(RunSource::Stored));
+        }
+        RangeAudit::of(&range, &sources, &trusted, &required).map_err(refuse)
+    }
+
+    fn trusted(&self) -> Result<Vec<PublicKey>, Failure> {
+        Some(self.trust.keys()?).filter(|keys| !keys.is_empty()).ok_or_else(|| {
+            Failure::invalid("no key is trusted, and this machine has none of its own")
+                .hint("give --trust the public key that `modelgov key show` prints for the signer")
+        })
+    }
+
     fn locate(&self) -> Result<Vec<Located>, Failure> {
         let located = match &self.runs[..] {
             [] => vec![self.places.flagged(self.run_id.as_deref())?],
@@ -137,7 +159,12 @@ impl Args {
         let workdir = || self.places.workdir.resolve();
         let policy = |file: &Utf8PathBuf| {
             let workflow = Some(file.clone());
-            let request = Request { workdir: workdir()?, workflow, ..Request::default() };
+            let request = Request {
+                workdir: workdir()?,
+                workflow,
+                purpose: Purpose::Compare,
+                ..Request::default()
+            };
             let Plan { policy, .. } = Plan::load(&request).map_err(|problems| {
                 Failure::from(problems).hint(
                     "`verify` reads a workflow with no flags and nothing personal, from --workdir",
@@ -162,56 +189,7 @@ impl Args {
             evidence: self.require_evidence,
             allow_unverified: self.allow_unverified,
             allow_recovered: self.allow_recovered,
+            allow_uncovered: self.allow_uncovered,
         })
     }
-}
-
-fn emit(runs: &[AuditedRun], code: u8, local: bool, console: &Console) {
-    let errors = runs.iter().flat_map(|run| {
-        let failed = run.audit.claims.iter().filter(|claim| claim.result == Finding::Failed);
-        failed.map(|claim| format!("{}: {}: {}", run.directory, claim.claim, claim.detail))
-    });
-    let body = json!({
-        "verified": code == 0,
-        "exit_code": code,
-        "trust": if local { "local" } else { "given" },
-        "runs": runs,
-        "cannot_prove": LIMITS,
-    });
-    console.emit(if code == 0 { "verified" } else { "failed" }, body, &errors.collect::<Vec<_>>());
-}
-
-fn verdict(code: u8) -> Text {
-    if code == 0 { Tone::Good.of("verified") } else { Tone::Bad.of("FAILED  ") }
-}
-
-fn indented(lines: Vec<Line>) -> impl Iterator<Item = Line> {
-    lines.into_iter().map(|line| [vec![Tone::Plain.of("  ")], line].concat())
-}
-
-fn in_full(run: &AuditedRun) -> Vec<Line> {
-    let claims = indented(run.audit.lines(|_| true));
-    std::iter::once(title(run)).chain(claims).collect()
-}
-
-/// One line for each run, and under it only what failed.
-fn in_brief(runs: &[AuditedRun]) -> Vec<Line> {
-    let each = runs.iter().flat_map(|run| {
-        let failed = run.audit.lines(|claim| claim.result == Finding::Failed);
-        std::iter::once(title(run)).chain(indented(failed))
-    });
-    let passed = runs.iter().filter(|run| run.audit.exit_code == 0).count();
-    let total = format!("{passed} of {} verified.", plural(runs.len() as u64, "run"));
-    each.chain([Line::new(), vec![Tone::Strong.of(total)]]).collect()
-}
-
-fn title(AuditedRun { directory, audit }: &AuditedRun) -> Line {
-    let mut line = vec![verdict(audit.exit_code), Tone::Plain.of(format!("  {directory}"))];
-    line.extend(
-        (audit.exit_code != 0).then(|| Tone::Quiet.of(format!("  (exit {})", audit.exit_code))),
-    );
-    // A directory can be given any name, so the signed one counts.
-    let signed = audit.run_id.as_ref().filter(|id| directory.file_name() != Some(id));
-    line.extend(signed.map(|id| Tone::Quiet.of(format!("  (run {id})"))));
-    line
 }

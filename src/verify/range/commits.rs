@@ -1,0 +1,158 @@
+//! What git says about a range: its files, and when the base last changed each.
+
+use std::collections::{BTreeSet, HashMap};
+
+use camino::Utf8PathBuf;
+use jiff::Timestamp;
+
+use super::diff::{ChangedFile, DIFF_TREE, changed_files};
+use crate::{
+    archive::ArchiveError,
+    fs::{At, if_present},
+    workspace::{self, Git},
+};
+
+/// Why a range cannot be judged.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its variant and fields are")]
+pub enum RangeError {
+    #[error("`{0}` is not a range; write BASE..HEAD, such as origin/main..HEAD")]
+    Malformed(String),
+
+    #[error(
+        "`{0}` names no commit here; check the name, or fetch it: `git fetch origin BRANCH:refs/remotes/origin/BRANCH`"
+    )]
+    UnknownRevision(String),
+
+    #[error(
+        "the two ends of {0} have no commit in common; give the branch that this one began from"
+    )]
+    Unrelated(String),
+
+    #[error("this clone is too shallow to show {0}; run `git fetch --unshallow`")]
+    Shallow(&'static str),
+
+    #[error(transparent)]
+    Git(#[from] workspace::Error),
+
+    #[error(transparent)]
+    Archive(#[from] ArchiveError),
+}
+
+/// Two commits, and the files that the second has changed since it left the first.
+#[derive(Debug)]
+pub struct CommitRange {
+    pub(super) git: Git,
+    /// As the user wrote it.
+    pub(super) name: String,
+    pub(super) base: String,
+    pub(super) head: String,
+    pub(super) head_tree: String,
+    pub(super) merge_base: String,
+    pub(super) files: Vec<ChangedFile>,
+}
+
+/// When the base last changed a file.
+#[derive(Clone, Debug, Default)]
+pub(super) struct LastChange {
+    /// The committer's time, in seconds since 1970.
+    pub second: i64,
+    /// The commits that changed it in that second.
+    pub commits: Vec<String>,
+}
+
+impl LastChange {
+    fn add(&mut self, second: i64, commit: &str) {
+        if second > self.second {
+            *self = Self { second, commits: Vec::new() };
+        }
+        self.commits.extend((second == self.second).then(|| commit.into()));
+    }
+}
+
+impl CommitRange {
+    /// Reads `BASE..HEAD` in the repository whose top `git` runs in. An end that is left out is `HEAD`.
+    pub fn find(git: Git, name: &str) -> Result<Self, RangeError> {
+        let ends = name.split_once("...").or_else(|| name.split_once(".."));
+        let ends = ends.filter(|ends| *ends != ("", ""));
+        let (base, head) = ends.ok_or_else(|| RangeError::Malformed(name.into()))?;
+        let resolve = |revision: &str, kind: &str| {
+            let revision = if revision.is_empty() { "HEAD" } else { revision };
+            let options =
+                ["-c", "core.fsmonitor=false", "rev-parse", "-q", "--verify", "--end-of-options"];
+            let found = git.local(options).args([format!("{revision}^{{{kind}}}")]).ask()?;
+            found.ok_or_else(|| RangeError::UnknownRevision(revision.into()))
+        };
+        let (base, head) = (resolve(base, "commit")?, resolve(head, "commit")?);
+        let Some(merge_base) = git.local(["merge-base", &base, &head]).ask()? else {
+            return Err(match shallow_commits(&git)?.is_empty() {
+                true => RangeError::Unrelated(name.into()),
+                false => RangeError::Shallow("where the two ends of the range meet"),
+            });
+        };
+        let (head_tree, files) =
+            (resolve(&head, "tree")?, changed_files(&git, &merge_base, &head)?);
+        Ok(Self { git, name: name.into(), base, head, head_tree, merge_base, files })
+    }
+
+    /// The directories that a run which changed one of the files can have had as its workdir.
+    pub fn possible_workdirs(&self) -> BTreeSet<Utf8PathBuf> {
+        let above = self.files.iter().flat_map(|file| directories_above(&file.path));
+        let above: BTreeSet<_> = above.filter_map(|path| str::from_utf8(path).ok()).collect();
+        let root = self.git.root();
+        above.into_iter().map(|directory| root.join(directory)).chain([root.into()]).collect()
+    }
+
+    /// For each file, the base's last change to it. It has no commit if that was before `since`.
+    pub(super) fn last_changes(&self, since: Timestamp) -> Result<Vec<LastChange>, RangeError> {
+        // `--since` would stop at the first commit with an older date, and miss any behind it.
+        let history = self.git.local(["rev-list", "--timestamp", &self.base, "--"]).line()?;
+        let commits = history.lines().filter_map(|line| {
+            let (second, id) = line.split_once(' ')?;
+            Some((id, second.parse().ok().filter(|second| *second >= since.as_second())?))
+        });
+        let commits: HashMap<&str, i64> = commits.collect();
+        if shallow_commits(&self.git)?.lines().any(|id| commits.contains_key(id)) {
+            return Err(RangeError::Shallow("what the base has changed since the runs began"));
+        }
+        let input: String = commits.keys().flat_map(|id| [id, "\n"]).collect();
+        let command = self.git.local(DIFF_TREE).args(["--stdin", "-c", "--root"]);
+        let listing = command.input(input.into()).output()?;
+
+        // A commit's id is followed by two items for each file: one that starts with `:`, and the path.
+        let (mut items, mut commit) = (listing.split(|byte| *byte == 0), None);
+        let mut newest = HashMap::<&[u8], LastChange>::new();
+        while let Some(item) = items.next() {
+            if !item.starts_with(b":") {
+                commit = commits.get_key_value(&*String::from_utf8_lossy(item));
+            } else if let (Some(path), Some((&id, &second))) = (items.next(), commit) {
+                newest.entry(path).or_default().add(second, id);
+            }
+        }
+        // For a file inside a submodule, the base's history names only the submodule.
+        let last_change = |file: &ChangedFile| {
+            let paths = directories_above(&file.path).chain([&file.path[..]]);
+            let changes = paths.filter_map(|path| newest.get(path));
+            changes.max_by_key(|change| change.second).cloned().unwrap_or_default()
+        };
+        Ok(self.files.iter().map(last_change).collect())
+    }
+
+    /// Whether this repository shows that `commit` is neither `descendant` nor behind it.
+    pub(super) fn is_missing_from(&self, commit: &str, descendant: &str) -> bool {
+        let options = ["merge-base", "--is-ancestor", "--end-of-options", commit, descendant];
+        matches!(self.git.local(options).answer(), Ok(None))
+    }
+}
+
+fn directories_above(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    memchr::memchr_iter(b'/', path).map(|end| &path[..end])
+}
+
+/// The commits whose parents a shallow clone lacks, one on each line.
+fn shallow_commits(git: &Git) -> Result<String, RangeError> {
+    let path = git.root().join(git.local(["rev-parse", "--git-path", "shallow"]).line()?);
+    let text = if_present(std::fs::read_to_string(&path)).at(&path);
+    Ok(text.map_err(workspace::Error::from)?.unwrap_or_default())
+}

@@ -1,0 +1,206 @@
+//! The runs that bear on a range, and whether each may be a link of a chain.
+
+use std::collections::{BTreeSet, HashSet};
+
+use jiff::Timestamp;
+
+use super::{
+    chain::{Hop, leading_to},
+    commits::{CommitRange, RangeError},
+    diff::changed_files,
+    sources::{self, Edit, FileIndex, Preview, RunSource},
+};
+use crate::{
+    model::{Reason, path_digest},
+    receipt::{AuthenticityError, PublicKey},
+    report::RecordedRun,
+    verify::{Audit, Finding, Requirements},
+};
+
+/// A run that changed a file of the range, or says that it did.
+#[derive(Debug)]
+pub(super) struct Link {
+    pub source: RunSource,
+    pub edits: Vec<Edit>,
+    /// What it signed, or why it is not authentic.
+    pub signed: Result<SignedRun, AuthenticityError>,
+}
+
+/// What a range needs of an authentic run.
+#[derive(Debug)]
+pub(super) struct SignedRun {
+    pub id: String,
+    pub started: Timestamp,
+    pub halted: Timestamp,
+    pub reason: Reason,
+    /// `HEAD` when it started.
+    pub base_commit: Option<String>,
+    /// The tree that its check passed on.
+    pub checked_tree: Option<String>,
+    pub audit: Audit,
+    has_matched_call: bool,
+    records: u64,
+}
+
+/// The links, newest first, and the runs that could not be looked into.
+#[derive(Debug, Default)]
+pub(super) struct Links {
+    pub all: Vec<Link>,
+    /// Each with the reason.
+    pub unread: Vec<String>,
+}
+
+impl Link {
+    /// Why it can be no link of any chain.
+    pub fn refusal(&self) -> Option<String> {
+        let run = match &self.signed {
+            Ok(run) => run,
+            Err(error) => return Some(format!("{} is not authentic: {error}", self.source)),
+        };
+        let id = &run.id;
+        match run.audit.claims.iter().find(|claim| claim.result == Finding::Failed) {
+            Some(failed) => Some(format!("run {id} fails `{}`: {}", failed.claim, failed.detail)),
+            None if run.has_matched_call => None,
+            None => Some(format!("no call of run {id} shows a planned model")),
+        }
+    }
+}
+
+impl Links {
+    /// Reads in full those of `sources` that could be part of a chain.
+    pub fn find(
+        range: &CommitRange,
+        sources: &[RunSource],
+        trusted: &[PublicKey],
+        required: &Requirements,
+    ) -> Result<Self, RangeError> {
+        let (git, index) = (&range.git, FileIndex::of(range));
+        let mut previews = sources::previews(git, sources, &index)?;
+        let trees = sources::trees_at_hand(git, &previews)?;
+        let mut links = Self::default();
+        let (by_trees, unread) = sort_by_trees(&previews, &trees);
+        for at in unread {
+            let why = previews[at].error.as_ref().map_or(LACKS_TREES.into(), ToString::to_string);
+            links.unread.push(format!("{} ({why})", sources[at]));
+        }
+        let mut read = |chosen: BTreeSet<usize>, previews: &mut [Preview]| {
+            let picked: Vec<_> = chosen.iter().map(|&at| &sources[at]).collect();
+            let judged = sources::authenticate(git, &picked, trusted, |run| {
+                run.map(|run| {
+                    (edits_of(&run, range, &index, &trees), SignedRun::of(&run, required))
+                })
+            })?;
+            for (at, judged) in chosen.into_iter().zip(judged) {
+                let (edits, signed) = match judged {
+                    Ok((edits, run)) => (edits?, Ok(run)),
+                    Err(error) if previews[at].edits.is_empty() => {
+                        links.unread.push(format!("{} ({error})", sources[at]));
+                        continue;
+                    }
+                    // What it claims is kept only to say why the file is not covered.
+                    Err(error) => (previews[at].edits.clone(), Err(error)),
+                };
+                previews[at].edits.clone_from(&edits);
+                links.all.push(Link { source: sources[at].clone(), edits, signed });
+            }
+            Ok::<_, RangeError>(())
+        };
+        // Only git can say what these changed, and it is not given a stranger's trees.
+        read(by_trees.clone(), &mut previews)?;
+        let hops = hops_by_file(range, previews.iter().map(|preview| &preview.edits[..]));
+        let mut near = BTreeSet::new();
+        for (file, hops) in range.files.iter().zip(hops) {
+            // An edit from the old content is on no chain unless it leads on, but it explains a gap.
+            near.extend(hops.iter().filter(|hop| *hop.before == file.before).map(|hop| hop.run));
+            near.extend(leading_to(hops, &file.before, &file.after).iter().map(|hop| hop.run));
+        }
+        read(&near - &by_trees, &mut previews)?;
+        links.keep_last_receipts();
+        Ok(links)
+    }
+
+    /// A run that was resumed has signed more than once, and only its last receipt tells all of it.
+    fn keep_last_receipts(&mut self) {
+        let order = |link: &Link| link.signed.as_ref().ok().map(|run| (run.halted, run.records));
+        self.all.sort_by_key(|link| std::cmp::Reverse(order(link)));
+        let mut seen = HashSet::new();
+        self.all.retain(|link| {
+            link.signed.as_ref().map_or(true, |run| seen.insert((run.id.clone(), run.started)))
+        });
+    }
+}
+
+const LACKS_TREES: &str = "it records only its trees, and this repository lacks them";
+
+/// The runs that record only trees which are at hand, and the runs that cannot be looked into.
+fn sort_by_trees(previews: &[Preview], at_hand: &HashSet<String>) -> (BTreeSet<usize>, Vec<usize>) {
+    let (mut by_trees, mut unread) = (BTreeSet::new(), Vec::new());
+    for (at, preview) in previews.iter().enumerate() {
+        if preview.trees.iter().filter(|tree| at_hand.contains(*tree)).count() >= 2 {
+            by_trees.insert(at);
+        } else if preview.error.is_some() || !preview.trees.is_empty() {
+            unread.push(at);
+        }
+    }
+    (by_trees, unread)
+}
+
+/// For each file of the range, the edits that `runs` made to it.
+pub(super) fn hops_by_file<'a>(
+    range: &CommitRange,
+    runs: impl Iterator<Item = &'a [Edit]>,
+) -> Vec<Vec<Hop<'a>>> {
+    let mut hops = vec![Vec::new(); range.files.len()];
+    for (run, edits) in runs.enumerate() {
+        for Edit { file, before, after } in edits {
+            hops[*file].push(Hop { run, before, after });
+        }
+    }
+    hops
+}
+
+/// What `run` did to the range's files: as it recorded, or else as its trees differ.
+fn edits_of(
+    run: &RecordedRun,
+    range: &CommitRange,
+    index: &FileIndex,
+    at_hand: &HashSet<String>,
+) -> Result<Vec<Edit>, RangeError> {
+    let start = run.governor.start();
+    let workdir =
+        if start.workdir.is_empty() { String::new() } else { format!("{}/", start.workdir) };
+    let mut edits = Vec::new();
+    for (from, to) in &run.report.worked_between {
+        if at_hand.contains(from) && at_hand.contains(to) {
+            let files = changed_files(&range.git, from, to)?;
+            let own = files.iter().filter(|file| file.path.starts_with(workdir.as_bytes()));
+            edits.extend(
+                own.filter_map(|it| index.edit(path_digest(&it.path), &it.before, &it.after)),
+            );
+        }
+    }
+    Ok(edits)
+}
+
+impl SignedRun {
+    fn of(run: &RecordedRun, required: &Requirements) -> Self {
+        let governor = &run.governor;
+        let (start, halt) = (governor.start(), governor.halt().expect("a signed run has halted"));
+        let passed = halt.reason == Reason::SuccessConditionMet && governor.last_check().is_some();
+        Self {
+            id: start.run_id.clone(),
+            started: start.at,
+            halted: halt.at,
+            reason: halt.reason,
+            base_commit: start.base.as_ref().and_then(|base| base.commit.clone()),
+            checked_tree: halt.tree.as_ref().filter(|_| passed).map(|tree| tree.tree.clone()),
+            audit: Audit::of_link(run, required),
+            has_matched_call: run.report.rows.values().any(|row| row.has_matched),
+            records: run.report.records,
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.reason == Reason::SuccessConditionMet
+    }
+}

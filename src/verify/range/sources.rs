@@ -1,0 +1,226 @@
+//! Picks out, from any number of runs, the few that are worth authenticating.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+    io::{self, BufRead, BufReader, Read},
+};
+
+use camino::Utf8PathBuf;
+use memchr::memmem::Finder;
+use serde::Deserialize;
+
+use super::commits::{CommitRange, RangeError};
+use crate::{
+    archive::{StoredRun, read_blobs},
+    fs::open_regular,
+    ledger,
+    model::{Digest, FileChange, FileState, path_digest},
+    parallel,
+    receipt::{AuthenticityError, PublicKey},
+    report::{Detail, RecordedRun},
+    workspace::Git,
+};
+
+/// Where a run's two files are.
+#[derive(Clone, Debug)]
+pub enum RunSource {
+    /// In a directory.
+    Directory(Utf8PathBuf),
+    /// Under `refs/modelgov/`.
+    Stored(StoredRun),
+}
+
+impl fmt::Display for RunSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Directory(path) => write!(f, "{path}"),
+            Self::Stored(run) => write!(f, "stored run {}", run.directory),
+        }
+    }
+}
+
+/// What a run did to one file of the range.
+#[derive(Clone, Debug)]
+pub(super) struct Edit {
+    /// The file's place among the range's.
+    pub file: usize,
+    pub before: FileState,
+    pub after: FileState,
+}
+
+/// The place of each of the range's files, by the digest of its path.
+pub(super) struct FileIndex(HashMap<[u8; 64], usize>);
+
+impl FileIndex {
+    pub fn of(range: &CommitRange) -> Self {
+        let digests = range.files.iter().map(|file| path_digest(&file.path).hex());
+        Self(digests.zip(0..).collect())
+    }
+
+    /// `None` for a file that the range does not change.
+    pub fn edit(&self, path: Digest, before: &FileState, after: &FileState) -> Option<Edit> {
+        Some(Edit { file: *self.0.get(&path.hex())?, before: before.clone(), after: after.clone() })
+    }
+}
+
+/// What a ledger seems to say. Nobody vouches for it, so it only decides what is read in full.
+#[derive(Debug, Default)]
+pub(super) struct Preview {
+    pub edits: Vec<Edit>,
+    /// The trees that it names, if it records no change.
+    pub trees: Vec<String>,
+    /// Why it could not be read to its end.
+    pub error: Option<io::Error>,
+}
+
+/// More than a run has that was resumed a hundred times.
+const MOST_TREES: usize = 256;
+
+/// Searches ledgers as bytes, which is many times quicker than parsing them.
+struct Previewer<'a> {
+    index: &'a FileIndex,
+    file: Finder<'static>,
+    tree: Finder<'static>,
+}
+
+impl Previewer<'_> {
+    fn preview(&self, ledger: io::Result<impl Read>) -> Preview {
+        let mut preview = Preview::default();
+        preview.error = ledger.and_then(|ledger| self.search(ledger, &mut preview)).err();
+        preview
+    }
+
+    fn search(&self, ledger: impl Read, preview: &mut Preview) -> io::Result<()> {
+        let (mut ledger, mut line, mut records_files) = (BufReader::new(ledger), Vec::new(), false);
+        let longest = ledger::LONGEST_RECORD as u64 + 1;
+        while ledger.by_ref().take(longest).read_until(b'\n', &mut line)? > 0 {
+            for at in self.file.find_iter(&line) {
+                records_files = true;
+                preview.edits.extend(self.edit(&line[at..]));
+            }
+            let ids = self.tree.find_iter(&line).filter_map(|at| {
+                let id =
+                    line[at + self.tree.needle().len()..].split(|byte| *byte == b'"').next()?;
+                str::from_utf8(id).ok().filter(|id| is_object_id(id)).map(String::from)
+            });
+            let room = MOST_TREES - preview.trees.len();
+            preview.trees.extend(ids.take(room));
+            if preview.edits.len() > self.index.0.len() * MOST_TREES {
+                return Err(io::Error::other("it changes the same files too many times"));
+            }
+            line.clear();
+        }
+        preview.trees.dedup();
+        if records_files || preview.trees.len() < 2 {
+            preview.trees = Vec::new();
+        }
+        Ok(())
+    }
+
+    /// The edit that `text` begins with, if it is to a file of the range.
+    fn edit(&self, text: &[u8]) -> Option<Edit> {
+        let file = *self.index.0.get(text[self.file.needle().len()..].first_chunk()?)?;
+        let FileChange { before, after, .. } =
+            FileChange::deserialize(&mut serde_json::Deserializer::from_slice(text)).ok()?;
+        Some(Edit { file, before, after })
+    }
+}
+
+/// Only this may go from a ledger to git.
+fn is_object_id(text: &str) -> bool {
+    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// A preview of each of `sources`, in order.
+pub(super) fn previews(
+    git: &Git,
+    sources: &[RunSource],
+    index: &FileIndex,
+) -> Result<Vec<Preview>, RangeError> {
+    let previewer =
+        Previewer { index, file: Finder::new(br#"{"path":""#), tree: Finder::new(br#""tree":""#) };
+    let sources: Vec<_> = sources.iter().collect();
+    in_batches(&sources, |batch| match batch {
+        Batch::Directory(path) => {
+            Ok(vec![previewer.preview(open_regular(path.join(ledger::FILE_NAME)))])
+        }
+        Batch::Stored(runs) => {
+            let (ids, mut previews): (Vec<_>, _) =
+                (runs.iter().map(|run| &*run.ledger).collect(), Vec::new());
+            read_blobs(git, &ids, |_, blob| previews.push(previewer.preview(blob)))?;
+            Ok(previews)
+        }
+    })
+}
+
+/// What `judge` makes of each of `sources`, in order, once it has been read in full.
+pub(super) fn authenticate<T: Send>(
+    git: &Git,
+    sources: &[&RunSource],
+    trusted: &[PublicKey],
+    judge: impl Fn(Result<RecordedRun, AuthenticityError>) -> T + Sync,
+) -> Result<Vec<T>, RangeError> {
+    in_batches(sources, |batch| match batch {
+        Batch::Directory(path) => {
+            Ok(vec![judge(RecordedRun::authentic(path, trusted, Detail::Totals))])
+        }
+        Batch::Stored(runs) => {
+            let ids: Vec<_> = runs.iter().flat_map(|run| [&*run.receipt, &*run.ledger]).collect();
+            let (mut judged, mut waiting) = (Vec::new(), None);
+            read_blobs(git, &ids, |_, blob| match waiting.take() {
+                None => waiting = Some(blob),
+                Some(receipt) => judged.push(judge(RecordedRun::authentic_from(
+                    receipt,
+                    blob,
+                    trusted,
+                    Detail::Totals,
+                ))),
+            })?;
+            Ok(judged)
+        }
+    })
+}
+
+/// What one thread reads in one go.
+enum Batch<'a> {
+    Directory(&'a Utf8PathBuf),
+    Stored(Vec<&'a StoredRun>),
+}
+
+/// Enough to be worth a git process.
+const SMALLEST_BATCH: usize = 64;
+
+fn in_batches<T: Send>(
+    sources: &[&RunSource],
+    read: impl Fn(Batch) -> Result<Vec<T>, RangeError> + Sync,
+) -> Result<Vec<T>, RangeError> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let (size, mut batches) = (sources.len().div_ceil(cores).max(SMALLEST_BATCH), Vec::new());
+    for source in sources {
+        match (source, batches.last_mut()) {
+            (RunSource::Directory(path), _) => batches.push(Batch::Directory(path)),
+            (RunSource::Stored(run), Some(Batch::Stored(runs))) if runs.len() < size => {
+                runs.push(run)
+            }
+            (RunSource::Stored(run), _) => batches.push(Batch::Stored(vec![run])),
+        }
+    }
+    let read = parallel::map(batches, 1, read).into_iter().collect::<Result<Vec<_>, _>>()?;
+    Ok(read.into_iter().flatten().collect())
+}
+
+/// Those of the trees that `previews` name which the repository has.
+pub(super) fn trees_at_hand(
+    git: &Git,
+    previews: &[Preview],
+) -> Result<HashSet<String>, RangeError> {
+    let named: HashSet<_> = previews.iter().flat_map(|preview| &preview.trees).collect();
+    if named.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let input: String = named.into_iter().flat_map(|id| [id, "\n"]).collect();
+    let check = git.local(["cat-file", "--buffer", "--batch-check=%(objectname) %(objecttype)"]);
+    let kinds = check.input(input.into()).line()?;
+    Ok(kinds.lines().filter_map(|line| line.strip_suffix(" tree")).map(String::from).collect())
+}

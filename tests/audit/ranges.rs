@@ -1,0 +1,230 @@
+//! `verify --range`: which files the runs cover, and why not the others.
+
+use crate::{
+    expected,
+    scribe::key,
+    support::{Finish, PROJECT, Sandbox},
+    team::{self, KEYS, NONE, by_hand, governed, only_uncovered, run_with, uncovered, unfinished},
+};
+
+const RANGE: &str = "main..work";
+
+/// Commits `edit` to `main`, and goes back to the branch.
+fn on_the_base(sandbox: &Sandbox, edit: &str) {
+    sandbox.git("checkout -q main");
+    by_hand(sandbox, edit);
+    sandbox.git("checkout -q work");
+}
+
+#[test]
+fn the_claims_of_a_range_read_as_text_and_as_markdown() {
+    let sandbox = team::branch();
+    governed(&sandbox, "r1", "echo 1 >>a");
+    by_hand(&sandbox, "echo 1 >'<b>@team|#1'");
+    let mut all = String::new();
+    for flags in ["", "--allow-uncovered --format markdown"] {
+        let output = sandbox.modelgov(&format!("verify --range {RANGE} {flags}"));
+        all += &format!("{}[exit {}]\n\n", output.stdout, output.code);
+    }
+    for (revision, name) in [("main", "BASE"), ("work^{tree}", "TREE")] {
+        all = all.replace(&sandbox.git(&format!("rev-parse {revision}"))[..12], name);
+    }
+    let records = sandbox.read(".modelgov/runs/r1/ledger.jsonl").lines().count();
+    expected::check("range.txt", &all.replace(&format!("{records} records"), "N records"));
+}
+
+#[test]
+fn renames_deletions_modes_symlinks_and_odd_names_are_covered_only_as_they_were_made() {
+    let sandbox = team::branch();
+    let edit =
+        r#"mv a moved; rm b; chmod +x c; ln -s c link; mkdir b; echo x >"b/$(printf 'odd\n\377')""#;
+    governed(&sandbox, "r1", edit);
+    sandbox
+        .modelgov(&format!("verify --range {RANGE}"))
+        .expect(0)
+        .says(["in 6 files", "the check of run r1 passed"]);
+    for (edit, file) in [
+        ("chmod +x moved", "moved:"),
+        ("rm link; printf c >link", "link:"),
+        ("rm modelgov.yaml", "modelgov.yaml: no run made this change"),
+        ("cp moved copy", "copy:"),
+    ] {
+        by_hand(&sandbox, edit);
+        only_uncovered(&sandbox, RANGE, file);
+        sandbox.git("reset -q --hard HEAD~");
+    }
+}
+
+#[test]
+fn an_edit_before_a_run_or_between_two_breaks_the_chain() {
+    let sandbox = team::branch();
+    governed(&sandbox, "r1", "echo 1 >>a");
+    sandbox.write("a", "a\n1\nby hand\n");
+    governed(&sandbox, "r2", "echo 2 >>a; echo 2 >>b");
+    assert_eq!(uncovered(&sandbox, RANGE), ["a: it changed outside the runs, before run r2"]);
+    let output = sandbox.modelgov(&format!("verify --range {RANGE} --allow-uncovered")).expect(0);
+    output.says(["a: it changed outside", "of 2 files changed", "only 1 did so"]);
+}
+
+#[test]
+fn an_edit_between_a_halt_and_its_resume_is_not_the_runs() {
+    let sandbox = team::branch();
+    let flags = "--run-id r1 --comprehension-every 1";
+    sandbox.write(
+        "modelgov.yaml",
+        sandbox.read("modelgov.yaml").replace("iterations: 1", "iterations: 2"),
+    );
+    sandbox.commit();
+    sandbox.git("branch -f main");
+    run_with(&sandbox, flags, "echo 1 >>a", &[("RED", "1")]).expect(19);
+    sandbox.modelgov("ack --reason read").expect(0);
+    sandbox.write("b", "by hand");
+    run_with(&sandbox, "--resume", "echo 2 >>a", &[]).expect(0);
+    sandbox.commit();
+    assert_eq!(uncovered(&sandbox, RANGE), ["b: no run made this change"]);
+}
+
+#[test]
+fn a_run_that_drifted_called_no_model_or_fails_a_requirement_is_no_link() {
+    let sandbox = team::branch();
+    governed(&sandbox, "honest", "echo 1 >>a");
+    only_uncovered(
+        &sandbox,
+        &format!("{RANGE} --require-evidence wire"),
+        "a: run honest fails `evidence`",
+    );
+    sandbox.write("../other.yaml", sandbox.read("modelgov.yaml").replace("sonnet", "opus"));
+    only_uncovered(
+        &sandbox,
+        &format!("{RANGE} --workflow ../other.yaml"),
+        "a: run honest fails `policy`",
+    );
+
+    run_with(&sandbox, "--run-id drifted", "echo 1 >>b", &[("SERVED", "claude-opus-5")]).expect(19);
+    sandbox.modelgov("ack --reason seen").expect(0);
+    governed(&sandbox, "later", "echo 1 >>c");
+    only_uncovered(&sandbox, RANGE, "b: run drifted fails `no drift`");
+
+    sandbox.git("checkout -q main -- b");
+    sandbox.commit();
+    sandbox.git("mv modelgov.yaml aside");
+    sandbox.modelgov("run --run-id bare --exec 'echo 1 >d' --check 'test -e d'").expect(0);
+    sandbox.git("mv aside modelgov.yaml");
+    sandbox.commit();
+    only_uncovered(&sandbox, RANGE, "d: no call of run bare shows a planned model");
+}
+
+#[test]
+fn an_unfinished_run_counts_once_a_later_one_has_succeeded() {
+    let sandbox = team::branch();
+    governed(&sandbox, "r1", "echo 1 >>a");
+    unfinished(&sandbox, "r2", "echo 2 >>b");
+    only_uncovered(
+        &sandbox,
+        RANGE,
+        "b: run r2 ended with max_iterations_reached, and no later run",
+    );
+    governed(&sandbox, "r3", "echo 3 >>c");
+    assert_eq!(uncovered(&sandbox, RANGE), NONE);
+}
+
+#[test]
+fn an_old_receipt_does_not_serve_again_after_a_revert() {
+    let sandbox = team::branch();
+    governed(&sandbox, "old", "echo 1 >>a");
+    sandbox.git("checkout -q main");
+    sandbox.git("merge -q --squash work");
+    sandbox.git("commit -qm squashed");
+    sandbox.git("revert --no-edit HEAD");
+    // A commit with an old date must not hide the ones behind it.
+    let backdate =
+        "git -c user.name=t -c user.email=t@example.invalid commit -qm old --allow-empty";
+    let date = ("GIT_COMMITTER_DATE", "2001-01-01T00:00:00Z");
+    sandbox.program("sh").args(["-c", backdate]).envs([date]).finish().expect(0);
+    let stale = "a: run old started before the base last changed it";
+    only_uncovered(&sandbox, RANGE, stale);
+    sandbox.git("checkout -qB work main");
+    by_hand(&sandbox, "echo 1 >>a");
+    only_uncovered(&sandbox, RANGE, stale);
+
+    sandbox.git("reset -q --hard main");
+    governed(&sandbox, "new", "echo 1 >>a");
+    assert_eq!(uncovered(&sandbox, RANGE), NONE);
+}
+
+#[test]
+fn a_merge_from_the_base_is_no_change_but_an_edit_in_the_merge_is() {
+    let sandbox = team::branch();
+    governed(&sandbox, "r1", "echo 1 >>a");
+    on_the_base(&sandbox, "echo base >>b");
+    assert_eq!(uncovered(&sandbox, RANGE), NONE);
+    sandbox.git("merge -q --no-edit main");
+    governed(&sandbox, "r2", "echo 2 >>b");
+    assert_eq!(uncovered(&sandbox, RANGE), NONE);
+
+    on_the_base(&sandbox, "echo base >d");
+    sandbox.git("merge -q --no-commit main");
+    by_hand(&sandbox, "echo 'in the merge' >>c");
+    only_uncovered(&sandbox, RANGE, "c: no run made this change");
+}
+
+#[test]
+fn runs_in_two_directories_each_cover_their_own() {
+    let sandbox = team::repository();
+    for directory in ["x", "y"] {
+        sandbox.write(format!("{directory}/modelgov.yaml"), sandbox.read("modelgov.yaml"));
+    }
+    sandbox.commit();
+    sandbox.git("checkout -qb work");
+    run_with(&sandbox, "--workdir x --run-id x", "echo 1 >own; echo 1 >../y/beside", &[]).expect(0);
+    run_with(&sandbox, "--workdir y --run-id y", "echo 1 >own", &[]).expect(0);
+    sandbox.commit();
+    assert_eq!(uncovered(&sandbox, RANGE), ["y/beside: no run made this change"]);
+}
+
+#[test]
+fn a_range_that_cannot_be_read_is_an_error_and_an_empty_one_says_so() {
+    let sandbox = team::branch();
+    sandbox.modelgov("verify --range main..").expect(0).says(["no file has changed"]);
+    for (range, why) in [
+        ("main", "BASE..HEAD"),
+        ("..", "BASE..HEAD"),
+        ("none..work", "`none`"),
+        ("--all..work", "`--all`"),
+    ] {
+        sandbox.modelgov(&format!("verify --range={range}")).expect(30).says([why]);
+    }
+    sandbox.git("checkout -q --orphan other");
+    sandbox.commit();
+    sandbox.modelgov("verify --range main..other").expect(30).says(["no commit in common"]);
+    sandbox.modelgov("verify --range main..work --commit HEAD").expect(2);
+    sandbox.modelgov("verify --allow-uncovered").expect(2);
+    sandbox
+        .modelgov("verify --range main..work --workdir ..")
+        .expect(30)
+        .says(["not in a git repository"]);
+}
+
+/// `format-1` is a run of the first release. It added a line to `a` and halted; `b` was edited by
+/// hand; and it was resumed, and added another line to `a`.
+#[test]
+fn a_format_1_run_serves_where_its_trees_are() {
+    let sandbox = Sandbox::new();
+    let long_ago = "GIT_COMMITTER_DATE=2020-01-01T00:00:00Z git -c user.name=t -c user.email=t@example.invalid";
+    let start =
+        format!("echo a >a; echo b >b; git init -qb main; git add a b; {long_ago} commit -qm base");
+    sandbox.program("sh").args(["-ec", &start]).finish().expect(0);
+    sandbox.git("checkout -qb work");
+    for edit in ["echo 1 >>a", "echo 'by hand' >>b", "echo 2 >>a"] {
+        by_hand(&sandbox, edit);
+    }
+    sandbox.write(KEYS, key().public().to_pem());
+    let range = format!("{RANGE} '{PROJECT}/tests/audit/projects/team/format-1'");
+    assert_eq!(uncovered(&sandbox, &range), ["b: no run made this change"]);
+
+    sandbox.git("reset -q --soft main");
+    sandbox.git("commit -qm squashed");
+    sandbox.git("reflog expire --expire=now --all");
+    sandbox.git("prune");
+    assert_eq!(uncovered(&sandbox, &range).len(), 2);
+}
