@@ -92,21 +92,22 @@ impl Console {
         };
     }
 
-    /// On a terminal, shows a line that the next one replaces.
-    pub fn status(&self, text: impl FnOnce() -> String) {
-        let width = rustix::termios::tcgetwinsize(io::stderr()).map(|size| size.ws_col);
-        if let Ok(width) = width
-            && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
-        {
-            // A line that wraps could not be erased.
-            let width = usize::from(if width == 0 { 80 } else { width } - 1);
-            _ = write!(
-                io::stderr(),
-                "{}",
-                format_args!("{ERASE_LINE}{:.width$}", printable(&text()))
-            );
-            self.live.set(true);
-        }
+    /// On a terminal, shows a line that the next one replaces. Says whether there is a terminal.
+    pub fn status(&self, text: impl FnOnce() -> String) -> bool {
+        let is_capable = std::env::var_os("TERM").is_some_and(|term| term != "dumb");
+        let Some(size) = rustix::termios::tcgetwinsize(io::stderr()).ok().filter(|_| is_capable)
+        else {
+            return false;
+        };
+        // A line that wraps could not be erased. No character is wider than two columns.
+        let mut room = usize::from(if size.ws_col == 0 { 80 } else { size.ws_col } - 1);
+        let fits = |c: &char| {
+            room.checked_sub(2 - usize::from(c.is_ascii())).map(|left| room = left).is_some()
+        };
+        let line: String = printable(&text()).chars().take_while(fits).collect();
+        _ = io::stderr().write_all(format!("{ERASE_LINE}{line}").as_bytes());
+        self.live.set(true);
+        true
     }
 
     pub fn warn(&self, text: impl Display) {

@@ -19,6 +19,7 @@ mod report;
 mod run;
 mod runs;
 mod schema;
+mod show;
 mod transfer;
 mod verify;
 
@@ -52,6 +53,7 @@ enum Command {
     Models(models::Args),
     Doctor(doctor::Args),
     Run(Box<run::Args>),
+    Show(show::Args),
     Report(report::Args),
     Runs(runs::Args),
     Verify(verify::Args),
@@ -81,6 +83,7 @@ pub fn main() -> ExitCode {
         Command::Models(args) => models::run(args, console),
         Command::Doctor(args) => doctor::run(args, console),
         Command::Run(args) => run::run(*args, console),
+        Command::Show(args) => show::run(args, console),
         Command::Report(args) => report::run(args, console),
         Command::Runs(args) => runs::run(args, console),
         Command::Verify(args) => verify::run(args, console),

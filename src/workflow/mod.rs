@@ -31,4 +31,5 @@ pub(crate) use reader::{Opened, Place, Reader};
 pub(crate) use shape::{Field, List, Map};
 pub use template::{InvalidTemplate, Reference, Segment, Template};
 pub(crate) use template::{excerpt, stray_references};
+pub use text::{UnreadableText, read_input_file};
 pub use value::{Binding, Mismatch, ValueType};

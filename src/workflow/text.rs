@@ -1,6 +1,6 @@
 //! Turns a file that a person saved into text.
 
-use std::io;
+use std::{fs::File, io};
 
 use camino::Utf8Path;
 
@@ -11,7 +11,7 @@ pub(super) const MOST_FILE_BYTES: usize = 1 << 20;
 
 /// Why a file gives no text.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum UnreadableText {
+pub enum UnreadableText {
     /// The system refused.
     #[error("cannot be read: {0}")]
     Io(#[from] io::Error),
@@ -47,6 +47,15 @@ pub(super) fn read_text(path: &Utf8Path) -> Result<String, UnreadableText> {
         _ if NotRegular::caused(&error) => UnreadableText::NotAFile,
         _ => error.into(),
     })?;
+    read_whole(file)
+}
+
+/// Reads the text of an input, of at most 1 MiB. A person names it, so it may be a pipe.
+pub fn read_input_file(path: &Utf8Path) -> Result<String, UnreadableText> {
+    read_whole(File::open(path)?)
+}
+
+fn read_whole(file: File) -> Result<String, UnreadableText> {
     let bytes = read_up_to(file, MOST_FILE_BYTES)?;
     if bytes.len() > MOST_FILE_BYTES {
         return Err(UnreadableText::TooLarge);

@@ -7,6 +7,7 @@ mod events;
 mod fake;
 
 mod agent_files;
+mod answers;
 mod choice;
 mod cutoffs;
 mod drift;

@@ -1,7 +1,9 @@
 //! `modelgov run`.
 
+mod inputs;
 mod pins;
 mod progress;
+mod status;
 
 use std::time::Duration;
 
@@ -9,7 +11,7 @@ use camino::Utf8Path;
 use jiff::Timestamp;
 use modelgov::{
     governor::Governor,
-    model::Reason,
+    model::{Reason, text::clip},
     plan::{Plan, Purpose, Request, Store as AllowanceStore},
     process::{self, Interrupts, Role, Supervisor},
     report::{Detail, Report, RunJson},
@@ -20,23 +22,27 @@ use super::{
     Console, Failure, Outcome,
     files::Files,
     key::{Key, SECRET_VARIABLES},
-    models::{self, PlanArgs, assignment, duration_flag},
+    models::{self, PlanArgs, duration_flag},
     places::StateDir,
+    show::FinalMessage,
 };
+use inputs::Inputs;
 use pins::Pins;
 use progress::Progress;
 
 /// How long a child has between TERM and KILL, unless `--terminate-grace` says otherwise.
 pub const GRACE: Duration = Duration::from_millis(250);
+/// How much of the last prompt step's message a run ends with.
+const MESSAGE_LINES: usize = 12;
+const MESSAGE_CHARACTERS: usize = 1200;
 const RECOVERY: Duration = Duration::from_secs(120);
 
 /// Run the workflow under its policy, and sign a receipt when it halts
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  modelgov run --budget-usd 5\n  modelgov run --resume")]
 pub struct Args {
-    /// A value for one of the workflow's inputs; repeatable
-    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
-    input: Vec<(String, String)>,
+    #[command(flatten)]
+    inputs: Inputs,
     /// Go on with a run that halted or crashed, under the same policy and limits
     #[arg(long)]
     resume: bool,
@@ -88,7 +94,7 @@ fn governed(args: Args, console: &Console) -> Outcome {
     let mut request =
         args.plan.request(if args.resume { Purpose::Compare } else { Purpose::Run })?;
     let store = Store::new(&args.state_dir.resolve()?, &request.workdir);
-    let (id, setup) = choose_run(&args, &store, &request)?;
+    let (id, setup) = choose_run(&args, args.inputs.read(console)?, &store, &request)?;
     (request.workflow, request.flags) = (setup.workflow.clone(), setup.flags.clone());
     let plan = models::load(&request, console)?;
     let recorded = args.pins.recorded(&plan, store.workdir())?;
@@ -113,6 +119,12 @@ fn governed(args: Args, console: &Console) -> Outcome {
     let mut progress = Progress::new(console, report);
     let governor = runner::run(&options, &mut progress)?;
     show(&governor, &progress.report, &options, console);
+    if !console.json {
+        match progress.last_end.message(&store.run(&options.id)) {
+            Ok(message) => message.iter().for_each(|it| show_message(it, &options.id, console)),
+            Err(error) => console.warn(error),
+        }
+    }
     Ok(match governor.halt().expect("a run ends in a halt").reason {
         Reason::SuccessConditionMet if args.detailed_exitcode => 10,
         reason => reason.exit_code(),
@@ -120,10 +132,15 @@ fn governed(args: Args, console: &Console) -> Outcome {
 }
 
 /// The run's id and setup. A resumed run has its own, less whatever this command line gives again.
-fn choose_run(args: &Args, store: &Store, request: &Request) -> Result<(RunId, Setup), Failure> {
+fn choose_run(
+    args: &Args,
+    inputs: Vec<(String, String)>,
+    store: &Store,
+    request: &Request,
+) -> Result<(RunId, Setup), Failure> {
     let id = args.run_id.as_deref().map(super::places::run_id).transpose()?;
     let (workflow, flags) = (request.workflow.clone(), request.flags.clone());
-    let given = Setup { workflow, flags, inputs: args.input.clone() };
+    let given = Setup { workflow, flags, inputs };
     if !args.resume {
         return Ok((id.unwrap_or_else(|| RunId::fresh(Timestamp::now())), given));
     }
@@ -188,4 +205,20 @@ fn show(governor: &Governor, report: &Report, options: &RunOptions<'_>, console:
     super::report::print(console, &view.text(|digest| directory.note_text(digest)));
     files.print_snapshots(console);
     files.receipt.iter().for_each(|receipt| console.say(format_args!("Receipt: {receipt}")));
+}
+
+fn show_message(message: &FinalMessage, run: &RunId, console: &Console) {
+    let text = message.said.text.trim();
+    if text.is_empty() {
+        return;
+    }
+    let clipped = clip(text, MESSAGE_CHARACTERS);
+    console.say(format_args!("\nStep {} said:", message.step));
+    // The bar keeps a model's words apart from modelgov's own.
+    for line in clipped.lines().take(MESSAGE_LINES) {
+        console.say(format!("  | {line}").trim_end());
+    }
+    if clipped != text || clipped.lines().count() > MESSAGE_LINES {
+        console.say(format_args!("`modelgov show {run}` prints all of it."));
+    }
 }

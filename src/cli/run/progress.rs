@@ -1,9 +1,13 @@
 //! Shows a run as it goes: plain lines, and on a terminal a live one for the step at work.
 
-use std::fmt::Write as _;
+use std::{
+    fmt::Write as _,
+    time::{Duration, Instant},
+};
 
 use anstyle::Style;
 use modelgov::{
+    gate::Settlement,
     governor::{Call, Event, Governor, Launch, StepEnd, StepOutcome},
     ledger::Record,
     model::{Spend, Verdict, text::printable},
@@ -11,33 +15,43 @@ use modelgov::{
     runner::Observer,
 };
 
+use super::status::Status;
 use crate::cli::{
     Console,
     console::{BAD, BOLD, DIM, GOOD, PLAIN, WARN},
     models::selection_block,
+    show::LastEnd,
 };
+
+/// The least time between two live lines, however many requests there are.
+const REFRESH: Duration = Duration::from_millis(100);
 
 pub struct Progress<'a> {
     console: &'a Console,
     pub report: Report,
-    /// What is at work, and when it started.
-    working: Option<(String, u64)>,
+    pub last_end: LastEnd,
+    working: Option<Status>,
+    refreshed: Option<Instant>,
 }
 
 impl Observer for Progress<'_> {
     fn recalled(&mut self, record: &Record, governor: &Governor) {
         self.report.push(record, governor);
+        self.last_end.push(record, governor);
     }
 
     fn recorded(&mut self, record: &Record, governor: &Governor) {
-        self.report.push(record, governor);
+        self.recalled(record, governor);
         let run_id = &governor.start().run_id;
         match &record.event {
             Event::RunStarted(_) => self.console.note_styled(&[(BOLD, "run "), (PLAIN, run_id)]),
             Event::Resumed(_) => self.console.note_styled(&[(BOLD, "resuming "), (PLAIN, run_id)]),
             &Event::IterationStarted { iteration, .. } => self.iteration(iteration, governor),
-            Event::LaunchStarted(launch) => self.launch(launch, record.ms, governor),
-            Event::Tallied(_) | Event::Settled { .. } => self.tick(record.ms, governor),
+            Event::LaunchStarted(launch) => self.launch(launch, governor),
+            Event::Requested { .. } | Event::Observed { .. } => self.traffic(None, governor),
+            Event::Settled { settlement, .. } => self.traffic(Some(settlement), governor),
+            Event::Tallied { .. } => self.refresh(governor),
+            Event::LaunchEnded { .. } => self.working = None,
             Event::CallEnded(call) => self.call(call),
             Event::StepEnded(end) => self.step(end),
             Event::Checked(check) if check.exit == 0 => self.line("check", GOOD, "passed", ""),
@@ -56,20 +70,33 @@ impl Observer for Progress<'_> {
         self.console.note_styled(&[(BOLD, "note: "), (PLAIN, text)]);
     }
 
-    fn tick(&mut self, ms: u64, governor: &Governor) {
-        if let Some((what, since)) = &self.working {
-            self.console.status(|| {
-                let (time, cost) =
-                    (words::duration(ms - since), words::cost(governor.totals().spend.cost));
-                format!("  {what}  {time}  {cost} in all")
-            });
-        }
+    fn tick(&mut self, _ms: u64, governor: &Governor) {
+        self.refresh(governor);
     }
 }
 
 impl<'a> Progress<'a> {
     pub fn new(console: &'a Console, report: Report) -> Self {
-        Self { console, report, working: None }
+        Self { console, report, last_end: LastEnd::default(), working: None, refreshed: None }
+    }
+
+    fn traffic(&mut self, settlement: Option<&Settlement>, governor: &Governor) {
+        if let Some(status) = &mut self.working {
+            status.saw_traffic(settlement, Instant::now());
+        }
+        self.refresh(governor);
+    }
+
+    fn refresh(&mut self, governor: &Governor) {
+        let now = Instant::now();
+        let is_fresh = self.refreshed.is_some_and(|refreshed| now - refreshed < REFRESH);
+        let Some(status) = self.working.as_mut().filter(|_| !is_fresh) else { return };
+        self.refreshed = Some(now);
+        let cap = governor.policy().limits.microusd;
+        let line = |status: &Status| status.line(governor.totals().spend, cap, now);
+        if !self.console.status(|| line(status)) && status.is_due_in_log(now) {
+            self.console.note(printable(&line(status)));
+        }
     }
 
     fn line(&self, name: &str, style: Style, state: &str, detail: &str) {
@@ -95,20 +122,22 @@ impl<'a> Progress<'a> {
         }
     }
 
-    fn launch(&mut self, launch: &Launch, ms: u64, governor: &Governor) {
+    fn launch(&mut self, launch: &Launch, governor: &Governor) {
         let what = match launch {
             Launch::Adapter => "the adapter".into(),
             Launch::Command { step } => step.clone(),
             Launch::Prompt(prompt) => {
                 let tool = governor.policy().role(&prompt.step).and_then(|role| role.tool);
                 let mut model = prompt.model.clone().unwrap_or("the default model".into());
+                let what = format!("{}  {model}", prompt.step);
                 prompt.effort.iter().for_each(|effort| _ = write!(model, " at {effort}"));
                 tool.iter().for_each(|tool| _ = write!(model, ", on {tool}"));
                 self.line(&prompt.step, PLAIN, "started", &model);
-                format!("{}  {model}", prompt.step)
+                what
             }
         };
-        self.working = Some((what, ms));
+        let calls_models = !matches!(launch, Launch::Command { .. });
+        self.working = Some(Status::new(what, calls_models, Instant::now()));
     }
 
     fn call(&self, call: &Call) {
