@@ -158,8 +158,8 @@ impl<'a> Remote<'a> {
         refspec: &str,
     ) -> Result<(String, Exit), ArchiveError> {
         let command = self.git.remote(QUIETLY).args(options).args(["--", remote, refspec]);
-        let (stdout, exit) = command.env("GIT_TERMINAL_PROMPT", "0").finish()?;
-        Ok((String::from_utf8_lossy(&stdout).into(), exit))
+        let exit = command.finish_in_foreground()?;
+        Ok((String::from_utf8_lossy(&exit.stdout).into(), exit))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::io;
+use std::fs::File;
+use std::io::{self, Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -113,9 +114,30 @@ impl Supervisor {
         leftovers::end_all();
     }
 
+    /// Runs `job` in our own process group and with no limit, so that it can ask for a password on
+    /// the terminal and gets the user's Ctrl-C. The [`Exit`] holds all of its output.
+    pub fn run_in_foreground(&self, job: &Job) -> io::Result<Exit> {
+        // A daemon that it starts, such as ssh's, could keep a pipe open.
+        let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let mut command = self.command(job)?;
+        command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        let code = command.status()?.code().unwrap_or(-1);
+        let read = |mut file: File| {
+            let mut bytes = Vec::new();
+            file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)
+        };
+        Ok(Exit { code, stdout: read(stdout)?, stderr: read(stderr)?, ..Exit::default() })
+    }
+
+    fn spawn(&self, job: &Job) -> io::Result<Child> {
+        let stdin = if job.stdin.is_some() { Stdio::piped() } else { Stdio::null() };
+        let mut command = self.command(job)?;
+        command.process_group(0).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+    }
+
     /// A `pre_exec` hook, or a bare program name, would make the standard library give up
     /// `posix_spawn` for the much slower `fork`.
-    fn spawn(&self, job: &Job) -> io::Result<Child> {
+    fn command(&self, job: &Job) -> io::Result<Command> {
         let (program, arguments) = job
             .argv
             .split_first()
@@ -125,15 +147,14 @@ impl Supervisor {
             .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "no such program on PATH"))?;
 
         let mut command = Command::new(path);
-        command.arg0(program).args(arguments).current_dir(&self.workdir).process_group(0);
+        command.arg0(program).args(arguments).current_dir(&self.workdir);
         for (name, value) in self.changes.iter().chain(&job.env) {
             match value {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
             };
         }
-        let stdin = if job.stdin.is_some() { Stdio::piped() } else { Stdio::null() };
-        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+        Ok(command)
     }
 
     /// Resolves `program` as a shell in the workdir would, under the `PATH` that the child gets.

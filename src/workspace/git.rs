@@ -178,6 +178,12 @@ impl GitCommand<'_> {
         Ok((stdout, exit))
     }
 
+    /// Runs it [in the foreground](Supervisor::run_in_foreground). Any exit code is `Ok`.
+    pub fn finish_in_foreground(self) -> Result<Exit, Error> {
+        let exit = self.git.supervisor.run_in_foreground(&self.job);
+        exit.map_err(|error| self.git.error(format!("git could not start: {error}")))
+    }
+
     /// The stdout of a command that must succeed.
     pub fn output(self) -> Result<Vec<u8>, Error> {
         let git = self.git;

@@ -195,7 +195,7 @@ fn a_range_that_cannot_be_read_is_an_error_and_an_empty_one_says_so() {
         sandbox.modelgov(&format!("verify --range={range}")).expect(30).says([why]);
     }
     sandbox.git("checkout -q --orphan other");
-    sandbox.commit();
+    sandbox.git("commit -qm unrelated");
     sandbox.modelgov("verify --range main..other").expect(30).says(["no commit in common"]);
     sandbox.modelgov("verify --range main..work --commit HEAD").expect(2);
     sandbox.modelgov("verify --allow-uncovered").expect(2);

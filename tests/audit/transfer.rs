@@ -124,6 +124,26 @@ fn a_partial_clone_and_a_remote_with_a_push_url_of_its_own_both_work() {
     partial.modelgov(&format!("verify r1 r2 --trust {KEYS}")).expect(0);
 }
 
+/// Only a process of the terminal's foreground group may read a passphrase from it.
+#[test]
+#[cfg(target_os = "linux")]
+fn the_users_own_ssh_is_used_and_could_ask_for_a_passphrase() {
+    let team = Team::new();
+    let author = team.author();
+    publish(&author, "r1");
+    // It runs the remote's command here, and opens no connection.
+    let script = "cut -d' ' -f5 /proc/$$/stat >>../groups; exec sh -c \"git ${2#git-}\"";
+    let ssh = author.script("../ssh", script);
+    let mut push = author.command(&format!("push 'example.invalid:{}'", team.remote));
+    push.env("GIT_SSH", ssh)
+        .env("GIT_SSH_VARIANT", "simple")
+        .finish()
+        .expect(0)
+        .says(["Sent 1 run"]);
+    let ours = rustix::process::getpgrp().as_raw_nonzero().to_string();
+    assert_eq!(author.read("../groups").lines().collect::<Vec<_>>(), [&ours, &ours]);
+}
+
 #[test]
 fn what_a_stranger_put_in_the_ref_is_passed_over_and_then_dropped() {
     let team = Team::new();

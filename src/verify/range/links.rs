@@ -78,7 +78,7 @@ impl Links {
         let mut previews = sources::previews(git, sources, &index)?;
         let trees = sources::trees_at_hand(git, &previews)?;
         let mut links = Self::default();
-        let (by_trees, unread) = sort_by_trees(&previews, &trees);
+        let (at_once, unread) = triage(&previews, &trees);
         for at in unread {
             let why = previews[at].error.as_ref().map_or(LACKS_TREES.into(), ToString::to_string);
             links.unread.push(format!("{} ({why})", sources[at]));
@@ -86,9 +86,7 @@ impl Links {
         let mut read = |chosen: BTreeSet<usize>, previews: &mut [Preview]| {
             let picked: Vec<_> = chosen.iter().map(|&at| &sources[at]).collect();
             let judged = sources::authenticate(git, &picked, trusted, |run| {
-                run.map(|run| {
-                    (edits_of(&run, range, &index, &trees), SignedRun::of(&run, required))
-                })
+                run.map(|run| (edits_of(&run, range, &index), SignedRun::of(&run, required)))
             })?;
             for (at, judged) in chosen.into_iter().zip(judged) {
                 let (edits, signed) = match judged {
@@ -105,8 +103,8 @@ impl Links {
             }
             Ok::<_, RangeError>(())
         };
-        // Only git can say what these changed, and it is not given a stranger's trees.
-        read(by_trees.clone(), &mut previews)?;
+        // No preview shows all that these changed, and git is not given a stranger's trees.
+        read(at_once.clone(), &mut previews)?;
         let hops = hops_by_file(range, previews.iter().map(|preview| &preview.edits[..]));
         let mut near = BTreeSet::new();
         for (file, hops) in range.files.iter().zip(hops) {
@@ -114,7 +112,7 @@ impl Links {
             near.extend(hops.iter().filter(|hop| *hop.before == file.before).map(|hop| hop.run));
             near.extend(leading_to(hops, &file.before, &file.after).iter().map(|hop| hop.run));
         }
-        read(&near - &by_trees, &mut previews)?;
+        read(&near - &at_once, &mut previews)?;
         links.keep_last_receipts();
         Ok(links)
     }
@@ -132,17 +130,19 @@ impl Links {
 
 const LACKS_TREES: &str = "it records only its trees, and this repository lacks them";
 
-/// The runs that record only trees which are at hand, and the runs that cannot be looked into.
-fn sort_by_trees(previews: &[Preview], at_hand: &HashSet<String>) -> (BTreeSet<usize>, Vec<usize>) {
-    let (mut by_trees, mut unread) = (BTreeSet::new(), Vec::new());
+/// The runs to read in full whatever their previews show, and the runs that cannot be looked into.
+fn triage(previews: &[Preview], at_hand: &HashSet<String>) -> (BTreeSet<usize>, Vec<usize>) {
+    let (mut at_once, mut unread) = (BTreeSet::new(), Vec::new());
     for (at, preview) in previews.iter().enumerate() {
-        if preview.trees.iter().filter(|tree| at_hand.contains(*tree)).count() >= 2 {
-            by_trees.insert(at);
+        if preview.is_partial
+            || preview.trees.iter().filter(|tree| at_hand.contains(*tree)).count() >= 2
+        {
+            at_once.insert(at);
         } else if preview.error.is_some() || !preview.trees.is_empty() {
             unread.push(at);
         }
     }
-    (by_trees, unread)
+    (at_once, unread)
 }
 
 /// For each file of the range, the edits that `runs` made to it.
@@ -164,14 +164,17 @@ fn edits_of(
     run: &RecordedRun,
     range: &CommitRange,
     index: &FileIndex,
-    at_hand: &HashSet<String>,
 ) -> Result<Vec<Edit>, RangeError> {
     let start = run.governor.start();
     let workdir =
         if start.workdir.is_empty() { String::new() } else { format!("{}/", start.workdir) };
+    let has_tree = |id: &str| {
+        let exists = range.git.local(["cat-file", "-e", "--end-of-options", id]).finish();
+        exists.map(|(_, exit)| exit.code == 0)
+    };
     let mut edits = Vec::new();
     for (from, to) in &run.report.worked_between {
-        if at_hand.contains(from) && at_hand.contains(to) {
+        if has_tree(from)? && has_tree(to)? {
             let files = changed_files(&range.git, from, to)?;
             let own = files.iter().filter(|file| file.path.starts_with(workdir.as_bytes()));
             edits.extend(

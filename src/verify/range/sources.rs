@@ -70,12 +70,14 @@ pub(super) struct Preview {
     pub edits: Vec<Edit>,
     /// The trees that it names, if it records no change.
     pub trees: Vec<String>,
+    /// Whether it has more edits or trees than are kept here, so that it must be read in full.
+    pub is_partial: bool,
     /// Why it could not be read to its end.
     pub error: Option<io::Error>,
 }
 
-/// More than a run has that was resumed a hundred times.
-const MOST_TREES: usize = 256;
+/// How many edits, and how many trees, are kept on a stranger's word.
+const MOST_KEPT: usize = 16;
 
 /// Searches ledgers as bytes, which is many times quicker than parsing them.
 struct Previewer<'a> {
@@ -98,19 +100,21 @@ impl Previewer<'_> {
             for at in self.file.find_iter(&line) {
                 records_files = true;
                 preview.edits.extend(self.edit(&line[at..]));
+                if preview.edits.len() == MOST_KEPT {
+                    preview.is_partial = true;
+                    return Ok(());
+                }
             }
             let ids = self.tree.find_iter(&line).filter_map(|at| {
                 let id =
                     line[at + self.tree.needle().len()..].split(|byte| *byte == b'"').next()?;
                 str::from_utf8(id).ok().filter(|id| is_object_id(id)).map(String::from)
             });
-            let room = MOST_TREES - preview.trees.len();
+            let room = MOST_KEPT - preview.trees.len();
             preview.trees.extend(ids.take(room));
-            if preview.edits.len() > self.index.0.len() * MOST_TREES {
-                return Err(io::Error::other("it changes the same files too many times"));
-            }
             line.clear();
         }
+        preview.is_partial = !records_files && preview.trees.len() == MOST_KEPT;
         preview.trees.dedup();
         if records_files || preview.trees.len() < 2 {
             preview.trees = Vec::new();
