@@ -51,6 +51,10 @@ fn set_the_scene(name: &str, project: &Project) -> &'static str {
             project.write("workflow.json", project.read(adapter));
             ""
         }
+        "pull-requests.md" => {
+            "git init -q --bare ../origin; git remote add origin ../origin; git push -q origin HEAD:main
+             git checkout -qb fix; git push -qu origin fix; modelgov key new >../ci.pub.pem"
+        }
         "reports.md" => "modelgov run --run-id ci-42",
         "verifying.md" => {
             "git checkout -qb change; modelgov run --run-id ci-42; git add -A; git commit -qm change"
@@ -77,6 +81,7 @@ fn every_shell_block_of_the_manual_runs() {
         let project = project(page);
         let before = set_the_scene(page.path.file_name().unwrap(), &project);
         let typed = typed.replace("RUN_DIR --trust ", ".modelgov/runs/* --trust ../");
+        let typed = typed.replace("--trust ci.pub.pem", "--trust ../ci.pub.pem");
         // A stand-in sends nothing over the wire.
         let typed = typed.replace("--require-evidence wire", "--require-evidence tool");
         project.git("config user.name test");

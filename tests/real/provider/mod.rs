@@ -161,6 +161,9 @@ impl State {
             Turn::Fail(status, headers, body) => {
                 return Response::Whole(status, headers, body.to_string());
             }
+            Turn::Events(events) => {
+                return Response::Stream(events.iter().map(frame).collect(), Ending::Proper);
+            }
             Turn::Trouble(trouble @ Trouble::Status(_)) => return trouble.response(format, None),
             Turn::Trouble(trouble) => Some(trouble),
             _ => None,

@@ -18,6 +18,8 @@ pub enum Turn {
     Call(String, Value),
     /// An error: its status, its header lines and its body.
     Fail(u16, &'static str, Value),
+    /// A stream of exactly these events, which is not charged for.
+    Events(Vec<Value>),
     /// A reply that goes wrong.
     Trouble(Trouble),
 }
@@ -42,7 +44,7 @@ impl Turn {
         let (name, arguments) = match self {
             Self::Say(text) => return Content::Text(text),
             Self::Call(name, arguments) => return Content::Call(name, arguments),
-            Self::Fail(..) => unreachable!("an error has no content"),
+            Self::Fail(..) | Self::Events(_) => unreachable!("it is sent as it is"),
             Self::Trouble(_) => return Content::Text(last_words()),
             Self::Write(path, contents) => write(tool, &path, &contents),
             Self::Shell(command) => shell(tool, &command),
