@@ -53,7 +53,8 @@ fn set_the_scene(name: &str, project: &Project) -> &'static str {
         }
         "pull-requests.md" => {
             "git init -q --bare ../origin; git remote add origin ../origin; git push -q origin HEAD:main
-             git checkout -qb fix; git push -qu origin fix; modelgov key new >../ci.pub.pem"
+             git checkout -qb fix; git push -qu origin fix; modelgov key new >ci.pub.pem
+             echo ci.pub.pem >>.git/info/exclude"
         }
         "reports.md" => "modelgov run --run-id ci-42",
         "verifying.md" => {
@@ -81,7 +82,6 @@ fn every_shell_block_of_the_manual_runs() {
         let project = project(page);
         let before = set_the_scene(page.path.file_name().unwrap(), &project);
         let typed = typed.replace("RUN_DIR --trust ", ".modelgov/runs/* --trust ../");
-        let typed = typed.replace("--trust ci.pub.pem", "--trust ../ci.pub.pem");
         // A stand-in sends nothing over the wire.
         let typed = typed.replace("--require-evidence wire", "--require-evidence tool");
         project.git("config user.name test");
