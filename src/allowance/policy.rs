@@ -5,23 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Dimension, Error};
-use crate::model::{Digest, Micros};
-
-/// The limits of an allowance.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Policy {
-    /// Its name in the store.
-    pub scope: String,
-    /// Calls in all. 0 allows none.
-    pub max_calls: u64,
-    /// Calls for each phase. A phase that is not listed gets none.
-    pub phase_limits: BTreeMap<String, u64>,
-    /// Cost in all.
-    #[serde(rename = "max_microusd")]
-    pub max_usd: Option<Micros>,
-    /// Tokens in all.
-    pub max_tokens: Option<u64>,
-}
+pub use crate::model::AllowanceLimits as Policy;
+use crate::model::{AllowanceLimitError, Digest, Micros};
 
 /// The part of a policy that LoopExec knows, in the order that it hashes it: `policy.json`.
 #[derive(Serialize, Deserialize)]
@@ -33,7 +18,6 @@ pub(super) struct CallLimits {
     pub phase_limits: BTreeMap<String, u64>,
 }
 
-const MOST_CALLS: u64 = 1_000_000;
 pub(super) const LONGEST_CALL_ID: usize = 128;
 
 impl Policy {
@@ -58,17 +42,18 @@ impl Policy {
     /// Fails unless LoopExec would accept the call limits too.
     pub fn check(&self) -> Result<(), Error> {
         let mut names = std::iter::once(&self.scope).chain(self.phase_limits.keys());
-        let mut phases = self.phase_limits.iter();
         let fault = if let Some(name) = names.find(|name| !is_slug(name)) {
             format!(
                 "{name:?} must be 1 to 64 lowercase letters, digits and hyphens, not starting with a hyphen"
             )
-        } else if self.max_calls > MOST_CALLS {
-            format!("max_calls is at most {MOST_CALLS}")
-        } else if self.phase_limits.is_empty() {
-            "phase_limits must list at least one phase".into()
-        } else if let Some((phase, limit)) = phases.find(|(_, limit)| **limit > self.max_calls) {
-            format!("phase_limits.{phase} is {limit}, which is more than max_calls")
+        } else if let Some(error) = self.errors().next() {
+            match error {
+                AllowanceLimitError::TooManyCalls => format!("max_calls: {error}"),
+                AllowanceLimitError::NoPhase => format!("phase_limits: {error}"),
+                AllowanceLimitError::PhaseAboveTotal { phase, .. } => {
+                    format!("phase_limits.{phase}: {error}")
+                }
+            }
         } else {
             return Ok(());
         };

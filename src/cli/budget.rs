@@ -6,7 +6,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use modelgov::{
     allowance::{Allowance, Call, Dimension, Error, Location, Policy, Status, WorstCase},
     model::{Micros, Reason},
-    workflow::AllowanceFile,
+    workflow::read_allowance,
 };
 
 use super::{Console, Failure, Outcome};
@@ -124,12 +124,7 @@ fn url_in(variable: &str) -> Result<String, Failure> {
 }
 
 fn read_policy(path: &Utf8Path) -> Result<Policy, Failure> {
-    let AllowanceFile { scope, max_calls, phase_limits, max_usd, max_tokens } =
-        AllowanceFile::read(path)
-            .map_err(|found| Failure::many(Reason::InvariantFailed, found.problems()))?;
-    let policy = Policy { scope, max_calls, phase_limits, max_usd, max_tokens };
-    let invalid = |why| Failure::new(Reason::InvariantFailed, format!("{path}: {why}"));
-    policy.check().map_err(invalid).map(|()| policy)
+    read_allowance(path).map_err(|found| Failure::many(Reason::InvariantFailed, found.problems()))
 }
 
 impl From<Error> for Failure {

@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares: identities, names, evidence, money and halts.
 
+mod allowance;
 mod amount;
 mod call;
 mod change;
@@ -13,6 +14,7 @@ pub mod text;
 mod tool;
 mod usage;
 
+pub use allowance::{AllowanceLimitError, AllowanceLimits};
 pub use amount::{Amount, Spend};
 pub use call::{CallStatus, ReservedCall, Score, UsedCall, call_id_prefix};
 pub use change::{

@@ -43,7 +43,7 @@ pub struct Name {
 const LONGEST: usize = 512;
 
 impl Name {
-    /// Reduces `raw`. A name that a person plans with takes [`crate::vendors::name`], which also
+    /// Reduces `raw`. A name that a person plans with takes `vendors::name`, which also
     /// knows the providers' aliases.
     pub fn new(raw: &str) -> Self {
         let mut name = Self::spelt(&clip(raw, LONGEST));

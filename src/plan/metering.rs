@@ -6,7 +6,8 @@ use super::{CallScope, Command, Diagnostic, Metering, Mode, Purpose, Role, Store
 use crate::{
     model::Micros,
     workflow::{
-        file::{Workflow, WrittenCallScope, WrittenMetering},
+        allowance::WrittenCallScope,
+        file::{Workflow, WrittenMetering},
         scalars::Slug,
         step::Step,
     },
@@ -16,7 +17,6 @@ const DEFAULT_SIGMA: f64 = 3.0;
 const SET_CAP: &str = "set limits.usd, or give --budget-usd";
 const UNMETERED: &str = "an unmetered run does not know what it spends, so it cannot keep this cap";
 const METER_IT: &str = "use observed or strict, or drop the cap";
-const MOST_SHARED_CALLS: u64 = 1_000_000;
 
 impl Planner<'_> {
     pub(super) fn metering(&mut self, file: &Workflow) {
@@ -117,11 +117,8 @@ impl Planner<'_> {
     pub(super) fn call_scope(&mut self, file: &Workflow) {
         let written = file.metering.get().and_then(|metering| metering.call_scope.located());
         let Some((scope, place)) = written else { return };
-        let max_calls = scope.max_calls.copied().unwrap_or_default();
-        if max_calls > MOST_SHARED_CALLS {
-            self.reader.report(scope.max_calls.place.problem("is at most 1,000,000"));
-        }
-        self.phase_limits(scope, max_calls);
+        let limits = scope.limits(&mut self.reader);
+        self.check_phases(scope);
         self.step_claims(scope);
         if scope.store_dir.is_given() == scope.store_url_env.is_given() {
             self.reader.report(place.problem("needs exactly one of store_dir and store_url_env"));
@@ -140,14 +137,9 @@ impl Planner<'_> {
             }
             (None, None) => return,
         };
-        let scope = CallScope {
-            store,
-            scope: scope.scope.text().unwrap_or_default().into(),
-            max_calls,
-            phase_limits: scope.phase_limits.cloned().into_iter().collect(),
-            max_usd: scope.max_usd.copied(),
-            max_tokens: scope.max_tokens.copied(),
-        };
+        let crate::model::AllowanceLimits { scope, max_calls, phase_limits, max_usd, max_tokens } =
+            limits;
+        let scope = CallScope { store, scope, max_calls, phase_limits, max_usd, max_tokens };
         self.part("metering.call_scope", &scope);
         self.plan.policy.call_scope = Some(scope.scope.clone());
         self.plan.call_scope = Some(scope);
@@ -185,14 +177,11 @@ impl Planner<'_> {
         }
     }
 
-    fn phase_limits(&mut self, scope: &WrittenCallScope, max_calls: u64) {
+    /// Checks that the allowance lists each role and step.
+    fn check_phases(&mut self, scope: &WrittenCallScope) {
         let (phases, reader) = (&scope.phase_limits, &mut self.reader);
-        if phases.get().is_some() && phases.names().next().is_none() {
-            return reader.report(phases.place.problem("is empty").remedy("list each phase"));
-        }
-        for (_, limit, place) in phases.entries().filter(|(_, limit, _)| **limit > max_calls) {
-            reader
-                .report(place.problem(format_args!("{limit} is more than max_calls, {max_calls}")));
+        if phases.names().next().is_none() {
+            return;
         }
         for role in self.plan.policy.roles.iter().filter(|role| phases.lacks(&role.name)) {
             let name = &role.name;

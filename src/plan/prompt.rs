@@ -13,8 +13,9 @@ use crate::{
     workflow::{
         InvalidTemplate, Opened, Place, Template,
         agent::{self, Definition},
+        choices::Access,
         scalars::Program,
-        step::{Access, Step},
+        step::Step,
     },
 };
 

@@ -5,9 +5,10 @@ use std::ops::Deref;
 
 use super::{
     Field, List, Map,
+    allowance::WrittenCallScope,
     file::{
-        ModelPolicy, Profile, Task, Workflow, WrittenCallScope, WrittenCandidate,
-        WrittenContinuation, WrittenMetering, WrittenRole, WrittenScore,
+        ModelPolicy, Profile, Task, Workflow, WrittenCandidate, WrittenContinuation,
+        WrittenMetering, WrittenRole, WrittenScore,
     },
 };
 use crate::model::Digest;

@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use strum::{Display, EnumString, VariantNames};
 
 use super::{
     List, Map, Place, Reference, ValueType,
     aliases::Alias,
+    allowance::WrittenCallScope,
+    choices::{Direction, Mode, PolicyMode},
     record::{Refusals, records},
     scalars::{
         AliasName, Argument, Id, Ident, Limit, ModelName, OrEmpty, PolicyName, Program, Prose,
-        RunId, Slug, Text, Token, Variable,
+        RunId, Text, Token, Variable,
     },
     shape::{Definitions, Shape, given},
     step::{ENDS, LOOP, Step, TEAM_ONLY},
@@ -248,24 +247,6 @@ records! {
         call_scope: WrittenCallScope,
     }
 
-    /// An allowance that is shared between runs.
-    struct WrittenCallScope {
-        /// The absolute path of the directory that holds it.
-        store_dir: Text,
-        /// The variable that holds the URL of the PostgreSQL database that holds it.
-        store_url_env: Variable,
-        /// The allowance's name.
-        scope: Slug = required,
-        /// The most calls in all; 0 allows none.
-        max_calls: u64,
-        /// The most calls for each phase, role or step.
-        phase_limits: Map<Slug, u64> = required,
-        /// The most US dollars in all.
-        max_usd: Micros,
-        /// The most tokens in all.
-        max_tokens: u64,
-    }
-
     /// A measure of quality to reach.
     struct WrittenScore {
         /// The hook that scores an attempt.
@@ -358,75 +339,4 @@ pub fn schema() -> Value {
     root["title"] = json!("modelgov workflow");
     root["definitions"] = definitions.into();
     root
-}
-
-/// Whether a model policy binds.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    Display,
-    EnumString,
-    VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum PolicyMode {
-    /// Assignments are recorded and nothing is compared.
-    Advisory,
-    /// Assignments are dispatched and enforced.
-    Explicit,
-}
-
-/// When a cap is applied.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    Display,
-    EnumString,
-    VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Mode {
-    /// Worst cases are reserved first, so a cap is never passed.
-    Strict,
-    /// Spend is counted afterwards, and nothing new starts once a cap is reached.
-    Observed,
-    /// Money is unknown; call and token caps still bind.
-    Unmetered,
-}
-
-/// Which way a score is better.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    Display,
-    EnumString,
-    VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Direction {
-    /// Higher is better.
-    Maximize,
-    /// Lower is better.
-    Minimize,
 }

@@ -5,7 +5,8 @@
 
 pub(crate) mod agent;
 pub(crate) mod aliases;
-mod allowance;
+pub(crate) mod allowance;
+pub(crate) mod choices;
 mod config_hash;
 mod diagnostic;
 mod duration;
@@ -23,10 +24,11 @@ mod value;
 mod yaml;
 
 pub use agent::Agent;
-pub use allowance::AllowanceFile;
+pub use allowance::read_allowance;
+pub use choices::{Direction, Mode, PolicyMode};
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use duration::{InvalidDuration, parse_duration, show_duration};
-pub use file::{Direction, Mode, PolicyMode, schema};
+pub use file::schema;
 pub(crate) use reader::{Opened, Place, Reader};
 pub(crate) use shape::{Field, List, Map};
 pub use template::{InvalidTemplate, Reference, Segment, Template};

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use strum::VariantNames;
 
 use super::{
-    Diagnostic, Direction, InvalidDuration, Mode, Place, PolicyMode, Reader,
+    Diagnostic, InvalidDuration, Place, Reader,
+    choices::{Access, Direction, Mode, PolicyMode},
     duration::UNITS,
     excerpt, parse_duration,
     shape::{Definitions, Shape, expected},
-    step::Access,
     tree::{Kind, Node, Style},
 };
 use crate::model::{Digest, Evidence, InvalidDollars, Micros, text::is_hidden};

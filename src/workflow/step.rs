@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use strum::{EnumString, VariantNames};
 
 use super::{
-    Binding, Diagnostic, Field, List, Map, Place, Reader, Reference, Template, ValueType, excerpt,
+    Binding, Diagnostic, Field, List, Map, Place, Reader, Reference, Template, ValueType,
+    choices::Access,
+    excerpt,
     record::{Refusals, records},
     scalars::{
         AgentName, Id, Limit, ModelName, Program, Prose, Scalar, Text, Token, Variable, text,
@@ -172,14 +173,6 @@ impl Step {
         );
         Some(StepKind::Workflow)
     }
-}
-
-/// What a prompt may do to the workdir.
-#[derive(Clone, Copy, PartialEq, Eq, EnumString, VariantNames)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Access {
-    ReadOnly,
-    Write,
 }
 
 /// A value with a short form and a long one, which is a mapping.
