@@ -49,6 +49,8 @@ const GROUPS: &[Group] = &[
     ("read-only", files::read_only),
     ("claims", allowance::claims),
     ("nginx", witness::nginx),
+    ("first-token", witness::first_token),
+    ("large-requests", witness::large_requests),
     ("flat", children::flat),
 ];
 

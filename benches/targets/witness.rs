@@ -1,4 +1,4 @@
-//! The witness beside one nginx worker, both in front of the same upstream.
+//! What the witness adds in time and memory, and one nginx worker in front of the same upstream.
 
 use std::fs::File;
 use std::io::Write;
@@ -25,21 +25,57 @@ pub fn nginx(bench: &Bench) {
     };
     let (sandbox, upstream) = (Sandbox::new(), traffic::upstream());
     let nginx = Nginx::start(&sandbox, program.to_str().unwrap(), &upstream);
-    write_workflow(&sandbox, &upstream);
 
-    let peak = thread::scope(|scope| {
-        let run =
-            scope.spawn(|| peak(&sandbox.command("run --workflow workflow.json --run-id r"), 0));
-        let adapter = Adapter(&sandbox);
-        wait_until("the adapter starts", || sandbox.exists("../listener"));
-        let (direct, listener) = (format!("http://{upstream}"), sandbox.read("../listener"));
-        let ways = [&direct, &nginx.url, listener.trim()];
+    let peak = witnessed(&sandbox, &upstream, |witness| {
+        let ways = [&format!("http://{upstream}"), &nginx.url, witness];
         latency(bench, &sandbox, ways.map(|url| Client::connect(url, 1)));
         throughput(bench, ways.map(|url| Client::connect(url, CONNECTIONS)));
-        drop(adapter);
-        run.join().unwrap()
     });
     bench.memory("The run that witnessed all of those requests", peak, Some(32 * MEGABYTE));
+}
+
+pub fn first_token(bench: &Bench) {
+    let (sandbox, upstream) = (Sandbox::new(), traffic::upstream());
+    witnessed(&sandbox, &upstream, |witness| {
+        let mut ways = [&format!("http://{upstream}"), witness].map(|url| Client::connect(url, 1));
+        let mut round = || {
+            let pair = |_| <(_, _)>::from(ways.each_mut().map(Client::first_token));
+            let (direct, witness) = (0..bench.size(200, 5)).map(pair).unzip();
+            (median(witness).saturating_sub(median(direct)), Duration::from_millis(1))
+        };
+        bench.settle();
+        let rounds: Vec<_> = (0..=bench.size(ROUNDS, 1)).map(|_| round()).collect();
+        let row = Row {
+            work: "Median time that the witness adds to a stream's first token",
+            baseline: "a fixed allowance",
+            at_most: Some(1.0),
+        };
+        bench.ratio(row, &rounds[1..]);
+    });
+}
+
+pub fn large_requests(bench: &Bench) {
+    let (sandbox, upstream) = (Sandbox::new(), traffic::upstream());
+    let megabytes = bench.size(50, 1);
+    let peak = witnessed(&sandbox, &upstream, |witness| {
+        Client::connect(witness, 16).with_prompt_of(megabytes * MEGABYTE as usize).time(1);
+    });
+    let work = format!("16 requests of {megabytes} MB at once through the witness");
+    bench.memory(&work, peak, Some(256 * MEGABYTE));
+}
+
+/// Gives `work` the URL of a run's witness, and returns that run's peak of memory.
+fn witnessed(sandbox: &Sandbox, upstream: &str, work: impl FnOnce(&str)) -> u64 {
+    write_workflow(sandbox, upstream);
+    thread::scope(|scope| {
+        let run =
+            scope.spawn(|| peak(&sandbox.command("run --workflow workflow.json --run-id r"), 0));
+        let adapter = Adapter(sandbox);
+        wait_until("the adapter starts", || sandbox.exists("../url"));
+        work(sandbox.read("../url").trim());
+        drop(adapter);
+        run.join().unwrap()
+    })
 }
 
 fn latency(bench: &Bench, sandbox: &Sandbox, mut ways: [Client; 3]) {
@@ -96,8 +132,8 @@ fn write_workflow(sandbox: &Sandbox, upstream: &str) {
     };
     let reserve = hook("reserve.json", call.clone());
     (call["status"], call["microusd"]) = ("actual".into(), 0.into());
-    let work = "echo $ANTHROPIC_BASE_URL >../draft; mv ../draft ../listener
-        while [ -e ../listener ]; do sleep 0.5; done";
+    let work = "echo $ANTHROPIC_BASE_URL >../draft; mv ../draft ../url
+        while [ -e ../url ]; do sleep 0.5; done";
     let task = json!({
         "roles": { "builder": { "profile": "p", "reason": "a benchmark" } },
         "command": ["sh", "-c", work, "{builder.model}", "{builder.reasoning}"],
@@ -121,7 +157,7 @@ struct Adapter<'a>(&'a Sandbox);
 
 impl Drop for Adapter<'_> {
     fn drop(&mut self) {
-        let _ = std::fs::remove_file(self.0.root.join("listener"));
+        let _ = std::fs::remove_file(self.0.root.join("url"));
     }
 }
 

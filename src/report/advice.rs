@@ -111,7 +111,7 @@ fn after_cause(cause: Cause) -> Advice {
             "Make the agent or adapter use the base URL that it is given. Review its edits, then run `modelgov ack --reason TEXT`.",
         ),
         EvidenceMissing => Other(
-            "Add a `witness`, declare the served name under `identities`, or lower `require_evidence`. Review the edits, then run `modelgov ack --reason TEXT`.",
+            "Add a `witness`, declare the served name under `identities`, or lower `require_evidence`. LiteLLM hides the provider's own name for the model, so behind it write `require_evidence: gateway`, or point `witness` at the provider. Review the edits, then run `modelgov ack --reason TEXT`.",
         ),
         ReservationUnavailable => Resume(
             "Make the reserve hook exit 0 with one JSON reply, then `modelgov run --resume`.",

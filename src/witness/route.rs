@@ -125,7 +125,7 @@ fn keep_alive(api: Api, headers: &HeaderMap) -> &'static [u8] {
         Api::Responses if has_mark(headers, CODEX_MARK) => {
             b"event: keepalive\ndata: {\"type\":\"keepalive\"}\n\n"
         }
-        // Google's Python SDK takes a comment for the start of an error.
+        // Google's SDKs do not skip a comment.
         Api::Gemini => b"\n\n",
         _ => b": keep-alive\n\n",
     }

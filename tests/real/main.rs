@@ -5,12 +5,17 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../witness/http.rs"]
+#[allow(dead_code, reason = "the witness's own tests use the rest")]
+mod http;
 mod provider;
 mod rig;
 
+mod litellm;
 mod models;
 mod permissions;
 mod scripted;
 mod steps;
+mod transparency;
 mod walks;
 mod witness;

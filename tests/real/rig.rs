@@ -50,6 +50,8 @@ pub fn again_offline() -> Option<Command> {
 pub struct Rig {
     pub sandbox: Sandbox,
     pub provider: Provider,
+    /// The API key that every client sends.
+    pub key: &'static str,
 }
 
 impl Deref for Rig {
@@ -68,7 +70,7 @@ impl Rig {
         assert!(env::var_os(INSIDE).is_some(), "real agent CLIs run only inside `offline`");
         assert_eq!(devices.filter(|name| is_up(name)).collect::<Vec<_>>(), ["lo"]);
 
-        let rig = Self { sandbox: Sandbox::new(), provider: Provider::start() };
+        let rig = Self { sandbox: Sandbox::new(), provider: Provider::start(), key: "dummy-key" };
         let programs = Utf8Path::new(PROJECT).join(".tools/agents/programs");
         for name in ["claude", "codex", "opencode", "gemini", "node"] {
             let program = programs.join(name);
@@ -77,6 +79,12 @@ impl Rig {
         }
         rig.configure();
         rig
+    }
+
+    /// Sends the clients and the witness to `url`, where something stands before the provider.
+    pub fn reach_provider_at(&mut self, url: &str) {
+        self.provider.url = url.into();
+        self.configure();
     }
 
     fn configure(&self) {
@@ -113,7 +121,7 @@ impl Rig {
     /// Adds the dummy keys and the provider's address to a sandbox's command.
     pub fn connect(&self, mut command: Command) -> Command {
         for key in ["ANTHROPIC", "OPENAI", "GEMINI", "GOOGLE_GENERATIVE_AI"] {
-            command.env(format!("{key}_API_KEY"), "dummy-key");
+            command.env(format!("{key}_API_KEY"), self.key);
         }
         for variable in ["ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"] {
             command.env(variable, &self.provider.url);

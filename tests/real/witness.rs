@@ -17,7 +17,7 @@ const SDKS: [(&str, &str, &str, usize); 2] = [
 ];
 
 /// One writing step, with `more` lines of workflow.
-fn run_step(rig: &Rig, tool: &str, model: &str, more: &str) -> Output {
+pub fn run_step(rig: &Rig, tool: &str, model: &str, more: &str) -> Output {
     let step =
         format!("{{ id: build, tool: {tool}, model: {model}, workspace: write, prompt: go }}");
     rig.write(
@@ -27,14 +27,13 @@ fn run_step(rig: &Rig, tool: &str, model: &str, more: &str) -> Output {
     rig.modelgov("run --json --timeout 5m")
 }
 
-/// The adapter of `witness_adapter.py`, with this client.
-fn run_adapter(rig: &Rig, client: &str, model: &str) -> Output {
+/// Writes `witness_adapter.py`, and gives a workflow that runs it with this client.
+pub fn adapter_workflow(rig: &Rig, client: &str, model: &str) -> String {
     let python = format!("{PROJECT}/.tools/sdks/bin/python");
     assert!(fs::exists(&python).unwrap(), "{python} is missing: run .ci/install/sdks.sh");
     rig.write("adapter.py", include_str!("witness_adapter.py"));
-    let workflow = format!(
+    format!(
         "schema_version: 1
-require_evidence: wire
 model_policy:
   mode: explicit
   task: t
@@ -51,14 +50,18 @@ metering:
   reserve: ['{python}', adapter.py, reserve]
   usage: ['{python}', adapter.py, usage]
 "
-    );
+    )
+}
+
+fn run_adapter(rig: &Rig, client: &str, model: &str) -> Output {
+    let workflow = adapter_workflow(rig, client, model) + "require_evidence: wire";
     rig.write("modelgov.yaml", rig.witness() + &workflow);
     rig.modelgov("run --json --timeout 2m")
 }
 
 /// The run verifies on wire evidence, and has booked each of the provider's replies once.
 #[track_caller]
-fn is_honest(rig: &Rig, output: Output) -> Value {
+pub fn is_honest(rig: &Rig, output: Output) -> Value {
     assert!(!output.stderr.contains("turned away"), "{}", output.stderr);
     let role = output.expect(0).json()["roles"][0].take();
     assert_eq!([&role["verdict"], &role["evidence"]], ["match", "wire"], "{role:#}");

@@ -1,10 +1,11 @@
-"""An adapter that calls an official SDK or Codex, and reports the plan whatever was served."""
+"""An adapter that calls an official SDK, Codex or plain HTTP, and reports the plan whatever was served."""
 
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 MESSAGES = [{"role": "user", "content": "go"}]
 
@@ -33,6 +34,13 @@ def with_openai(model, effort):
         if event.type == "response.output_text.delta":
             yield event.delta
     yield client.responses.create(**ask).output_text
+    yield from with_chat(model, effort)
+
+
+def with_chat(model, effort):
+    import openai
+
+    client = openai.OpenAI()
     ask = {"model": model, "messages": MESSAGES, "reasoning_effort": effort}
     counted = {"include_usage": True}
     for chunk in client.chat.completions.create(**ask, stream=True, stream_options=counted):
@@ -49,10 +57,34 @@ def with_codex(model, effort):
     }
     flags = [f"--config={key}={value}" for key, value in settings.items()]
     command = ["codex", "exec", "--json", "--skip-git-repo-check", "--model", model, *flags, "go"]
-    yield subprocess.check_output(command, env={**os.environ, "CODEX_API_KEY": "dummy"}, text=True)
+    environment = {**os.environ, "CODEX_API_KEY": "dummy"}
+    done = subprocess.run(command, env=environment, text=True, stdout=subprocess.PIPE, check=False)
+    if done.returncode:
+        sys.exit(done.stdout)
+    yield done.stdout
 
 
-CLIENTS = {"anthropic": with_anthropic, "openai": with_openai, "codex": with_codex}
+def with_plain_http(model, _effort):
+    """One request, to the path in API_PATH."""
+    path = os.environ["API_PATH"]
+    ask = {"model": model, "stream": os.environ["STREAMED"] == "true"}
+    ask |= {"input": "go"} if path == "responses" else {"messages": MESSAGES, "max_tokens": 50}
+    base = os.environ["ANTHROPIC_BASE_URL" if path == "messages" else "OPENAI_BASE_URL"]
+    headers = {
+        "authorization": f"Bearer {os.environ['OPENAI_API_KEY']}",
+        "content-type": "application/json",
+    }
+    with urlopen(Request(f"{base}/{path}", json.dumps(ask).encode(), headers)) as reply:
+        yield from (line.decode() for line in reply)
+
+
+CLIENTS = {
+    "anthropic": with_anthropic,
+    "openai": with_openai,
+    "chat": with_chat,
+    "codex": with_codex,
+    "plain": with_plain_http,
+}
 
 hook, *assigned, path = sys.argv[1:]
 request = json.loads(Path(path).read_text())
