@@ -44,6 +44,9 @@ pub enum Error {
     )]
     SubmoduleMissing { path: String, commit: String },
 
+    #[error("git listed a file as \"{0}\", which modelgov cannot read; please report this")]
+    GitListing(String),
+
     #[error("the protected pattern `{glob}` is invalid: {problem}")]
     Glob { glob: String, problem: String },
 

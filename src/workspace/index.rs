@@ -13,7 +13,7 @@ use super::{
     git::items,
     kinds::is_ignore_file,
     stamp::Stamp,
-    stand_in::{GitPath, StandIn},
+    stand_in::{GitPath, StandIn, entry_in},
 };
 use crate::{
     fs::{At, Draft, if_present},
@@ -68,7 +68,7 @@ pub(super) fn list(stand_in: &StandIn) -> Result<Listing, Error> {
             listing.marks.insert((item[0], path.into()));
         }
         if item[1..].starts_with(b" 160000") {
-            listing.submodules.extend([stand_in.entry(item, 1, 2)?]);
+            listing.submodules.extend([entry_in(item, 1, 2)?]);
         } else if is_ignore_file(path) {
             listing.ignore_files.push(path.into());
         }

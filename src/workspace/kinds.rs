@@ -27,7 +27,8 @@ pub mod runner_settings {
     /// Maven.
     pub const MAVEN: &str = "**/pom.xml .mvn/**";
     /// Gradle.
-    pub const GRADLE: &str = "**/*.gradle **/*.gradle.kts gradle.properties gradle/wrapper/**";
+    pub const GRADLE: &str = "**/build.gradle **/build.gradle.kts settings.gradle \
+        settings.gradle.kts gradle.properties gradle/wrapper/**";
     /// Mix.
     pub const MIX: &str = "mix.exs config/test.exs";
     /// RSpec.

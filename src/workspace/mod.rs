@@ -9,7 +9,8 @@
 //! | [`Snapshots`] | Which candidate is this, and how do we go back to a better one? |
 //! | [`Lock`] | Is another run at work here? |
 
-mod compare;
+mod beside;
+mod differences;
 mod directories;
 mod error;
 mod frozen;
@@ -42,7 +43,8 @@ use std::{
 use camino::{Utf8Path, Utf8PathBuf};
 
 pub(crate) use crate::fs::if_present;
-pub use compare::Difference;
+pub use differences::Difference;
+pub(crate) use differences::RAW_DIFF;
 pub use error::Error;
 pub use git::{Git, GitCommand, GitLimit};
 pub use kinds::{OWN_DIRECTORY, runner_settings};

@@ -11,7 +11,7 @@ use rustix::fs::{Access, FileType, access};
 use tempfile::TempDir;
 
 use super::{
-    compare::Difference,
+    differences::Difference,
     error::Error,
     git::{GitCommand, quoted},
     hidden::Hidden,

@@ -13,7 +13,8 @@ use std::{
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{
-    compare::{self, AsSigned, Difference},
+    beside::{AsSigned, beside},
+    differences::Difference,
     error::Error,
     frozen::Origin,
     git::{Git, GitLimit},
@@ -165,7 +166,7 @@ impl Repository {
         let top = &mut self.state().top;
         let since = top.staging.as_ref().and_then(|staging| staging.memory.since.clone());
         let Some(since) = since else { return Ok(Vec::new()) };
-        let all = compare::differences(top, [Some(&since), Some(&tree)], true)?;
+        let all = top.differences([Some(&since), Some(&tree)], true)?;
         Ok(all.iter().filter(|it| self.is_in_workdir(it)).map(Difference::recorded).collect())
     }
 
@@ -215,7 +216,7 @@ impl Repository {
     /// The files that differ between two trees. A submodule stands for its files, unless it is not
     /// checked out or lacks one of the two commits.
     pub fn differences(&self, from_tree: &str, to_tree: &str) -> Result<Vec<Difference>, Error> {
-        compare::differences(&mut self.state().top, [Some(from_tree), Some(to_tree)], false)
+        self.state().top.differences([Some(from_tree), Some(to_tree)], false)
     }
 
     /// The names of the [`Self::differences`], relative to the root.
@@ -319,7 +320,7 @@ impl Repository {
     fn survey_as(&self, new_files: NewFiles) -> Result<Survey, Error> {
         let (tree, head) = both(|| self.scan(new_files), || self.stand_in.head())?;
         let head = head.map(|(commit, committed)| (commit, committed == tree));
-        Ok(Survey { tree, head, beside: compare::beside(&self.state().top) })
+        Ok(Survey { tree, head, beside: beside(&self.state().top) })
     }
 
     fn scan(&self, new_files: NewFiles) -> Result<String, Error> {

@@ -120,27 +120,7 @@ impl StandIn {
     pub fn files_of(&self, tree: &str) -> Result<Vec<(GitPath, FileState)>, Error> {
         let listing = self.command(["ls-tree", "-r", "-z", "--end-of-options", tree]).output()?;
         // Each item is `MODE TYPE ID\tPATH`.
-        items(&listing).map(|item| self.entry(item, 0, 2)).collect()
-    }
-
-    /// Reads `FIELDS\tPATH`, where these of the fields are the mode and the id.
-    pub fn entry(
-        &self,
-        item: &[u8],
-        mode: usize,
-        id: usize,
-    ) -> Result<(GitPath, FileState), Error> {
-        let tab = memchr::memchr(b'\t', item).unwrap_or(0);
-        let path = item.get(tab + 1..).unwrap_or_default();
-        Ok((path.into(), self.state(&item[..tab], mode, id)?))
-    }
-
-    /// Reads a mode and an id out of the fields that git printed.
-    pub fn state(&self, fields: &[u8], mode: usize, id: usize) -> Result<FileState, Error> {
-        let fields = String::from_utf8_lossy(fields);
-        let field = |index| fields.split(' ').nth(index).unwrap_or_default();
-        FileState::from_git(field(mode), field(id))
-            .map_err(|_| self.git.error(format!("git listed a file as \"{fields}\"")))
+        items(&listing).map(|item| entry_in(item, 0, 2)).collect()
     }
 
     /// What a commit would hold for each of these files that exists. Nothing is stored.
@@ -155,7 +135,7 @@ impl StandIn {
         let add = ["update-index", "--add", "--remove", "--info-only", "-z", "--stdin"];
         git().args(add).input(paths.join(&0)).output()?;
         let listing = git().args(["ls-files", "-z", "--stage"]).output()?;
-        items(&listing).map(|item| self.entry(item, 0, 1)).collect()
+        items(&listing).map(|item| entry_in(item, 0, 1)).collect()
     }
 
     /// `tree` with these entries set or, where absent, removed.
@@ -221,4 +201,17 @@ pub(super) fn is_repository(directory: &Path) -> Result<bool, Error> {
         }
         found => found.is_some_and(|found| found.len() > 0),
     })
+}
+
+/// Reads a mode and an id out of the fields that git printed for a file.
+pub(super) fn state_in(fields: &[u8], mode: usize, id: usize) -> Result<FileState, Error> {
+    let fields = String::from_utf8_lossy(fields);
+    let field = |index| fields.split(' ').nth(index).unwrap_or_default();
+    FileState::from_git(field(mode), field(id)).map_err(|_| Error::GitListing(fields.to_string()))
+}
+
+/// Reads `FIELDS\tPATH`, where these of the fields are the mode and the id.
+pub(super) fn entry_in(item: &[u8], mode: usize, id: usize) -> Result<(GitPath, FileState), Error> {
+    let tab = memchr::memchr(b'\t', item).unwrap_or(0);
+    Ok((item.get(tab + 1..).unwrap_or_default().into(), state_in(&item[..tab], mode, id)?))
 }

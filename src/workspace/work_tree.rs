@@ -9,8 +9,10 @@ use std::{
 };
 
 use super::{
+    differences::{Difference, Pairs, Sides, Trees, differences},
     error::Error,
     frozen::Origin,
+    git::GitCommand,
     index,
     memory::Memory,
     rules::Rules,
@@ -159,6 +161,12 @@ impl WorkTree {
         Memory::is_saved(&self.stand_in.directory)
     }
 
+    /// The files that differ between two trees. With `untracked`, one that the first tree left out
+    /// starts as what it was, and the second tree must be the last scan's.
+    pub fn differences(&mut self, sides: Sides, untracked: bool) -> Result<Vec<Difference>, Error> {
+        differences(&mut Compared { work_tree: self, untracked }, sides)
+    }
+
     /// Saves what a resume needs, and frees the index.
     pub fn put_away(&mut self) -> Result<(), Error> {
         self.nested.values_mut().try_for_each(Self::put_away)?;
@@ -166,5 +174,35 @@ impl WorkTree {
             staging.memory.save(&self.stand_in.directory)?;
         }
         index::discard(&self.stand_in)
+    }
+}
+
+struct Compared<'a> {
+    work_tree: &'a mut WorkTree,
+    untracked: bool,
+}
+
+impl Trees for Compared<'_> {
+    fn git(&self) -> GitCommand<'_> {
+        self.work_tree.stand_in.command([""; 0])
+    }
+
+    fn amend(&self, pairs: &mut Pairs) {
+        let Some(staging) = self.work_tree.staging.as_ref().filter(|_| self.untracked) else {
+            return;
+        };
+        for (path, entry) in &staging.memory.untracked.0 {
+            let after = pairs.remove(path).map(|[_, after]| after).or(entry.left_out.clone());
+            pairs.insert(path.clone(), [entry.before.clone(), after.unwrap_or_default()]);
+        }
+        // An untracked file in a nested repository is in neither of its trees.
+        for (path, state) in &staging.repositories {
+            pairs.entry(path.clone()).or_insert_with(|| [state.clone(), state.clone()]);
+        }
+    }
+
+    fn inside(&mut self, path: &[u8], sides: Sides) -> Result<Option<Vec<Difference>>, Error> {
+        let nested = self.work_tree.nested_at(path, Origin::Unknown)?;
+        nested.map(|nested| nested.differences(sides, self.untracked)).transpose()
     }
 }

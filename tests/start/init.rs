@@ -1,3 +1,4 @@
+use modelgov::workspace::runner_settings::{CARGO, GO, MAKE, MAVEN, NODE, PYTEST};
 use serde_json::{Value, json};
 
 use crate::support::{Finish, Sandbox};
@@ -50,24 +51,24 @@ fn every_tool_gets_a_named_model_and_a_cap_that_it_can_keep() {
 }
 
 #[test]
-fn it_finds_the_test_command_and_protects_the_files_that_exist() {
+fn it_finds_the_test_command_and_protects_the_tests_that_exist_and_every_setting() {
     let npm = r#"package.json={"scripts":{"test":"jest"}}"#;
     for (files, check, protected) in [
-        ("go.mod a/a_test.go", "go test ./...", "**/*_test.go"),
-        (&format!("{npm} src/a.test.ts"), "npm test", "**/*.test.* package.json"),
-        (&format!("{npm} pnpm-lock.yaml test/a.js"), "pnpm test", "test/** package.json"),
-        (&npm.replace('=', "=\u{feff}"), "npm test", "package.json"),
-        ("pyproject.toml uv.lock tests/a.py", "uv run pytest", "tests/**/*.py pyproject.toml"),
-        ("test_sum.py", "python3 -m pytest", "**/test_*.py"),
-        ("pom.xml mvnw src/test/A.java", "./mvnw test", "**/src/test/** pom.xml mvnw"),
-        ("Makefile=all:\r\ntest:\r\n tests/a.sh", "make test", "Makefile tests/**"),
-        ("Makefile=test: go.mod a_test.go", "make test", "Makefile **/*_test.go"),
-        ("Makefile=test:=1\ntests: Cargo.toml", "cargo test", "Cargo.toml"),
+        ("go.mod a/a_test.go", "go test ./...", &["**/*_test.go", GO][..]),
+        (&format!("{npm} src/a.test.ts"), "npm test", &["**/*.test.*", NODE]),
+        (&format!("{npm} pnpm-lock.yaml test/a.js"), "pnpm test", &["test/**", NODE]),
+        (&npm.replace('=', "=\u{feff}"), "npm test", &[NODE]),
         (
-            &format!("{npm} .gitignore=node_modules node_modules/x/a.test.js"),
-            "npm test",
-            "package.json",
+            "pyproject.toml uv.lock tests/a.py",
+            "uv run pytest",
+            &["tests/**/*.py", PYTEST, "!.venv"],
         ),
+        ("test_sum.py", "python3 -m pytest", &["**/test_*.py", PYTEST, "!.venv"]),
+        ("pom.xml mvnw src/test/A.java", "./mvnw test", &["**/src/test/** mvnw", MAVEN]),
+        ("Makefile=all:\r\ntest:\r\n tests/a.sh", "make test", &["tests/**", MAKE]),
+        ("Makefile=test: go.mod a_test.go", "make test", &["**/*_test.go", MAKE, GO]),
+        ("Makefile=test:=1\ntests: Cargo.toml", "cargo test", &[CARGO]),
+        (&format!("{npm} .gitignore=node_modules node_modules/x/a.test.js"), "npm test", &[NODE]),
     ] {
         let sandbox = with_programs("claude");
         for file in files.split(' ') {
@@ -77,7 +78,37 @@ fn it_finds_the_test_command_and_protects_the_files_that_exist() {
         sandbox.commit();
         let (made, words) =
             (init(&sandbox, ""), |text: &str| json!(Vec::from_iter(text.split(' '))));
-        assert_eq!([&made["check"], &made["protected"]], [&words(check), &words(protected)]);
+        assert_eq!(
+            [&made["check"], &made["protected"]],
+            [&words(check), &words(&protected.join(" "))]
+        );
+    }
+}
+
+#[test]
+fn a_new_file_that_would_skip_the_tests_halts_the_run_that_init_wrote() {
+    for (project, flags, added) in [
+        ("test_sum.py", "", "conftest.py"),
+        ("test_sum.py", "", "pytest.py"),
+        ("Makefile", "", "GNUmakefile"),
+        ("README", "--check 'make all'", "GNUmakefile"),
+        ("Cargo.toml", "", ".cargo/config.toml"),
+    ] {
+        let sandbox = with_programs("python3 make cargo");
+        let result = json!({
+            "type": "result", "subtype": "success", "result": "done",
+            "usage": { "input_tokens": 1 }, "total_cost_usd": 0.01,
+        });
+        let work =
+            format!("mkdir -p .cargo .venv; touch .venv/conftest.py {added}; echo '{result}'");
+        let agent = format!("[ \"$1\" = --version ] && exit; {work}");
+        sandbox.script(sandbox.bin.join("claude"), &agent);
+        sandbox.write(".claude/settings.json", r#"{"env":{"CLAUDE_CODE_USE_BEDROCK":"1"}}"#);
+        sandbox.write(project, "test:\n");
+        sandbox.commit();
+        init(&sandbox, flags);
+        let output = sandbox.modelgov("run").expect(13).says([&format!(": {added} was added")]);
+        assert!(!format!("{output:?}").contains("matches no file"));
     }
 }
 

@@ -15,8 +15,8 @@ steps:
 # The steps repeat until this exits 0. Its output is their `feedback`.
 check: [cargo, test]
 
-# The run stops if one of these files changes.
-protected: ["**/tests/**", Cargo.toml]
+# The run stops if one of these files changes or appears.
+protected: ["**/tests/**", "**/Cargo.toml", ".cargo/config", ".cargo/config.toml"]
 
 limits:
   iterations: 5

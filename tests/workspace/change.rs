@@ -1,10 +1,11 @@
 //! What a run's tree leaves out, and the change that it records.
 
-use std::fs::File;
+use std::{fs::File, time::Duration};
 
 use modelgov::{
     model::{FileState, path_digest},
-    workspace::{Repository, Survey},
+    process::{Interrupts, Supervisor},
+    workspace::{Difference, Git, Repository, Survey},
 };
 
 use crate::{
@@ -128,6 +129,10 @@ fn a_fix_inside_a_submodule_matches_the_commit_that_has_it() {
     assert!(matches(&sandbox, &signed, Some("HEAD")));
     assert!(matches(&sandbox, &signed, None));
     assert!(!matches(&sandbox, &signed, Some("HEAD^")));
+    let supervisor = Supervisor::new(&sandbox.work, Duration::ZERO, &[], Interrupts::none());
+    let committed = Git::new(&sandbox.work, &supervisor).unwrap().differences("HEAD^", "HEAD");
+    let committed: Vec<_> = committed.unwrap().iter().map(Difference::recorded).collect();
+    assert_eq!(committed, repository.change().unwrap());
     assert_eq!(
         repository.changed(&base, &repository.tree_of("HEAD").unwrap()).unwrap(),
         ["lib/code"]

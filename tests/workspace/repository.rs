@@ -16,7 +16,8 @@ fn assert_a_commit_holds_the_tree(sandbox: &Sandbox, repository: &Repository) {
 fn the_tree_is_the_one_that_a_commit_would_hold() {
     let sandbox = committed(&[("a", "a"), ("b", "b"), ("c/d", "d"), ("kept.log", "1")]);
     sandbox.write(".gitignore", "*.log\n");
-    let repository = find(&sandbox, "");
+    sandbox.commit();
+    let (repository, _) = begin(&sandbox, "");
     for work in [
         "echo more >> a; echo 2 > kept.log; echo 3 > ignored.log; echo new > 'odd \"näme\"\n'",
         "chmod +x a; ln -s a link",

@@ -7,6 +7,9 @@ use modelgov::vendors::list_price;
 
 use super::SCHEMA;
 
+/// A longer list gets a line for each item.
+const WIDEST: usize = 100;
+
 /// What `init` found. Shows as the workflow.
 pub struct Draft {
     pub tool: Tool,
@@ -24,8 +27,14 @@ impl Display for Draft {
         writeln!(f, "defaults:\n  model: {}", scalar(&self.model))?;
         self.work(f)?;
         if !self.protected.is_empty() {
-            writeln!(f, "\n# The run stops if one of these files changes.")?;
-            writeln!(f, "protected: {}", list(&self.protected))?;
+            writeln!(f, "\n# The run stops if one of these files changes or appears.")?;
+            let line = format!("protected: {}", list(&self.protected));
+            if line.len() <= WIDEST {
+                writeln!(f, "{line}")?;
+            } else {
+                writeln!(f, "protected:")?;
+                self.protected.iter().try_for_each(|glob| writeln!(f, "  - {}", scalar(glob)))?;
+            }
         }
         self.limits(f)?;
         writeln!(f, "\n# Checks the model of each request and reply on its way to the provider.")?;

@@ -3,8 +3,9 @@
 use std::fs;
 
 use camino::Utf8Path;
+use indexmap::IndexSet;
 use modelgov::agents::Host;
-use modelgov::workspace::{Protected, Repository};
+use modelgov::workspace::{Protected, Repository, runner_settings as settings};
 use serde_json::Value;
 
 use crate::cli::Failure;
@@ -16,52 +17,85 @@ pub struct Tests {
     pub warnings: Vec<String>,
 }
 
-/// One way of testing: its command if the project uses it, and the files that it rests on.
+/// One way of testing, and the files that it rests on.
 struct Convention {
+    /// Its command, if the project uses it.
     command: fn(&Project) -> Option<&'static str>,
-    files: &'static str,
+    /// The words by which it is known in a check that the user gives.
+    programs: &'static str,
+    /// Protected where there are any.
+    tests: &'static str,
+    /// Protected even if they are absent, since a new one can skip every test.
+    settings: &'static str,
 }
 
 /// The first that applies gives the check. A task runner's `test` is the author's own word on it.
 const CONVENTIONS: &[Convention] = &[
-    Convention { command: |it| it.has_recipe(MAKEFILES).then_some("make test"), files: MAKEFILES },
-    Convention { command: |it| it.has_recipe(JUSTFILES).then_some("just test"), files: JUSTFILES },
+    Convention {
+        command: |it| it.has_recipe(settings::MAKE).then_some("make test"),
+        programs: "make",
+        tests: "",
+        settings: settings::MAKE,
+    },
+    Convention {
+        command: |it| it.has_recipe(settings::JUST).then_some("just test"),
+        programs: "just",
+        tests: "",
+        settings: settings::JUST,
+    },
     Convention {
         command: |it| it.has("Cargo.toml").then_some("cargo test"),
-        files: "**/tests/** Cargo.toml",
+        programs: "cargo",
+        tests: "**/tests/**",
+        settings: settings::CARGO,
     },
     Convention {
         command: |it| it.has("go.mod").then_some("go test ./..."),
-        files: "**/*_test.go **/testdata/**",
+        programs: "go",
+        tests: "**/*_test.go **/testdata/**",
+        settings: settings::GO,
     },
     Convention {
         command: |it| it.node(),
-        files: "test/** tests/** **/__tests__/** **/*.test.* **/*.spec.* package.json \
-                jest.config.* vitest.config.*",
+        programs: "npm npx pnpm yarn bun jest vitest mocha",
+        tests: "test/** tests/** **/__tests__/** **/*.test.* **/*.spec.*",
+        settings: settings::NODE,
     },
-    // Only sources, because Python leaves caches beside its tests.
     Convention {
         command: |it| it.python(),
-        files: "tests/**/*.py **/test_*.py **/*_test.py **/conftest.py pyproject.toml pytest.ini \
-                setup.cfg tox.ini",
+        programs: "pytest",
+        tests: "tests/**/*.py **/test_*.py **/*_test.py",
+        settings: settings::PYTEST,
     },
     Convention {
         command: |it| it.pick("pom.xml", "mvnw", ["./mvnw test", "mvn test"]),
-        files: "**/src/test/** pom.xml",
+        programs: "mvn ./mvnw",
+        tests: "**/src/test/**",
+        settings: settings::MAVEN,
     },
     Convention {
         command: |it| it.pick(GRADLE, "gradlew", ["./gradlew test", "gradle test"]),
-        files: "**/src/test/** build.gradle build.gradle.kts",
+        programs: "gradle ./gradlew",
+        tests: "**/src/test/**",
+        settings: settings::GRADLE,
     },
-    Convention { command: |it| it.has("mix.exs").then_some("mix test"), files: "test/** mix.exs" },
+    Convention {
+        command: |it| it.has("mix.exs").then_some("mix test"),
+        programs: "mix",
+        tests: "test/**",
+        settings: settings::MIX,
+    },
     Convention {
         command: |it| it.pick(".rspec", "Gemfile", ["bundle exec rspec", "rspec"]),
-        files: "spec/** .rspec",
+        programs: "rspec",
+        tests: "spec/**",
+        settings: settings::RSPEC,
     },
 ];
 
-const MAKEFILES: &str = "GNUmakefile Makefile makefile";
-const JUSTFILES: &str = "justfile Justfile .justfile";
+/// `uv run` makes this on first use, and the packages in it have tests of their own.
+const NOT_THE_ENVIRONMENT: &str = "!.venv";
+
 const GRADLE: &str = "build.gradle build.gradle.kts settings.gradle settings.gradle.kts";
 
 /// Where tests usually are, for a project whose language is not recognised.
@@ -73,27 +107,31 @@ pub fn tests(host: &Host, withheld: &[String], given: Option<&str>) -> Result<Te
         return Err(Failure::usage("--check is blank, so it would always pass"));
     }
     let project = Project(host.workdir);
-    let found = CONVENTIONS.iter().filter_map(|it| Some(((it.command)(&project)?, it.files)));
-    let (commands, mut files): (Vec<_>, Vec<_>) = found.unzip();
-    if files.iter().all(|files| !files.contains("**")) {
-        files.push(USUAL_PLACES);
-    }
-    let check = given.or(commands.first().copied()).map(argv);
+    let is_given = |word: &str| given.is_some_and(|it| it.split_whitespace().any(|it| it == word));
+    let applies =
+        |it: &&Convention| (it.command)(&project).is_some() || it.programs.split(' ').any(is_given);
+    let conventions: Vec<_> = CONVENTIONS.iter().filter(applies).collect();
+    let check =
+        given.or_else(|| conventions.iter().find_map(|it| (it.command)(&project))).map(argv);
 
-    let mut globs: Vec<String> = Vec::new();
-    // A check that is a script in the project is as easy to weaken as a test.
-    let script = check.as_deref().and_then(|argv| project.script_of(argv));
-    for glob in files.iter().flat_map(|files| files.split_whitespace()).chain(script) {
-        if !globs.iter().any(|known| known == glob) {
-            globs.push(glob.into());
-        }
+    let mut tests = patterns(conventions.iter().map(|it| it.tests));
+    if tests.is_empty() {
+        tests = patterns([USUAL_PLACES]);
     }
     let repository =
         Repository::find(host.workdir, host.scratch, withheld).map_err(Failure::invalid)?;
-    let taken = Protected::take(host.workdir, repository.as_ref(), &globs, &[], &[])
+    let taken = Protected::take(host.workdir, repository.as_ref(), &tests, &[], &[])
         .map_err(Failure::invalid)?;
     let unmatched = taken.unmatched();
-    globs.retain(|glob| !unmatched.contains(&glob.as_str()));
+    tests.retain(|glob| !unmatched.contains(&glob.as_str()));
+
+    let mut protected = tests.clone();
+    // A check that is a script in the project is as easy to weaken as a test.
+    protected.extend(check.as_deref().and_then(|argv| project.script_of(argv)).map(Into::into));
+    protected.extend(patterns(conventions.iter().map(|it| it.settings)));
+    if conventions.iter().any(|it| it.settings == settings::PYTEST) {
+        protected.push(NOT_THE_ENVIRONMENT.into());
+    }
 
     let warning = match &check {
         None => Some("found no test command, so the step runs once and nothing judges it".into()),
@@ -102,9 +140,15 @@ pub fn tests(host: &Host, withheld: &[String], given: Option<&str>) -> Result<Te
         }
         Some(_) => None,
     };
-    let exposed = (check.is_some() && !globs.iter().any(|glob| glob.contains("**")))
+    let exposed = (check.is_some() && tests.is_empty())
         .then(|| "found no test files to protect; list them in `protected`".into());
-    Ok(Tests { check, protected: globs, warnings: warning.into_iter().chain(exposed).collect() })
+    Ok(Tests { check, protected, warnings: warning.into_iter().chain(exposed).collect() })
+}
+
+/// The words of `lists`, each once.
+fn patterns<'a>(lists: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    let words: IndexSet<_> = lists.into_iter().flat_map(str::split_whitespace).collect();
+    words.into_iter().map(Into::into).collect()
 }
 
 /// `script` as words where no shell is needed to run it.

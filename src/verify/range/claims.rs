@@ -7,7 +7,6 @@ use serde::Serialize;
 use super::{
     commits::{CommitRange, RangeError},
     coverage::{Chains, Coverage},
-    diff::ChangedFile,
     links::{Links, SignedRun},
     sources::RunSource,
 };
@@ -19,6 +18,7 @@ use crate::{
         audit::{Audit, Topic, UNMET},
         requirements::Requirements,
     },
+    workspace::Difference,
 };
 
 /// How many files that no chain covers get a claim each, and how many runs a claim names.
@@ -86,7 +86,7 @@ impl RangeAudit {
             let distinct: BTreeSet<_> = chain.iter().collect();
             distinct.into_iter().for_each(|link| *used.entry(*link).or_default() += 1);
         }
-        let file = |(file, coverage): (&ChangedFile, Coverage)| CoveredFile {
+        let file = |(file, coverage): (&Difference, Coverage)| CoveredFile {
             path: String::from_utf8_lossy(&file.path).into(),
             runs: coverage.iter().flatten().map(|&link| chains.run(link).id.clone()).collect(),
             uncovered: coverage.err(),

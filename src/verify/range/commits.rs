@@ -5,11 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 use camino::Utf8PathBuf;
 use jiff::Timestamp;
 
-use super::diff::{ChangedFile, DIFF_TREE, changed_files};
 use crate::{
     archive::ArchiveError,
     fs::{At, if_present},
-    workspace::{self, Git},
+    workspace::{self, Difference, Git, RAW_DIFF},
 };
 
 /// Why a range cannot be judged.
@@ -50,7 +49,7 @@ pub struct CommitRange {
     pub(super) head: String,
     pub(super) head_tree: String,
     pub(super) merge_base: String,
-    pub(super) files: Vec<ChangedFile>,
+    pub(super) files: Vec<Difference>,
 }
 
 /// When the base last changed a file.
@@ -91,8 +90,7 @@ impl CommitRange {
                 false => RangeError::Shallow("where the two ends of the range meet"),
             });
         };
-        let (head_tree, files) =
-            (resolve(&head, "tree")?, changed_files(&git, &merge_base, &head)?);
+        let (head_tree, files) = (resolve(&head, "tree")?, git.differences(&merge_base, &head)?);
         Ok(Self { git, name: name.into(), base, head, head_tree, merge_base, files })
     }
 
@@ -117,7 +115,11 @@ impl CommitRange {
             return Err(RangeError::Shallow("what the base has changed since the runs began"));
         }
         let input: String = commits.keys().flat_map(|id| [id, "\n"]).collect();
-        let command = self.git.local(DIFF_TREE).args(["--stdin", "-c", "--root"]);
+        let command = self
+            .git
+            .local(["-c", "core.fsmonitor=false"])
+            .args(RAW_DIFF)
+            .args(["--stdin", "-c", "--root"]);
         let listing = command.input(input.into()).output()?;
 
         // A commit's id is followed by two items for each file: one that starts with `:`, and the path.
@@ -131,7 +133,7 @@ impl CommitRange {
             }
         }
         // For a file inside a submodule, the base's history names only the submodule.
-        let last_change = |file: &ChangedFile| {
+        let last_change = |file: &Difference| {
             let paths = directories_above(&file.path).chain([&file.path[..]]);
             let changes = paths.filter_map(|path| newest.get(path));
             changes.max_by_key(|change| change.second).cloned().unwrap_or_default()

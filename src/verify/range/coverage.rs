@@ -5,9 +5,9 @@ use std::{cmp::Ordering, collections::HashMap};
 use super::{
     chain::{self, Hop},
     commits::{CommitRange, LastChange, RangeError},
-    diff::ChangedFile,
     links::{Links, SignedRun, hops_by_file},
 };
+use crate::workspace::Difference;
 
 /// The links of a file's chain, or why it has none.
 pub(super) type Coverage = Result<Vec<usize>, String>;
@@ -50,7 +50,7 @@ impl<'a> Chains<'a> {
         Ok(coverage)
     }
 
-    fn chain(&mut self, file: &ChangedFile, hops: &[Hop], last_change: &LastChange) -> Coverage {
+    fn chain(&mut self, file: &Difference, hops: &[Hop], last_change: &LastChange) -> Coverage {
         let (old, new) = (&file.before, &file.after);
         let mut usable = hops.to_vec();
         usable.retain(|hop| self.objection(hop.run, last_change).is_none());
@@ -86,7 +86,7 @@ impl<'a> Chains<'a> {
     }
 
     /// Where the chain breaks, when no run is to blame.
-    fn gap(&self, file: &ChangedFile, hops: &[Hop]) -> String {
+    fn gap(&self, file: &Difference, hops: &[Hop]) -> String {
         let id = |hop: &Hop| Some(&self.links.all[hop.run].signed.as_ref().ok()?.id);
         let towards = chain::leading_to(hops.iter().copied(), &file.before, &file.after);
         let from_old = hops.iter().filter(|hop| *hop.before == file.before).find_map(id);

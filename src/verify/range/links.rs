@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use super::{
     chain::{Hop, leading_to},
     commits::{CommitRange, RangeError},
-    diff::changed_files,
     sources::{self, Edit, FileIndex, Preview, RunSource},
 };
 use crate::{
@@ -175,7 +174,7 @@ fn edits_of(
     let mut edits = Vec::new();
     for (from, to) in &run.report.worked_between {
         if has_tree(from)? && has_tree(to)? {
-            let files = changed_files(&range.git, from, to)?;
+            let files = range.git.differences(from, to)?;
             let own = files.iter().filter(|file| file.path.starts_with(workdir.as_bytes()));
             edits.extend(
                 own.filter_map(|it| index.edit(path_digest(&it.path), &it.before, &it.after)),

@@ -5,7 +5,6 @@ mod chain;
 mod claims;
 mod commits;
 mod coverage;
-mod diff;
 mod links;
 mod sources;
 
