@@ -11,7 +11,9 @@ use jiff::Timestamp;
 
 use super::{
     Activity, Host, LiveActivity,
-    drivers::{self, Driver, Facts, LaunchContext, NetworkSettings, SetupError, Start},
+    drivers::{
+        self, Driver, LaunchContext, LaunchRecipe, NetworkSettings, ProgramFacts, SetupError,
+    },
     probe::Probe,
     stream::{Cutoff, Finding, StreamReader},
 };
@@ -34,7 +36,7 @@ pub struct Launcher {
     invocation: Invocation,
     policy: RunPolicy,
     program: PathBuf,
-    facts: Facts,
+    facts: ProgramFacts,
     described: Described,
     live: LiveActivity,
     pub(super) network: Option<NetworkSettings>,
@@ -117,30 +119,30 @@ impl Launcher {
         })?;
         let driver = drivers::of(invocation.tool);
         let settings = driver.settings(host.place());
-        let mut case = LaunchContext {
+        let mut context = LaunchContext {
             invocation,
             policy,
             settings: &settings,
-            facts: Facts::default(),
+            facts: ProgramFacts::default(),
             prompt: "",
             endpoints: &policy.witness,
             dollars_left: None,
             scratch: host.scratch,
         };
-        case.facts = driver.examine(&case, &program, probe)?;
-        let start = driver.arrange(&case)?;
+        context.facts = driver.probe_program(&context, &program, probe)?;
+        let start = driver.recipe(&context)?;
         let described = Described {
-            upstream: driver.host(&case).filter(|_| policy.witness.is_empty()),
-            model: case.model().map(Into::into),
+            upstream: driver.host(&context).filter(|_| policy.witness.is_empty()),
+            model: context.model().map(Into::into),
             effort: start.effort,
             applied: start.applied.map(Into::into),
-            version: case.facts.version.clone(),
+            version: context.facts.version.clone(),
         };
         let mut notices = vec![format!("{name} pays with {}", driver.credential(&settings))];
         notices.extend(start.notices);
         let (invocation, policy) = (invocation.clone(), policy.clone());
         let (live, network) = (LiveActivity::default(), driver.network_settings(&settings));
-        let facts = case.facts;
+        let facts = context.facts;
         Ok((Self { driver, invocation, policy, program, facts, described, live, network }, notices))
     }
 
@@ -155,36 +157,36 @@ impl Launcher {
     }
 
     /// Runs the tool to its end, or until the gate refuses what it reports.
-    pub fn launch(&self, host: &Host, order: LaunchOptions) -> LaunchOutcome {
+    pub fn launch(&self, host: &Host, options: LaunchOptions) -> LaunchOutcome {
         // An earlier step may have changed the tool's settings, so they are read again.
         let settings = self.driver.settings(host.place());
-        let listener = order.listener.clone().unwrap_or_default();
+        let listener = options.listener.clone().unwrap_or_default();
         let job = tempfile::tempdir_in(host.scratch).map_err(unwritable).and_then(|directory| {
             let name = directory.path().file_name().unwrap_or_default().to_string_lossy();
-            let start = self.driver.arrange(&LaunchContext {
+            let start = self.driver.recipe(&LaunchContext {
                 invocation: &self.invocation,
                 policy: &self.policy,
                 settings: &settings,
                 facts: self.facts.clone(),
-                prompt: order.prompt,
+                prompt: options.prompt,
                 endpoints: &listener.endpoints,
-                dollars_left: order.dollars_left,
+                dollars_left: options.dollars_left,
                 scratch: &host.scratch.join(&*name),
             })?;
             let service = start.service;
-            Ok((self.job(start, &listener, &order).map_err(unwritable)?, service, directory))
+            Ok((self.job(start, &listener, &options).map_err(unwritable)?, service, directory))
         });
         match job {
-            Ok((job, service, _directory)) => self.watch(host, &job, service, &order),
+            Ok((job, service, _directory)) => self.watch(host, &job, service, &options),
             Err(error) => LaunchOutcome::unstarted(error),
         }
     }
 
     fn job(
         &self,
-        start: Start,
+        start: LaunchRecipe,
         listener: &WitnessEndpoints,
-        order: &LaunchOptions,
+        options: &LaunchOptions,
     ) -> io::Result<Job> {
         for (path, contents) in &start.files {
             fs::write(path, contents)?;
@@ -193,16 +195,16 @@ impl Launcher {
         let reach =
             listener.variables.iter().map(|(name, value)| (name.into(), Some(value.into())));
         let prompt = match start.preamble {
-            Some(instructions) => format!("{}\n\n{}", instructions.trim_end(), order.prompt),
-            None => order.prompt.into(),
+            Some(instructions) => format!("{}\n\n{}", instructions.trim_end(), options.prompt),
+            None => options.prompt.into(),
         };
         Ok(Job {
             argv: [self.program.clone().into()].into_iter().chain(arguments).collect(),
             env: reach.chain(start.env).collect(),
             // No limit on its length, and not in the process list.
             stdin: Some(prompt.into_bytes()),
-            timeout: Some(order.timeout),
-            stop: Some(order.stop.clone()),
+            timeout: Some(options.timeout),
+            stop: Some(options.stop.clone()),
             ..Job::default()
         })
     }
@@ -212,7 +214,7 @@ impl Launcher {
         host: &Host,
         job: &Job,
         service: Service,
-        order: &LaunchOptions,
+        options: &LaunchOptions,
     ) -> LaunchOutcome {
         let (mut reader, started) = (StreamReader::new(self.invocation.tool), Instant::now());
         let (mut refused, mut gave_up) = (false, false);
@@ -226,11 +228,11 @@ impl Launcher {
             };
             self.live.set(Some(reader.activity()));
             for finding in findings {
-                refused |= !report(finding, service, &order.gate);
+                refused |= !report(finding, service, &options.gate);
             }
             // The step would time out before the tool tried again.
             if let &Activity::Retrying { delay: Some(delay), .. } = reader.activity()
-                && delay >= order.timeout.saturating_sub(started.elapsed()).max(LONG_RETRY)
+                && delay >= options.timeout.saturating_sub(started.elapsed()).max(LONG_RETRY)
                 && !std::mem::replace(&mut gave_up, true)
             {
                 reader.give_up_retry(Timestamp::now().checked_add(delay).ok());
@@ -247,7 +249,7 @@ impl Launcher {
         let exit = host.supervisor.run(job, &mut hear);
         hear(Stream::Stdout, b"\n");
         self.live.set(None);
-        self.conclude(reader, exit, refused || order.stop.is_stopped(), order)
+        self.conclude(reader, exit, refused || options.stop.is_stopped(), options)
     }
 
     fn conclude(
@@ -255,7 +257,7 @@ impl Launcher {
         reader: StreamReader,
         mut exit: Exit,
         halted: bool,
-        order: &LaunchOptions,
+        options: &LaunchOptions,
     ) -> LaunchOutcome {
         let lingered = exit.stopped || exit.cause == Some(Cause::PipeTimeout);
         if lingered && !halted && reader.is_done() && reader.overflow().is_none() {
@@ -276,7 +278,7 @@ impl Launcher {
             _ if matches!(exit.cause, Some(Cause::DeadlineExceeded | Cause::Cancelled)) => None,
             // The work may be complete, and the check can tell.
             _ if said.cutoff == Some(Cutoff::Turns) && self.policy.checked => None,
-            (_, Some(error)) if said.out_of_budget && order.dollars_left.is_some() => {
+            (_, Some(error)) if said.out_of_budget && options.dollars_left.is_some() => {
                 Some((Cause::ObservedAllowanceExhausted, error))
             }
             (_, error) => error.map(|error| (Cause::ToolFailed, error)),

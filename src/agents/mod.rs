@@ -16,7 +16,7 @@ pub use activity::{Activity, LiveActivity};
 use camino::Utf8Path;
 pub use launcher::{Described, LaunchOptions, LaunchOutcome, Launcher, WitnessEndpoints};
 pub use settings::Override;
-use settings::Place;
+use settings::Surroundings;
 pub use stream::{Cutoff, Finding, MOST_EVENT_BYTES, StreamReader};
 
 use crate::{
@@ -39,8 +39,12 @@ pub struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    fn place(&self) -> Place<'a> {
-        Place { environment: self.supervisor.environment(), workdir: self.workdir, home: self.home }
+    fn place(&self) -> Surroundings<'a> {
+        Surroundings {
+            environment: self.supervisor.environment(),
+            workdir: self.workdir,
+            home: self.home,
+        }
     }
 }
 

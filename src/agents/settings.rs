@@ -15,13 +15,13 @@ const ENVIRONMENT: &str = "the environment";
 
 /// Where a tool would be started.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct Surroundings<'a> {
     pub environment: &'a BTreeMap<OsString, OsString>,
     pub workdir: &'a Utf8Path,
     pub home: Option<&'a Utf8Path>,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Surroundings<'a> {
     /// The value of `name`, unless it is unset or blank.
     pub fn variable(&self, name: &str) -> Option<&'a str> {
         let value = self.environment.get(OsStr::new(name))?.to_str()?.trim();
@@ -87,13 +87,13 @@ impl fmt::Display for Override {
 
 /// One tool's settings, weakest first.
 pub(super) struct Settings<'a> {
-    pub place: Place<'a>,
+    pub place: Surroundings<'a>,
     layers: Vec<(String, Value)>,
 }
 
 impl<'a> Settings<'a> {
     /// A file that is missing or malformed adds nothing: the tool skips it or says so itself.
-    pub fn read(place: Place<'a>, files: impl IntoIterator<Item = Utf8PathBuf>) -> Self {
+    pub fn read(place: Surroundings<'a>, files: impl IntoIterator<Item = Utf8PathBuf>) -> Self {
         let mut settings = Self { place, layers: Vec::new() };
         for file in files {
             if let Ok(text) = fs::read_to_string(&file) {

@@ -9,6 +9,7 @@ mod gateways;
 mod names;
 mod prices;
 mod providers;
+pub(crate) mod settings;
 mod tools;
 
 pub use agent_files::AgentFileRules;

@@ -7,78 +7,32 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::{Value, json};
 
 use super::{
-    Driver, Facts, LaunchContext, NetworkSettings, SetupError, Start, host_of,
+    Driver, LaunchContext, LaunchRecipe, NetworkSettings, ProgramFacts, SetupError, host_of,
     shell::restoring_script, tied_elsewhere,
 };
 use crate::{
     agents::{
         probe::Probe,
-        settings::{Override, Place, Settings},
+        settings::{Override, Settings, Surroundings},
     },
     model::{Cause, Name, WireFormat},
     plan::{Agent, Source},
-    vendors::{self, CloudSwitch},
+    vendors::{
+        self, CloudSwitch,
+        settings::claude::{
+            AUTHORITIES, BASE_URL, EFFORT, EFFORT_CAP, EXTRA_BODY, FAMILIES, MANAGED_SETTINGS,
+            MODEL, NETWORK, NO_SUBSTITUTES, SHELL_HOOK, SIDE_MODEL, SOCKET, SUBAGENT_EFFORT,
+            SUBAGENT_MODELS,
+        },
+    },
 };
 
 pub(super) struct Claude;
 
-const BASE_URL: &str = "ANTHROPIC_BASE_URL";
-const SOCKET: &str = "ANTHROPIC_UNIX_SOCKET";
-/// Names a script that it runs before each shell command.
-const SHELL_HOOK: &str = "CLAUDE_ENV_FILE";
-const MODEL: &str = "ANTHROPIC_MODEL";
-const EFFORT: &str = "CLAUDE_CODE_EFFORT_LEVEL";
-const SIDE_MODEL: &str = "ANTHROPIC_SMALL_FAST_MODEL";
-const EXTRA_BODY: &str = "CLAUDE_CODE_EXTRA_BODY";
-const EFFORT_CAP: &str = "maxEffortLevel";
-const SUBAGENT_EFFORT: &str = "CLAUDE_CODE_SUBAGENT_EFFORT";
-const SUBAGENT_MODELS: [&str; 2] =
-    ["CLAUDE_CODE_SUBAGENT_MODEL", "CLAUDE_CODE_WORKFLOW_SUBAGENT_MODEL"];
-
-/// Variables that say which model a family's name stands for.
-const FAMILIES: [(&str, &str); 6] = [
-    ("ANTHROPIC_DEFAULT_FABLE_MODEL", "fable"),
-    ("ANTHROPIC_DEFAULT_OPUS_MODEL", "opus"),
-    ("ANTHROPIC_DEFAULT_SONNET_MODEL", "sonnet"),
-    ("ANTHROPIC_DEFAULT_HAIKU_MODEL", "haiku"),
-    (SIDE_MODEL, "haiku"),
-    ("CLAUDE_CODE_WEB_SEARCH_MODEL", "haiku"),
-];
-
-const AUTHORITIES: &str = "NODE_EXTRA_CA_CERTS";
-const NETWORK: [&str; 12] = [
-    "HTTPS_PROXY",
-    "https_proxy",
-    "HTTP_PROXY",
-    "http_proxy",
-    "ALL_PROXY",
-    "all_proxy",
-    "NO_PROXY",
-    "no_proxy",
-    "CLAUDE_CODE_CLIENT_CERT",
-    "CLAUDE_CODE_CLIENT_KEY",
-    "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE",
-    AUTHORITIES,
-];
-
-/// Each switches off one way in which it changes models by itself.
-const NO_SUBSTITUTES: [&str; 4] = [
-    "CLAUDE_CODE_NO_MODEL_FALLBACK",
-    "CLAUDE_CODE_DISABLE_MODEL_ACCESS_FALLBACK",
-    "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK",
-    "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP",
-];
-
-const MANAGED_SETTINGS: &str = if cfg!(target_os = "macos") {
-    "/Library/Application Support/ClaudeCode/managed-settings.json"
-} else {
-    "/etc/claude-code/managed-settings.json"
-};
-
 type Variables<'a> = BTreeMap<&'static str, &'a str>;
 
 impl Driver for Claude {
-    fn settings<'a>(&self, place: Place<'a>) -> Settings<'a> {
+    fn settings<'a>(&self, place: Surroundings<'a>) -> Settings<'a> {
         let user = user_directory(place).map(|it| it.join("settings.json"));
         let project = ["settings.json", "settings.local.json"];
         let project = project.map(|name| place.workdir.join(".claude").join(name));
@@ -125,9 +79,9 @@ impl Driver for Claude {
         cloud(settings).is_none().then_some((WireFormat::Anthropic, url))
     }
 
-    fn host(&self, case: &LaunchContext) -> Option<String> {
-        let settings = case.settings;
-        if variable(settings, SOCKET).is_some() || case.passes_any(&["--setting-sources"]) {
+    fn host(&self, context: &LaunchContext) -> Option<String> {
+        let settings = context.settings;
+        if variable(settings, SOCKET).is_some() || context.passes_any(&["--setting-sources"]) {
             return None;
         }
         host_of(&match cloud(settings) {
@@ -149,83 +103,89 @@ impl Driver for Claude {
     }
 
     /// Its first event has its version.
-    fn examine(&self, _: &LaunchContext, _: &Path, _: &Probe) -> Result<Facts, SetupError> {
-        Ok(Facts::default())
+    fn probe_program(
+        &self,
+        _: &LaunchContext,
+        _: &Path,
+        _: &Probe,
+    ) -> Result<ProgramFacts, SetupError> {
+        Ok(ProgramFacts::default())
     }
 
-    fn arrange(&self, case: &LaunchContext) -> Result<Start, SetupError> {
-        check_effort_cap(case)?;
-        let mut start = Start::new(case, &["-p", "--output-format", "stream-json", "--verbose"]);
+    fn recipe(&self, context: &LaunchContext) -> Result<LaunchRecipe, SetupError> {
+        check_effort_cap(context)?;
+        let mut start =
+            LaunchRecipe::new(context, &["-p", "--output-format", "stream-json", "--verbose"]);
         // Without this, a subagent that calls no tool never shows its model.
         start.pass(&["--forward-subagent-text"]);
 
-        let mut variables = model_variables(case);
-        for found in self.overrides(case.settings) {
+        let mut variables = model_variables(context);
+        for found in self.overrides(context.settings) {
             let planned = variables.get(found.name.trim_start_matches("env."));
             if planned.is_some_and(|planned| *planned != found.value) {
-                start.notices.push(case.overruled(&found));
+                start.notices.push(context.overruled(&found));
             }
         }
-        let endpoint = case.is_witnessed().then(|| endpoint(case)).transpose()?;
-        let unproxied = unproxied_hosts(case.settings);
+        let endpoint = context.is_witnessed().then(|| endpoint(context)).transpose()?;
+        let unproxied = unproxied_hosts(context.settings);
         if let Some(endpoint) = &endpoint {
             variables.extend(clouds().map(|cloud| (cloud.variable, "")));
             variables.extend(unproxied.iter().map(|(name, hosts)| (*name, &**hosts)));
             variables.extend([(BASE_URL, &**endpoint), ("CLAUDE_CODE_GATEWAY_HINT_HEADERS", "1")]);
         }
         variables.insert("CLAUDE_CODE_DISABLE_TERMINAL_TITLE", "1");
-        if mentions_outside(case.prompt, case.settings.place.workdir) {
+        if mentions_outside(context.prompt, context.settings.place.workdir) {
             variables.insert("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
         }
-        let mut settings = permissions(case, &mut start);
-        if case.is_strict() {
-            bound_requests(case, &mut start, &mut variables, &mut settings);
+        let mut settings = permissions(context, &mut start);
+        if context.is_strict() {
+            bound_requests(context, &mut start, &mut variables, &mut settings);
         }
-        let shell_script = case.scratch.join("shell.sh");
+        let shell_script = context.scratch.join("shell.sh");
         variables.insert(SHELL_HOOK, shell_script.as_str());
         for (name, value) in &variables {
             start.set(name, value);
         }
-        let own = start.own_variables(|name| match case.settings.all(&["env", name]).pop() {
+        let own = start.own_variables(|name| match context.settings.all(&["env", name]).pop() {
             Some((_, value)) => Some(value.as_str().map_or_else(|| value.to_string(), Into::into)),
-            None => case.settings.place.exact_variable(name),
+            None => context.settings.place.exact_variable(name),
         });
         start.files.push((shell_script.clone(), restoring_script(&own, SHELL_HOOK)));
         settings["env"] = json!(variables);
-        for (model, found) in substitutions(case) {
-            start.notices.push(case.overruled(&found));
+        for (model, found) in substitutions(context) {
+            start.notices.push(context.overruled(&found));
             settings["modelOverrides"][&model] = json!(model);
         }
-        start.file("--settings", case.scratch.join("settings.json"), settings.to_string());
+        start.file("--settings", context.scratch.join("settings.json"), settings.to_string());
 
         // It takes no 0, and the run starts nothing once a cap is reached.
-        let dollars = case.dollars_left.filter(|left| left.0 > 0).map(|left| left.decimal());
+        let dollars = context.dollars_left.filter(|left| left.0 > 0).map(|left| left.decimal());
         start.option("--max-budget-usd", dollars.as_deref());
-        let agent = case.invocation.agent.as_ref();
+        let agent = context.invocation.agent.as_ref();
         if let Some(agent) = agent {
-            if !finds_by_itself(agent, case.settings.place) {
+            if !finds_by_itself(agent, context.settings.place) {
                 start.file(
                     "--agents",
-                    case.scratch.join("agents.json"),
+                    context.scratch.join("agents.json"),
                     definition(agent).to_string(),
                 );
             }
             start.run_as(agent);
         }
         // It reads an agent's model from the definition, but not its effort.
-        let from_agent = case.invocation.role.source == Source::Agent;
-        start.option("--model", case.model().filter(|_| !from_agent));
-        start.option("--effort", case.effort());
+        let from_agent = context.invocation.role.source == Source::Agent;
+        start.option("--model", context.model().filter(|_| !from_agent));
+        start.option("--effort", context.effort());
         Ok(start)
     }
 }
 
-fn user_directory(place: Place) -> Option<Utf8PathBuf> {
+fn user_directory(place: Surroundings) -> Option<Utf8PathBuf> {
     place.directory("CLAUDE_CONFIG_DIR", ".claude")
 }
 
 /// Whether the planned definition is in a folder that it reads, which a variable can move.
-fn finds_by_itself(agent: &Agent, place: Place) -> bool {
+fn finds_by_itself(agent: &Agent, place: Surroundings) -> bool {
     let mut folders = user_directory(place).into_iter().chain([place.workdir.join(".claude")]);
     agent.native && folders.any(|folder| agent.path.starts_with(folder))
 }
@@ -249,13 +209,14 @@ fn cloud(settings: &Settings) -> Option<(Override, CloudSwitch)> {
     clouds().find_map(|switch| Some((found(switch.variable)?, switch)))
 }
 
-fn endpoint(case: &LaunchContext) -> Result<String, SetupError> {
-    if let Some((found, switch)) = cloud(case.settings) {
+fn endpoint(context: &LaunchContext) -> Result<String, SetupError> {
+    if let Some((found, switch)) = cloud(context.settings) {
         return Err(tied_elsewhere(&found, switch.cloud));
     }
-    let socket = variable(case.settings, SOCKET);
-    let urls = [case.settings.variable(BASE_URL), case.settings.get(&["env", BASE_URL]), socket];
-    case.endpoint(WireFormat::Anthropic, "", urls.into_iter().flatten())
+    let socket = variable(context.settings, SOCKET);
+    let urls =
+        [context.settings.variable(BASE_URL), context.settings.get(&["env", BASE_URL]), socket];
+    context.endpoint(WireFormat::Anthropic, "", urls.into_iter().flatten())
 }
 
 /// Its settings' lists of hosts that need no proxy, with the witness's added. They would otherwise
@@ -274,54 +235,54 @@ fn unproxied_hosts(settings: &Settings) -> Vec<(&'static str, String)> {
 
 /// Takes away whatever would leave a request with no worst case.
 fn bound_requests(
-    case: &LaunchContext,
-    start: &mut Start,
+    context: &LaunchContext,
+    start: &mut LaunchRecipe,
     variables: &mut Variables,
     settings: &mut Value,
 ) {
     variables.insert("CLAUDE_CODE_DISABLE_ADVISOR_TOOL", "1");
     // A read-only step has no such tool in any case.
-    if case.writes() {
+    if context.writes() {
         settings["permissions"]["deny"] = json!(["WebSearch"]);
-        start.note_unbounded(case, "web search");
+        start.note_unbounded(context, "web search");
     }
-    let role = &case.invocation.role;
-    let has_rate = |model| case.prices(model).any(|price| price.rates.cache_write_1h.is_some());
+    let role = &context.invocation.role;
+    let has_rate = |model| context.prices(model).any(|price| price.rates.cache_write_1h.is_some());
     let priced =
         role.model.is_some() && role.model.iter().chain(&role.helpers.models).all(has_rate);
-    if case.has_dollar_cap() && !priced {
+    if context.has_dollar_cap() && !priced {
         variables.insert("FORCE_PROMPT_CACHING_5M", "1");
         start.notices.push(format!(
             "{} caches prompts for five minutes only; to allow an hour, give its models \
              `cache_write_1h` in `prices`",
-            case.invocation.program
+            context.invocation.program
         ));
     }
 }
 
 /// What makes the planned model and effort the ones that run. An empty value unsets.
-fn model_variables<'a>(case: &LaunchContext<'a>) -> Variables<'a> {
-    let role = &case.invocation.role;
+fn model_variables<'a>(context: &LaunchContext<'a>) -> Variables<'a> {
+    let role = &context.invocation.role;
     let mut variables = Variables::new();
-    if let Some(effort) = case.effort() {
+    if let Some(effort) = context.effort() {
         variables.extend([(EFFORT, effort), (SUBAGENT_EFFORT, "")]);
     }
     let Some(planned) = role.model.as_ref().filter(|_| role.claimed) else { return variables };
     variables.insert(MODEL, "");
-    variables.extend(extra_body(case.settings).map(|_| (EXTRA_BODY, "")));
+    variables.extend(extra_body(context.settings).map(|_| (EXTRA_BODY, "")));
     variables.extend(NO_SUBSTITUTES.map(|name| (name, "1")));
-    variables.extend(SUBAGENT_MODELS.map(|name| (name, case.pin().unwrap_or_default())));
+    variables.extend(SUBAGENT_MODELS.map(|name| (name, context.pin().unwrap_or_default())));
     variables
-        .insert("CLAUDE_CODE_SUBAGENT_MODEL_FORCE", if case.pin().is_some() { "1" } else { "" });
+        .insert("CLAUDE_CODE_SUBAGENT_MODEL_FORCE", if context.pin().is_some() { "1" } else { "" });
     for (name, family) in FAMILIES {
         // Choosing a version of the family, or a cloud's address for it, overrides nothing.
         let is_harmless = |found: Override| {
             let (named, family) = (Name::new(&found.value), Name::new(family));
             let allowed = role.helpers.models.iter().chain([planned]);
-            may_stand_for(case, &named, &family)
+            may_stand_for(context, &named, &family)
                 || (family != *planned && allowed.into_iter().any(|model| model.covers(&named)))
         };
-        if !variable(case.settings, name).is_some_and(is_harmless) {
+        if !variable(context.settings, name).is_some_and(is_harmless) {
             variables.insert(name, "");
         }
     }
@@ -333,20 +294,20 @@ fn model_variables<'a>(case: &LaunchContext<'a>) -> Variables<'a> {
 }
 
 /// Whether `named` is a spelling, a version or an address of `model`.
-fn may_stand_for(case: &LaunchContext, named: &Name, model: &Name) -> bool {
-    named.is_opaque() || model.covers(case.policy.declared(named))
+fn may_stand_for(context: &LaunchContext, named: &Name, model: &Name) -> bool {
+    named.is_opaque() || model.covers(context.policy.declared(named))
 }
 
 /// The entries of `modelOverrides` that put another model in the place of the planned one.
-fn substitutions(case: &LaunchContext) -> Vec<(String, Override)> {
-    let role = &case.invocation.role;
+fn substitutions(context: &LaunchContext) -> Vec<(String, Override)> {
+    let role = &context.invocation.role;
     let substitution = |model: String| {
-        let found = case.settings.get(&["modelOverrides", &model])?;
+        let found = context.settings.get(&["modelOverrides", &model])?;
         let planned =
             role.model.as_ref().filter(|it| role.claimed && it.covers(&Name::new(&model)))?;
-        (!may_stand_for(case, &Name::new(&found.value), planned)).then_some((model, found))
+        (!may_stand_for(context, &Name::new(&found.value), planned)).then_some((model, found))
     };
-    case.settings.keys(&["modelOverrides"]).into_iter().filter_map(substitution).collect()
+    context.settings.keys(&["modelOverrides"]).into_iter().filter_map(substitution).collect()
 }
 
 /// Fields that it would lay over every request, if they include the model or the effort.
@@ -357,12 +318,12 @@ fn extra_body(settings: &Settings) -> Option<Override> {
     chooses.then(|| Override { value: "set".into(), ..found })
 }
 
-fn check_effort_cap(case: &LaunchContext) -> Result<(), SetupError> {
-    let Some(effort) = case.effort() else { return Ok(()) };
+fn check_effort_cap(context: &LaunchContext) -> Result<(), SetupError> {
+    let Some(effort) = context.effort() else { return Ok(()) };
     // The lowest cap in any file binds, and nothing lifts it.
     let rank =
         |level: Option<&str>| vendors::EFFORTS.iter().position(|&known| Some(known) == level);
-    for (file, cap) in case.settings.all(&[EFFORT_CAP]) {
+    for (file, cap) in context.settings.all(&[EFFORT_CAP]) {
         if rank(cap.as_str()).is_some_and(|cap| Some(cap) < rank(Some(effort))) {
             let why = format!(
                 "{EFFORT_CAP} is {cap} in {file}, so claude would lower effort `{effort}`; \
@@ -375,18 +336,18 @@ fn check_effort_cap(case: &LaunchContext) -> Result<(), SetupError> {
 }
 
 /// Passes the flags that say what it may do, and gives the settings that go with them.
-fn permissions(case: &LaunchContext, start: &mut Start) -> Value {
-    if case.writes() {
+fn permissions(context: &LaunchContext, start: &mut LaunchRecipe) -> Value {
+    if context.writes() {
         start.pass(&["--permission-mode", "acceptEdits"]);
         let rules = |command: &str| {
             let command = command.replace('\\', "\\\\").replace('(', "\\(").replace(')', "\\)");
             [format!("Bash({command})"), format!("Bash({command} *)")]
         };
-        return json!({ "permissions": { "allow": Vec::from_iter(case.commands().flat_map(rules)) } });
+        return json!({ "permissions": { "allow": Vec::from_iter(context.commands().flat_map(rules)) } });
     }
     // Its shell then runs only commands that read, unless a rule of the user's allows others.
     // Those rules cannot be taken back without dropping the rest of the user's settings too.
-    let allowed = case.settings.all(&["permissions", "allow"]);
+    let allowed = context.settings.all(&["permissions", "allow"]);
     let mut rules = allowed.iter().filter_map(|(_, rules)| rules.as_array()).flatten();
     let shell_can_write =
         rules.any(|rule| rule.as_str().is_some_and(|rule| rule.starts_with("Bash")));

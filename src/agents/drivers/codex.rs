@@ -2,25 +2,27 @@
 
 use std::path::Path;
 
-use super::{Driver, Facts, LaunchContext, SetupError, Start, host_of, tied_elsewhere, unservable};
+use super::{
+    Driver, LaunchContext, LaunchRecipe, ProgramFacts, SetupError, host_of, tied_elsewhere,
+    witness_cannot_serve,
+};
 use crate::{
     agents::{
         probe::Probe,
-        settings::{Override, Place, Settings},
+        settings::{Override, Settings, Surroundings},
     },
     model::{Service, WireFormat},
-    vendors::CHATGPT_UPSTREAM as CHATGPT,
+    vendors::{
+        CHATGPT_UPSTREAM as CHATGPT,
+        settings::codex::{BASE_URL, BUILT_IN, KEY},
+    },
 };
 
 pub(super) struct Codex;
 
-const BUILT_IN: &str = "openai";
-const BASE_URL: &str = "OPENAI_BASE_URL";
-const KEY: &str = "CODEX_API_KEY";
-
 impl Driver for Codex {
     /// A project's file is left out, since Codex takes no provider from it.
-    fn settings<'a>(&self, place: Place<'a>) -> Settings<'a> {
+    fn settings<'a>(&self, place: Surroundings<'a>) -> Settings<'a> {
         let user = place.directory("CODEX_HOME", ".codex").map(|it| it.join("config.toml"));
         Settings::read(place, ["/etc/codex/config.toml".into()].into_iter().chain(user))
     }
@@ -59,66 +61,66 @@ impl Driver for Codex {
         Some((WireFormat::OpenAi, named.or(own)?))
     }
 
-    fn host(&self, case: &LaunchContext) -> Option<String> {
+    fn host(&self, context: &LaunchContext) -> Option<String> {
         // Only older releases read that variable.
-        let by_variable = base_urls(case.settings).first().is_some_and(|it| it.name == BASE_URL);
-        if by_variable || case.passes_any(&["--remote", "--cloud", "--ignore-user-config"]) {
+        let by_variable = base_urls(context.settings).first().is_some_and(|it| it.name == BASE_URL);
+        if by_variable || context.passes_any(&["--remote", "--cloud", "--ignore-user-config"]) {
             return None;
         }
-        let named = self.upstream(case.settings).map(|(_, url)| url);
-        host_of(named.as_deref().or(case.facts.login_url)?)
+        let named = self.upstream(context.settings).map(|(_, url)| url);
+        host_of(named.as_deref().or(context.facts.login_url)?)
     }
 
-    fn examine(
+    fn probe_program(
         &self,
-        case: &LaunchContext,
+        context: &LaunchContext,
         program: &Path,
         probe: &Probe,
-    ) -> Result<Facts, SetupError> {
-        let upstream = case.policy.witness.get(&WireFormat::OpenAi);
+    ) -> Result<ProgramFacts, SetupError> {
+        let upstream = context.policy.witness.get(&WireFormat::OpenAi);
         let needs_key = upstream.filter(|url| url.trim_end_matches('/') != CHATGPT);
-        let settings = case.settings;
+        let settings = context.settings;
         let login_decides = uses_login(settings)
             && settings.variable(KEY).is_none()
             && base_urls(settings).is_empty();
         let login_url = login_decides.then(|| login_url(program, probe)).flatten();
         if let Some(upstream) = needs_key.filter(|_| login_url == Some(CHATGPT)) {
-            return Err(unservable(format!(
+            return Err(witness_cannot_serve(format!(
                 "codex is logged in with ChatGPT, which is tied to {CHATGPT}, but `witness.openai` \
                  is {upstream}; make that the upstream, or set {KEY}"
             )));
         }
-        Ok(Facts { version: probe.version(program).ok(), login_url })
+        Ok(ProgramFacts { version: probe.version(program).ok(), login_url })
     }
 
-    fn arrange(&self, case: &LaunchContext) -> Result<Start, SetupError> {
-        let mut start = Start::new(case, &["exec", "--json", "--skip-git-repo-check"]);
-        let sandbox = if case.writes() { "workspace-write" } else { "read-only" };
+    fn recipe(&self, context: &LaunchContext) -> Result<LaunchRecipe, SetupError> {
+        let mut start = LaunchRecipe::new(context, &["exec", "--json", "--skip-git-repo-check"]);
+        let sandbox = if context.writes() { "workspace-write" } else { "read-only" };
         start.pass(&["--sandbox", sandbox, "-c", "approval_policy=never"]);
-        if case.pin().is_some() {
+        if context.pin().is_some() {
             // A subagent can ask for any model, and nothing in the stream would say so.
             // The `multi_agent` feature does not switch them off on the newer models.
             start.pass(&["-c", "agents.enabled=false"]);
         }
-        if case.invocation.role.claimed {
+        if context.invocation.role.claimed {
             // Memories are written by a model of its own choice.
             start.pass(&["-c", "features.memories=false"]);
         }
-        if case.is_strict() {
+        if context.is_strict() {
             start.pass(&["-c", "web_search=disabled", "-c", "features.image_generation=false"]);
-            start.note_unbounded(case, "web search and image generation");
+            start.note_unbounded(context, "web search and image generation");
         }
-        start.service = service(case);
-        if case.is_witnessed() {
-            for setting in redirection(case)? {
+        start.service = service(context);
+        if context.is_witnessed() {
+            for setting in redirection(context)? {
                 start.pass(&["-c", &setting]);
             }
         }
-        if let Some(agent) = &case.invocation.agent {
-            start.instruct(case, agent, &[]);
+        if let Some(agent) = &context.invocation.agent {
+            start.instruct(context, agent, &[]);
         }
-        start.option("--model", case.model());
-        let effort = case.effort().map(|effort| format!("model_reasoning_effort={effort}"));
+        start.option("--model", context.model());
+        let effort = context.effort().map(|effort| format!("model_reasoning_effort={effort}"));
         start.option("-c", effort.as_deref());
         Ok(start)
     }
@@ -132,10 +134,11 @@ fn login_url(program: &Path, probe: &Probe) -> Option<&'static str> {
 }
 
 /// The tier that the step's `args` or its settings ask for.
-fn service(case: &LaunchContext) -> Service {
-    let mut in_args = case.invocation.args.iter().filter_map(|it| it.split_once("service_tier="));
+fn service(context: &LaunchContext) -> Service {
+    let mut in_args =
+        context.invocation.args.iter().filter_map(|it| it.split_once("service_tier="));
     let tier = in_args.next_back().map(|(_, tier)| tier.trim_matches(['"', '\'']).to_owned());
-    let tier = tier.or_else(|| Some(case.settings.get(&["service_tier"])?.value));
+    let tier = tier.or_else(|| Some(context.settings.get(&["service_tier"])?.value));
     match tier.as_deref() {
         None | Some("auto" | "default") => Service::Standard,
         Some("fast" | "priority") => Service::Priority,
@@ -167,17 +170,17 @@ fn base_urls(settings: &Settings) -> Vec<Override> {
 }
 
 /// The settings that send it to the witness, over HTTP and with the credential that it has.
-fn redirection(case: &LaunchContext) -> Result<Vec<String>, SetupError> {
-    let chosen = provider(case.settings);
-    let urls = base_urls(case.settings);
+fn redirection(context: &LaunchContext) -> Result<Vec<String>, SetupError> {
+    let chosen = provider(context.settings);
+    let urls = base_urls(context.settings);
     if let Some(id) = &chosen {
-        let signs = case.settings.get(&["model_providers", &id.value, "aws"]).is_some();
+        let signs = context.settings.get(&["model_providers", &id.value, "aws"]).is_some();
         // `-c` has no way to quote a dot in a key.
         if urls.is_empty() || signs || id.value.contains('.') {
             return Err(tied_elsewhere(id, "a host of that provider's own"));
         }
     }
-    let url = toml::Value::from(case.endpoint(WireFormat::OpenAi, "", urls)?);
+    let url = toml::Value::from(context.endpoint(WireFormat::OpenAi, "", urls)?);
     Ok(match chosen.map(|id| id.value) {
         Some(id) => vec![
             format!("model_provider={}", toml::Value::from(&*id)),

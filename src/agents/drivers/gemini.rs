@@ -4,31 +4,22 @@
 use serde_json::{Value, json};
 
 use super::{
-    Driver, LaunchContext, SetupError, Start, host_of, shell::restoring_script, tied_elsewhere,
+    Driver, LaunchContext, LaunchRecipe, SetupError, host_of, shell::restoring_script,
+    tied_elsewhere,
 };
 use crate::{
-    agents::settings::{Override, Place, Settings},
+    agents::settings::{Override, Settings, Surroundings},
     model::WireFormat,
-    vendors::{CODE_ASSIST, CloudSwitch, GEMINI_ON_VERTEX},
+    vendors::{
+        CODE_ASSIST, CloudSwitch, GEMINI_ON_VERTEX,
+        settings::gemini::{API_KEY_LOGIN, BASE_URL, IN_SHELL, LOGIN, SHELL_HOOK, SYSTEM_SETTINGS},
+    },
 };
 
 pub(super) struct Gemini;
 
-const BASE_URL: &str = "GOOGLE_GEMINI_BASE_URL";
-/// Names a script that bash reads when it starts.
-const SHELL_HOOK: &str = "BASH_ENV";
-/// It sets this for the commands that it runs.
-const IN_SHELL: &str = "GEMINI_CLI";
-const API_KEY_LOGIN: &str = "gemini-api-key";
-const LOGIN: [&str; 3] = ["security", "auth", "selectedType"];
-const SYSTEM_SETTINGS: &str = if cfg!(target_os = "macos") {
-    "/Library/Application Support/GeminiCli/settings.json"
-} else {
-    "/etc/gemini-cli/settings.json"
-};
-
 impl Driver for Gemini {
-    fn settings<'a>(&self, place: Place<'a>) -> Settings<'a> {
+    fn settings<'a>(&self, place: Surroundings<'a>) -> Settings<'a> {
         let roots =
             place.directory("GEMINI_CLI_HOME", "").into_iter().chain([place.workdir.into()]);
         let system = place.variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH").unwrap_or(SYSTEM_SETTINGS);
@@ -63,77 +54,77 @@ impl Driver for Gemini {
         other_login(settings).is_none().then_some((WireFormat::Gemini, url))
     }
 
-    fn host(&self, case: &LaunchContext) -> Option<String> {
-        let settings = case.settings;
+    fn host(&self, context: &LaunchContext) -> Option<String> {
+        let settings = context.settings;
         host_of(&match other_login(settings) {
             Some((_, switch)) => switch.base_url(|name| Some(variable(settings, name)?.value))?,
             None => self.upstream(settings)?.1,
         })
     }
 
-    fn arrange(&self, case: &LaunchContext) -> Result<Start, SetupError> {
-        let mut start = Start::new(case, &["--output-format", "stream-json"]);
+    fn recipe(&self, context: &LaunchContext) -> Result<LaunchRecipe, SetupError> {
+        let mut start = LaunchRecipe::new(context, &["--output-format", "stream-json"]);
         // It does no unattended work in a folder that it does not trust.
         start.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
-        if case.is_witnessed() {
-            if let Some((found, switch)) = other_login(case.settings) {
+        if context.is_witnessed() {
+            if let Some((found, switch)) = other_login(context.settings) {
                 return Err(tied_elsewhere(&found, switch.cloud));
             }
-            let urls = case
+            let urls = context
                 .settings
                 .variable(BASE_URL)
                 .into_iter()
-                .chain(in_dotenv(case.settings, BASE_URL));
-            start.set(BASE_URL, &case.endpoint(WireFormat::Gemini, "", urls)?);
+                .chain(in_dotenv(context.settings, BASE_URL));
+            start.set(BASE_URL, &context.endpoint(WireFormat::Gemini, "", urls)?);
             // With a base URL and no chosen login, it would not use its key.
             start.set("GEMINI_CLI_AUTH_OVERRIDE", API_KEY_LOGIN);
-            restore_shell(case, &mut start);
+            restore_shell(context, &mut start);
         }
-        if case.is_strict() {
-            start.note_unbounded(case, "web search and web fetch");
+        if context.is_strict() {
+            start.note_unbounded(context, "web search and web fetch");
         }
         let policy =
-            toml::to_string(&json!({ "rule": rules(case) })).expect("rules are plain tables");
-        start.file("--policy", case.scratch.join("policy.toml"), policy);
+            toml::to_string(&json!({ "rule": rules(context) })).expect("rules are plain tables");
+        start.file("--policy", context.scratch.join("policy.toml"), policy);
         // `--policy` takes the place of the user's own policies, so they are named again.
-        let own = case
+        let own = context
             .settings
             .place
             .directory("GEMINI_CLI_HOME", "")
             .map(|it| it.join(".gemini/policies"));
         start.option("--policy", own.as_ref().filter(|it| it.is_dir()).map(|it| it.as_str()));
-        for (_, paths) in case.settings.all(&["policyPaths"]) {
+        for (_, paths) in context.settings.all(&["policyPaths"]) {
             for path in paths.as_array().into_iter().flatten() {
                 start.option("--policy", path.as_str());
             }
         }
-        start.pass(&["--approval-mode", if case.writes() { "auto_edit" } else { "default" }]);
-        if let Some(agent) = &case.invocation.agent {
-            start.instruct(case, agent, &["kind"]);
+        start.pass(&["--approval-mode", if context.writes() { "auto_edit" } else { "default" }]);
+        if let Some(agent) = &context.invocation.agent {
+            start.instruct(context, agent, &["kind"]);
         }
-        start.option("--model", case.model());
+        start.option("--model", context.model());
         Ok(start)
     }
 }
 
 /// Keeps the witness's address from the commands that the agent runs.
-fn restore_shell(case: &LaunchContext, start: &mut Start) {
-    let path = case.scratch.join("shell.sh");
+fn restore_shell(context: &LaunchContext, start: &mut LaunchRecipe) {
+    let path = context.scratch.join("shell.sh");
     start.set(SHELL_HOOK, path.as_str());
-    let own = start.own_variables(|name| case.settings.place.exact_variable(name));
+    let own = start.own_variables(|name| context.settings.place.exact_variable(name));
     // `gemini` may itself be a bash script, as version managers make it, and must keep the address.
     start.env.push((IN_SHELL.into(), None));
     let script = restoring_script(&own, SHELL_HOOK);
     start.files.push((path, format!("if [ -n \"${{{IN_SHELL}-}}\" ]; then\n{script}fi\n")));
 }
 
-fn rules(case: &LaunchContext) -> Vec<Value> {
+fn rules(context: &LaunchContext) -> Vec<Value> {
     let rule = |decision, priority, tools: &[&str]| json!({ "toolName": tools, "decision": decision, "priority": priority });
     // Plan mode changes models, and leaving it grants writes.
     let mut rules = vec![rule("deny", 999, &["enter_plan_mode", "exit_plan_mode"])];
-    if case.writes() {
+    if context.writes() {
         // The lowest priority, so that the user's own refusals stand.
-        rules.extend(case.commands().map(|command| {
+        rules.extend(context.commands().map(|command| {
             json!({
                 "toolName": "run_shell_command", "commandPrefix": command,
                 "decision": "allow", "priority": 0,
@@ -143,16 +134,16 @@ fn rules(case: &LaunchContext) -> Vec<Value> {
         rules.push(rule("deny", 999, &["write_file", "replace", "run_shell_command"]));
     }
     // Flash runs these, and the provider's own search has no worst case to reserve.
-    let role = &case.invocation.role;
+    let role = &context.invocation.role;
     let allows_flash = role
         .helpers
         .models
         .iter()
         .any(|helper| helper.base().contains("flash") && !helper.base().contains("lite"));
-    if role.claimed && !allows_flash || case.is_strict() {
+    if role.claimed && !allows_flash || context.is_strict() {
         rules.push(rule("deny", 999, &["google_web_search", "web_fetch"]));
     }
-    if case.pin().is_some() {
+    if context.pin().is_some() {
         // Only the generalist inherits the model, and the others' cannot be set from here.
         let mut others = rule("deny", 998, &["invoke_agent"]);
         // A refusal with no pattern would hide the tool altogether.

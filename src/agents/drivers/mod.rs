@@ -12,7 +12,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{
     probe::Probe,
-    settings::{Override, Place, Settings},
+    settings::{Override, Settings, Surroundings},
 };
 use crate::{
     model::{Cause, Micros, Name, Price, Service, Tool, WireFormat},
@@ -29,7 +29,7 @@ pub(super) type NetworkSettings = (WireFormat, BTreeMap<OsString, OsString>);
 /// One agent CLI.
 pub(super) trait Driver: Sync {
     /// The settings that it would read.
-    fn settings<'a>(&self, place: Place<'a>) -> Settings<'a>;
+    fn settings<'a>(&self, place: Surroundings<'a>) -> Settings<'a>;
 
     /// Those of them that choose a model, an effort or a host.
     fn overrides(&self, settings: &Settings) -> Vec<Override>;
@@ -41,25 +41,25 @@ pub(super) trait Driver: Sync {
     fn upstream(&self, settings: &Settings) -> Option<(WireFormat, String)>;
 
     /// The host that a step's requests go to with no witness, if its settings tell.
-    fn host(&self, case: &LaunchContext) -> Option<String>;
+    fn host(&self, context: &LaunchContext) -> Option<String>;
 
     /// What its settings files, and not its environment, say about how to reach a provider.
     fn network_settings(&self, _settings: &Settings) -> Option<NetworkSettings> {
         None
     }
 
-    /// Asks the program whatever [`arrange`](Self::arrange) depends on. Once for each run.
-    fn examine(
+    /// Asks the program whatever [`recipe`](Self::recipe) depends on. Once for each run.
+    fn probe_program(
         &self,
-        _case: &LaunchContext,
+        _context: &LaunchContext,
         program: &Path,
         probe: &Probe,
-    ) -> Result<Facts, SetupError> {
-        Ok(Facts { version: probe.version(program).ok(), ..Facts::default() })
+    ) -> Result<ProgramFacts, SetupError> {
+        Ok(ProgramFacts { version: probe.version(program).ok(), ..ProgramFacts::default() })
     }
 
     /// How to start it. Runs and writes nothing, so it also serves as the rehearsal.
-    fn arrange(&self, case: &LaunchContext) -> Result<Start, SetupError>;
+    fn recipe(&self, context: &LaunchContext) -> Result<LaunchRecipe, SetupError>;
 }
 
 pub(super) fn of(tool: Tool) -> &'static dyn Driver {
@@ -73,7 +73,7 @@ pub(super) fn of(tool: Tool) -> &'static dyn Driver {
 
 /// What a program said about itself.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Facts {
+pub(super) struct ProgramFacts {
     pub version: Option<String>,
     /// The base URL that its stored login is for, if it was asked.
     pub login_url: Option<&'static str>,
@@ -84,13 +84,13 @@ pub(super) struct LaunchContext<'a> {
     pub invocation: &'a Invocation,
     pub policy: &'a RunPolicy,
     pub settings: &'a Settings<'a>,
-    pub facts: Facts,
+    pub facts: ProgramFacts,
     /// Empty in the rehearsal.
     pub prompt: &'a str,
     /// Where the witness listens.
     pub endpoints: &'a BTreeMap<WireFormat, String>,
     pub dollars_left: Option<Micros>,
-    /// Where [`Start::files`] go.
+    /// Where [`LaunchRecipe::files`] go.
     pub scratch: &'a Utf8Path,
 }
 
@@ -157,7 +157,7 @@ impl<'a> LaunchContext<'a> {
         let Some((upstream, endpoint)) =
             self.policy.witness.get(&format).zip(self.endpoints.get(&format))
         else {
-            return Err(unservable(format!(
+            return Err(witness_cannot_serve(format!(
                 "{} speaks the `{format}` wire format, and `witness` has no such upstream; \
                  declare `witness.{format}`",
                 self.invocation.program
@@ -165,7 +165,7 @@ impl<'a> LaunchContext<'a> {
         };
         let expected = format!("{}{suffix}", upstream.trim_end_matches('/'));
         match elsewhere.into_iter().find(|url| url.value.trim_end_matches('/') != expected) {
-            Some(other) => Err(unservable(format!(
+            Some(other) => Err(witness_cannot_serve(format!(
                 "{other}, but `witness.{format}` is {upstream}; make them agree, or {}",
                 other.remedy()
             ))),
@@ -187,13 +187,13 @@ fn host_of(url: &str) -> Option<String> {
     Some(host).filter(|host| (1..=255).contains(&host.len()) && host.chars().all(is_plain))
 }
 
-fn unservable(why: String) -> SetupError {
+fn witness_cannot_serve(why: String) -> SetupError {
     (Cause::WitnessUnavailable, why)
 }
 
 /// Refuses a switch that sends the tool to a host which takes only requests signed for itself.
 fn tied_elsewhere(switch: &Override, host: &str) -> SetupError {
-    unservable(format!(
+    witness_cannot_serve(format!(
         "{switch}, which ties it to {host}, and the witness cannot serve that; {}, or remove `witness`",
         switch.remedy()
     ))
@@ -201,7 +201,7 @@ fn tied_elsewhere(switch: &Override, host: &str) -> SetupError {
 
 /// How to start a tool. The prompt goes to its stdin.
 #[derive(Debug, Default)]
-pub(super) struct Start {
+pub(super) struct LaunchRecipe {
     pub arguments: Vec<String>,
     pub env: Vec<(OsString, Option<OsString>)>,
     pub files: Vec<(Utf8PathBuf, String)>,
@@ -214,9 +214,9 @@ pub(super) struct Start {
     pub notices: Vec<String>,
 }
 
-impl Start {
-    fn new(case: &LaunchContext, arguments: &[&str]) -> Self {
-        let mut start = Self { effort: case.effort().map(Into::into), ..Self::default() };
+impl LaunchRecipe {
+    fn new(context: &LaunchContext, arguments: &[&str]) -> Self {
+        let mut start = Self { effort: context.effort().map(Into::into), ..Self::default() };
         start.pass(arguments);
         start
     }
@@ -242,10 +242,10 @@ impl Start {
     }
 
     /// Says that strict metering takes away `tools`, which the provider runs.
-    fn note_unbounded(&mut self, case: &LaunchContext, tools: &str) {
+    fn note_unbounded(&mut self, context: &LaunchContext, tools: &str) {
         self.notices.push(format!(
             "{} runs without {tools}, since strict metering needs a worst case for each request",
-            case.invocation.program
+            context.invocation.program
         ));
     }
 
@@ -255,17 +255,17 @@ impl Start {
     }
 
     /// Hands over an agent that the tool cannot run as. Only its instructions survive that.
-    fn instruct(&mut self, case: &LaunchContext, agent: &Agent, harmless: &[&str]) {
+    fn instruct(&mut self, context: &LaunchContext, agent: &Agent, harmless: &[&str]) {
         self.preamble = Some(agent.instructions.clone());
         self.applied = Some("prompt");
         let lost = agent.settings.keys().map(String::as_str).filter(|key| !harmless.contains(key));
         for setting in lost {
-            self.lose(case, agent, setting, "its instructions go in the prompt");
+            self.lose(context, agent, setting, "its instructions go in the prompt");
         }
     }
 
-    fn lose(&mut self, case: &LaunchContext, agent: &Agent, setting: &str, why: &str) {
-        let (name, tool) = (&agent.name, &case.invocation.program);
+    fn lose(&mut self, context: &LaunchContext, agent: &Agent, setting: &str, why: &str) {
+        let (name, tool) = (&agent.name, &context.invocation.program);
         self.notices.push(format!("agent `{name}` loses `{setting}` on {tool}: {why}"));
     }
 }

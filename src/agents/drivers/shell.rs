@@ -3,12 +3,12 @@
 
 use std::{collections::BTreeMap, fmt::Write as _};
 
-use super::Start;
+use super::LaunchRecipe;
 
 /// What each variable that a launch changes is for the user. `None` means unset.
 pub(super) type OwnVariables = BTreeMap<String, Option<String>>;
 
-impl Start {
+impl LaunchRecipe {
     /// The user's value, as `lookup` gives it, of each variable that is set so far.
     pub(super) fn own_variables(&self, lookup: impl Fn(&str) -> Option<String>) -> OwnVariables {
         let names = self.env.iter().filter_map(|(name, _)| name.to_str());

@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    Cutoff, Dialect, Notes, Object,
+    Cutoff, Dialect, Object, StreamNotes,
     notes::{MOST_MODELS, total, usage},
     usage_limit::is_usage_limit,
 };
@@ -35,7 +35,7 @@ pub(super) struct Claude {
 }
 
 impl Dialect for Claude {
-    fn read(&mut self, event: &Object, notes: &mut Notes) {
+    fn read(&mut self, event: &Object, notes: &mut StreamNotes) {
         match &*event.word("type") {
             "system" => self.system(event, notes),
             "assistant" => self.assistant(event, notes),
@@ -60,7 +60,7 @@ impl Dialect for Claude {
 }
 
 impl Claude {
-    fn system(&mut self, event: &Object, notes: &mut Notes) {
+    fn system(&mut self, event: &Object, notes: &mut StreamNotes) {
         let task = || clip(&event.word("task_id"), MOST_ID);
         match &*event.word("subtype") {
             "init" => {
@@ -90,7 +90,7 @@ impl Claude {
         }
     }
 
-    fn assistant(&mut self, event: &Object, notes: &mut Notes) {
+    fn assistant(&mut self, event: &Object, notes: &mut StreamNotes) {
         let (message, thread) = (event.object("message"), thread(event));
         let model = message.text("model");
         if model.as_deref() == Some("<synthetic>") {
@@ -154,7 +154,7 @@ impl Claude {
 
     /// `modelUsage` has the names that were asked for, so it can show drift and never a match.
     /// It is the only trace of a call that has no event, such as a hook's.
-    fn totals(&self, event: &Object, notes: &mut Notes) {
+    fn totals(&self, event: &Object, notes: &mut StreamNotes) {
         let by_model = event.object("modelUsage");
         let models = by_model.children().map(|(model, counts)| self.model_total(model, &counts));
         let mut models: Vec<_> = models.collect();
@@ -204,7 +204,7 @@ fn thread(event: &Object) -> Thread {
 }
 
 /// A tool that is denied outright is not offered, so a call to it is missing from the denials.
-fn withheld_tools(event: &Object, notes: &mut Notes) {
+fn withheld_tools(event: &Object, notes: &mut StreamNotes) {
     for block in event.object("message").list("content").iter().filter(|it| it.flag("is_error")) {
         if let Some((_, rest)) = block.word("content").split_once("No such tool available: ") {
             notes.deny(rest.split(['.', '<', ' ']).next().unwrap_or_default(), None);
@@ -212,7 +212,7 @@ fn withheld_tools(event: &Object, notes: &mut Notes) {
     }
 }
 
-fn result(event: &Object, notes: &mut Notes) {
+fn result(event: &Object, notes: &mut StreamNotes) {
     let (text, subtype) = (event.word("result"), event.word("subtype"));
     notes.transcript.out_of_budget = subtype == "error_max_budget_usd";
     if subtype == "error_max_turns" {

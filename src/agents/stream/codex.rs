@@ -1,6 +1,6 @@
 //! Codex's `exec --json`, which names a model only when it was rerouted.
 
-use super::{Dialect, Notes, Object};
+use super::{Dialect, Object, StreamNotes};
 use crate::{
     agents::Activity,
     model::{Thread, Tokens},
@@ -17,7 +17,7 @@ pub(super) struct Codex {
 }
 
 impl Dialect for Codex {
-    fn read(&mut self, event: &Object, notes: &mut Notes) {
+    fn read(&mut self, event: &Object, notes: &mut StreamNotes) {
         match &*event.word("type") {
             "turn.started" => notes.done = false,
             "item.started" => {
@@ -68,7 +68,7 @@ impl Dialect for Codex {
         }
     }
 
-    fn read_stderr(&self, stderr: &str, notes: &mut Notes) {
+    fn read_stderr(&self, stderr: &str, notes: &mut StreamNotes) {
         for (_, reason) in stderr.lines().filter_map(|line| line.split_once("patch rejected: ")) {
             notes.deny("apply_patch", Some(reason));
         }
@@ -76,7 +76,7 @@ impl Dialect for Codex {
 }
 
 impl Codex {
-    fn item(&mut self, item: &Object, notes: &mut Notes) {
+    fn item(&mut self, item: &Object, notes: &mut StreamNotes) {
         self.begun |= item.word("type") != "error";
         match (&*item.word("type"), &*item.word("status")) {
             ("agent_message", _) => notes.transcript.message = item.word("text").into(),
@@ -92,7 +92,7 @@ impl Codex {
 }
 
 /// Reads `model rerouted: A -> B (reason)`, and the warning that explains it.
-fn reroute(message: &str, notes: &mut Notes) {
+fn reroute(message: &str, notes: &mut StreamNotes) {
     if let Some(route) = message.strip_prefix("model rerouted:") {
         let served = route.split_once("->").and_then(|(_, rest)| rest.split_whitespace().next());
         notes.reroute(served.unwrap_or("an unnamed model"), Thread::Main, message);

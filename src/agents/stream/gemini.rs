@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Cutoff, Dialect, Notes, Object, notes::usage};
+use super::{Cutoff, Dialect, Object, StreamNotes, notes::usage};
 use crate::{
     agents::Activity,
     model::{Evidence, Thread, Tokens, text::clip},
@@ -18,7 +18,7 @@ pub(super) struct Gemini {
 }
 
 impl Dialect for Gemini {
-    fn read(&mut self, event: &Object, notes: &mut Notes) {
+    fn read(&mut self, event: &Object, notes: &mut StreamNotes) {
         match &*event.word("type") {
             "init" => {
                 if let Some(model) = event.text("model") {
@@ -45,7 +45,7 @@ impl Dialect for Gemini {
     }
 
     /// Reads `Attempt 1 failed with status 429. Retrying with backoff...` and its kin.
-    fn overhear_stderr(&self, piece: &str, notes: &mut Notes) {
+    fn overhear_stderr(&self, piece: &str, notes: &mut StreamNotes) {
         let is_retry = |line: &&str| line.starts_with("Attempt ") && line.contains(" failed");
         let Some(line) = piece.lines().rfind(is_retry) else { return };
         let is_status = |word: &&str| word.parse().is_ok_and(|it: u16| (400..600).contains(&it));
@@ -58,7 +58,7 @@ impl Dialect for Gemini {
 }
 
 impl Gemini {
-    fn tool_result(&mut self, event: &Object, notes: &mut Notes) {
+    fn tool_result(&mut self, event: &Object, notes: &mut StreamNotes) {
         notes.activity = Activity::Unknown;
         let is_search = event.word("tool_id").starts_with("google_web_search");
         self.searches += u64::from(is_search && event.word("status") == "success");
@@ -72,14 +72,14 @@ impl Gemini {
     }
 }
 
-fn fail(error: &str, notes: &mut Notes) {
+fn fail(error: &str, notes: &mut StreamNotes) {
     if error.contains("max session turns") || error.contains("Maximum session turns") {
         notes.transcript.cutoff = Some(Cutoff::Turns);
     }
     notes.fail(error);
 }
 
-fn result(event: &Object, searches: u64, notes: &mut Notes) {
+fn result(event: &Object, searches: u64, notes: &mut StreamNotes) {
     notes.done = true;
     if event.word("status") == "error" {
         match event.object("error").text("message") {

@@ -17,7 +17,7 @@ use crate::{
     gate::{Sighting, Tally},
     model::Tool,
 };
-use notes::Notes;
+use notes::StreamNotes;
 use object::Object;
 pub use usage_limit::UsageLimit;
 
@@ -79,19 +79,19 @@ pub enum Overflow {
 
 /// One tool's events.
 trait Dialect: Send {
-    fn read(&mut self, event: &Object, notes: &mut Notes);
+    fn read(&mut self, event: &Object, notes: &mut StreamNotes);
 
     /// Takes a piece of stderr as it comes.
-    fn overhear_stderr(&self, _piece: &str, _notes: &mut Notes) {}
+    fn overhear_stderr(&self, _piece: &str, _notes: &mut StreamNotes) {}
 
     /// Takes what the tool says only on stderr, once it has ended.
-    fn read_stderr(&self, _stderr: &str, _notes: &mut Notes) {}
+    fn read_stderr(&self, _stderr: &str, _notes: &mut StreamNotes) {}
 }
 
 /// Reads one launch's stdout.
 pub struct StreamReader {
     dialect: Box<dyn Dialect>,
-    notes: Notes,
+    notes: StreamNotes,
     /// The start of a line whose end has not come.
     partial: Vec<u8>,
 }
@@ -105,7 +105,7 @@ impl StreamReader {
             Tool::OpenCode => Box::<opencode::OpenCode>::default(),
             Tool::Gemini => Box::<gemini::Gemini>::default(),
         };
-        Self { dialect, notes: Notes::default(), partial: Vec::new() }
+        Self { dialect, notes: StreamNotes::default(), partial: Vec::new() }
     }
 
     /// Reads the next bytes, which may begin and end anywhere. A last line needs a `\n` after it.

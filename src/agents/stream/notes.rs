@@ -21,7 +21,7 @@ const MOST_ACTION_TEXT: usize = 200;
 const STDERR_LINES: usize = 12;
 
 #[derive(Default)]
-pub(super) struct Notes {
+pub(super) struct StreamNotes {
     pub transcript: Transcript,
     /// The tool has given its result, and nothing of it is still at work.
     pub done: bool,
@@ -37,7 +37,7 @@ pub(super) struct Notes {
     findings: Vec<Finding>,
 }
 
-impl Notes {
+impl StreamNotes {
     pub fn see(&mut self, model: &str, evidence: Evidence, thread: Thread) {
         self.sight(model, evidence, thread, false);
     }

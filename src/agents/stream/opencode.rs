@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Cutoff, Dialect, Notes, Object, notes::usage};
+use super::{Cutoff, Dialect, Object, StreamNotes, notes::usage};
 use crate::{
     agents::Activity,
     model::{Evidence, Thread, Tokens},
@@ -20,7 +20,7 @@ pub(super) struct OpenCode {
 }
 
 impl Dialect for OpenCode {
-    fn read(&mut self, event: &Object, notes: &mut Notes) {
+    fn read(&mut self, event: &Object, notes: &mut StreamNotes) {
         let part = event.object("part");
         match &*event.word("type") {
             "step_start" => {
@@ -53,7 +53,7 @@ impl Dialect for OpenCode {
 }
 
 impl OpenCode {
-    fn step_finish(&mut self, part: &Object, notes: &mut Notes) {
+    fn step_finish(&mut self, part: &Object, notes: &mut StreamNotes) {
         // There is no closing event: a step that calls no tool is the last.
         notes.done = !["tool-calls", "unknown"].contains(&&*part.word("reason"));
         notes.transcript.cutoff = (part.word("reason") == "length").then_some(Cutoff::Output);
@@ -70,7 +70,7 @@ impl OpenCode {
         notes.set_complete(!self.undercounted);
     }
 
-    fn tool_use(&mut self, part: &Object, notes: &mut Notes) {
+    fn tool_use(&mut self, part: &Object, notes: &mut StreamNotes) {
         notes.activity = Activity::Unknown;
         let (tool, state) = (part.word("tool"), part.object("state"));
         let (input, error) = (state.object("input"), state.word("error"));

@@ -6,29 +6,24 @@ mod providers;
 use std::{collections::BTreeSet, path::Path};
 
 use camino::Utf8PathBuf;
-use providers::{VENDORS, redirect};
+use providers::redirect;
 use serde_json::{Value, json};
 
-use super::{Driver, Facts, LaunchContext, SetupError, Start};
+use super::{Driver, LaunchContext, LaunchRecipe, ProgramFacts, SetupError};
 use crate::{
     agents::{
         probe::Probe,
-        settings::{Override, Place, Settings, merge},
+        settings::{Override, Settings, Surroundings, merge},
     },
     model::{Cause, Tool, WireFormat},
     plan::Agent,
+    vendors::settings::opencode::{BUILT_IN_AGENTS, CONTENT, NO_PROJECT, PERMISSION, VENDORS},
 };
 
 pub(super) struct OpenCode;
 
-const CONTENT: &str = "OPENCODE_CONFIG_CONTENT";
-const PERMISSION: &str = "OPENCODE_PERMISSION";
-const NO_PROJECT: &str = "OPENCODE_DISABLE_PROJECT_CONFIG";
-const BUILT_IN_AGENTS: [&str; 7] =
-    ["build", "plan", "general", "explore", "compaction", "title", "summary"];
-
 impl Driver for OpenCode {
-    fn settings<'a>(&self, place: Place<'a>) -> Settings<'a> {
+    fn settings<'a>(&self, place: Surroundings<'a>) -> Settings<'a> {
         let both = |directory: Utf8PathBuf| {
             ["opencode.json", "opencode.jsonc"].map(|it| directory.join(it))
         };
@@ -63,67 +58,73 @@ impl Driver for OpenCode {
         None
     }
 
-    fn host(&self, case: &LaunchContext) -> Option<String> {
-        providers::host(case)
+    fn host(&self, context: &LaunchContext) -> Option<String> {
+        providers::host(context)
     }
 
-    fn examine(
+    fn probe_program(
         &self,
-        case: &LaunchContext,
+        context: &LaunchContext,
         program: &Path,
         probe: &Probe,
-    ) -> Result<Facts, SetupError> {
+    ) -> Result<ProgramFacts, SetupError> {
         let version = probe.version(program);
         if let (Err(why), true) =
-            (&version, case.effort().is_some() || case.invocation.agent.is_some())
+            (&version, context.effort().is_some() || context.invocation.agent.is_some())
         {
             let why = format!("{why}, and OpenCode 1 and 2 take different flags; mend the install");
             return Err((Cause::ToolUnavailable, why));
         }
-        let facts = Facts { version: version.ok(), ..Facts::default() };
-        if let (Some(model), Some(effort), true) = (case.model(), case.effort(), is_first(&facts)) {
-            let listed = variants(case, model, program, probe).map_err(|why| {
+        let facts = ProgramFacts { version: version.ok(), ..ProgramFacts::default() };
+        if let (Some(model), Some(effort), true) =
+            (context.model(), context.effort(), is_first(&facts))
+        {
+            let listed = variants(context, model, program, probe).map_err(|why| {
                 let why = format!("cannot tell whether {model} takes effort `{effort}`: {why}");
                 (Cause::ModelUnavailable, why)
             })?;
             let levels = Vec::from_iter(listed.iter().map(String::as_str));
             if !levels.contains(&effort) {
-                let (why, remedy) = case.invocation.lost_effort(&levels);
+                let (why, remedy) = context.invocation.lost_effort(&levels);
                 return Err((Cause::ModelUnavailable, format!("{why}; {remedy}")));
             }
         }
         Ok(facts)
     }
 
-    fn arrange(&self, case: &LaunchContext) -> Result<Start, SetupError> {
+    fn recipe(&self, context: &LaunchContext) -> Result<LaunchRecipe, SetupError> {
         // A title of ours saves the call that would make one.
-        let mut start = Start::new(case, &["run", "--format", "json", "--title", "modelgov"]);
-        let mut config =
-            if case.writes() { inherited(case) } else { without_project(case, &mut start) };
-        start.effort = start.effort.filter(|_| case.model().is_some());
-        if let Some(agent) = &case.invocation.agent {
-            hand_over(case, agent, &mut start, &mut config)?;
+        let mut start =
+            LaunchRecipe::new(context, &["run", "--format", "json", "--title", "modelgov"]);
+        let mut config = if context.writes() {
+            inherited(context)
+        } else {
+            without_project(context, &mut start)
+        };
+        start.effort = start.effort.filter(|_| context.model().is_some());
+        if let Some(agent) = &context.invocation.agent {
+            hand_over(context, agent, &mut start, &mut config)?;
         }
-        match (case.model(), case.effort()) {
-            (Some(model), Some(effort)) if is_first(&case.facts) => {
+        match (context.model(), context.effort()) {
+            (Some(model), Some(effort)) if is_first(&context.facts) => {
                 start.pass(&["--model", model, "--variant", effort])
             }
             (Some(model), Some(effort)) => start.pass(&["--model", &format!("{model}#{effort}")]),
             (model, _) => start.option("--model", model),
         }
 
-        restrict(case, &mut start, &mut config);
-        pin_agents(case, &mut start, &mut config);
-        if case.is_witnessed() {
-            redirect(case, &mut config)?;
+        restrict(context, &mut start, &mut config);
+        pin_agents(context, &mut start, &mut config);
+        if context.is_witnessed() {
+            redirect(context, &mut config)?;
         }
-        if is_first(&case.facts) {
+        if is_first(&context.facts) {
             // With nobody to ask, it denies; without this, a denial would also end its work.
             merge(&mut config, &json!({ "experimental": { "continue_loop_on_deny": true } }));
-            plugin::add(case, &mut start, &mut config);
+            plugin::add(context, &mut start, &mut config);
         }
         let mut content = config.to_string();
-        if let Some(agent) = &case.invocation.agent {
+        if let Some(agent) = &context.invocation.agent {
             // It would expand `{env:NAME}` and `{file:PATH}` in the instructions.
             let instructions = json!(agent.instructions).to_string();
             content = content.replace(&instructions, &instructions.replace('{', r"\u007b"));
@@ -134,14 +135,14 @@ impl Driver for OpenCode {
 }
 
 /// The directories that hold settings and agents: the user's first.
-fn directories(place: Place) -> impl Iterator<Item = Utf8PathBuf> {
+fn directories(place: Surroundings) -> impl Iterator<Item = Utf8PathBuf> {
     let user = place.directory("XDG_CONFIG_HOME", ".config").map(|it| it.join("opencode"));
     let project = place.project().into_iter().chain(place.home).map(|it| it.join(".opencode"));
     let named = place.variable("OPENCODE_CONFIG_DIR").map(|path| place.workdir.join(path));
     user.into_iter().chain(project).chain(named)
 }
 
-fn is_first(facts: &Facts) -> bool {
+fn is_first(facts: &ProgramFacts) -> bool {
     facts
         .version
         .as_ref()
@@ -150,13 +151,13 @@ fn is_first(facts: &Facts) -> bool {
 
 /// What `opencode models --verbose` lists as `model`'s variants.
 fn variants(
-    case: &LaunchContext,
+    context: &LaunchContext,
     model: &str,
     program: &Path,
     probe: &Probe,
 ) -> Result<Vec<String>, String> {
-    let mut start = Start::default();
-    let config = without_project(case, &mut start);
+    let mut start = LaunchRecipe::default();
+    let config = without_project(context, &mut start);
     start.set(CONTENT, &config.to_string());
     let provider = model.split('/').next().unwrap_or_default();
     let listing =
@@ -169,20 +170,23 @@ fn variants(
 }
 
 /// The user's own `OPENCODE_CONFIG_CONTENT`, which ours takes the place of.
-fn inherited(case: &LaunchContext) -> Value {
-    let own =
-        case.settings.all(&[]).pop().filter(|(origin, own)| *origin == CONTENT && own.is_object());
+fn inherited(context: &LaunchContext) -> Value {
+    let own = context
+        .settings
+        .all(&[])
+        .pop()
+        .filter(|(origin, own)| *origin == CONTENT && own.is_object());
     own.map_or(json!({}), |(_, own)| own.clone())
 }
 
 /// Switches off the project's settings, whose plugins could write and which it rewrites itself,
 /// and carries over the parts that say where requests go and what the agent may read.
-fn without_project(case: &LaunchContext, start: &mut Start) -> Value {
+fn without_project(context: &LaunchContext, start: &mut LaunchRecipe) -> Value {
     start.set(NO_PROJECT, "1");
-    let project = case.settings.place.project();
+    let project = context.settings.place.project();
     let mut config = json!({});
     for key in ["provider", "model", "permission", "enabled_providers", "disabled_providers"] {
-        for (origin, value) in case.settings.all(&[key]) {
+        for (origin, value) in context.settings.all(&[key]) {
             if Path::new(origin).starts_with(project[0]) {
                 merge(&mut config, &json!({ key: value }));
             }
@@ -190,30 +194,30 @@ fn without_project(case: &LaunchContext, start: &mut Start) -> Value {
     }
     let guides = project.iter().map(|it| it.join("AGENTS.md")).filter(|it| it.is_file());
     config["instructions"] = guides.map(String::from).collect();
-    merge(&mut config, &inherited(case));
+    merge(&mut config, &inherited(context));
     config
 }
 
 fn hand_over(
-    case: &LaunchContext,
+    context: &LaunchContext,
     agent: &Agent,
-    start: &mut Start,
+    start: &mut LaunchRecipe,
     config: &mut Value,
 ) -> Result<(), SetupError> {
-    let is_first = is_first(&case.facts);
+    let is_first = is_first(&context.facts);
     let mode = agent.settings.get("mode").and_then(Value::as_str);
     // OpenCode 1 will not run as a subagent.
     let by_prompt = is_first && mode == Some("subagent");
-    if let (Some(_), None, true) = (&agent.effort, case.model(), by_prompt || !is_first) {
-        start.lose(case, agent, "variant", "it has no model to go with it");
+    if let (Some(_), None, true) = (&agent.effort, context.model(), by_prompt || !is_first) {
+        start.lose(context, agent, "variant", "it has no model to go with it");
     }
     if by_prompt {
-        start.instruct(case, agent, &["mode"]);
+        start.instruct(context, agent, &["mode"]);
         return Ok(());
     }
     let (name, same_model) =
-        (&agent.name, case.model().filter(|&it| agent.model.as_deref() == Some(it)));
-    if let (Some(variant), Some(model), None) = (&agent.effort, same_model, case.effort())
+        (&agent.name, context.model().filter(|&it| agent.model.as_deref() == Some(it)));
+    if let (Some(variant), Some(model), None) = (&agent.effort, same_model, context.effort())
         && is_first
         && agent.native
     {
@@ -226,7 +230,7 @@ fn hand_over(
         ));
     }
     // With the project's settings off, it cannot find the project's agents.
-    if !agent.native || !case.writes() {
+    if !agent.native || !context.writes() {
         let mut fields = Value::from(agent.settings.clone());
         fields["description"] = json!(agent.description);
         fields["prompt"] = json!(agent.instructions);
@@ -237,71 +241,71 @@ fn hand_over(
     Ok(())
 }
 
-fn pin_agents(case: &LaunchContext, start: &mut Start, config: &mut Value) {
-    let Some(model) = case.pin() else { return };
+fn pin_agents(context: &LaunchContext, start: &mut LaunchRecipe, config: &mut Value) {
+    let Some(model) = context.pin() else { return };
     config["small_model"] = json!(model);
-    let pinned = json!({ "model": model, "variant": case.effort().unwrap_or("default") });
-    for name in agent_names(case) {
-        let other = case.settings.get(&["agent", &name, "model"]).filter(|it| it.value != model);
-        start.notices.extend(other.map(|other| case.overruled(&other)));
+    let pinned = json!({ "model": model, "variant": context.effort().unwrap_or("default") });
+    for name in agent_names(context) {
+        let other = context.settings.get(&["agent", &name, "model"]).filter(|it| it.value != model);
+        start.notices.extend(other.map(|other| context.overruled(&other)));
         merge(config, &json!({ "agent": { name: pinned } }));
     }
 }
 
-fn restrict(case: &LaunchContext, start: &mut Start, config: &mut Value) {
-    let mut permission = permission(case);
-    if cannot_count_subagents(case) {
+fn restrict(context: &LaunchContext, start: &mut LaunchRecipe, config: &mut Value) {
+    let mut permission = permission(context);
+    if cannot_count_subagents(context) {
         permission["task"] = json!("deny");
     }
-    let own = case.settings.place.variable(PERMISSION).map(serde_json::from_str);
+    let own = context.settings.place.variable(PERMISSION).map(serde_json::from_str);
     let mut rules: Value = own.and_then(Result::ok).unwrap_or_default();
     merge(&mut rules, &permission);
     start.set(PERMISSION, &rules.to_string());
     // An agent's own permissions beat the general ones.
-    if !case.writes() {
-        for name in agent_names(case) {
+    if !context.writes() {
+        for name in agent_names(context) {
             merge(config, &json!({ "agent": { name: { "permission": permission } } }));
         }
     }
 }
 
 /// Whether a subagent, which its totals leave out, would put a cap past keeping.
-fn cannot_count_subagents(case: &LaunchContext) -> bool {
-    let (policy, role) = (case.policy, &case.invocation.role);
-    let is_priced = role.model.as_ref().is_some_and(|model| case.prices(model).next().is_some());
-    let uncounted = policy.limits.tokens.is_some() && !case.is_witnessed()
-        || case.has_dollar_cap() && !(case.is_witnessed() && is_priced);
+fn cannot_count_subagents(context: &LaunchContext) -> bool {
+    let (policy, role) = (context.policy, &context.invocation.role);
+    let is_priced = role.model.as_ref().is_some_and(|model| context.prices(model).next().is_some());
+    let uncounted = policy.limits.tokens.is_some() && !context.is_witnessed()
+        || context.has_dollar_cap() && !(context.is_witnessed() && is_priced);
     uncounted && !role.helpers.declared
 }
 
-fn permission(case: &LaunchContext) -> Value {
-    if !case.writes() {
+fn permission(context: &LaunchContext) -> Value {
+    if !context.writes() {
         // The last rule that matches wins, and a key that the user has set keeps its place, which
         // may be before a `*`. A key of our own comes after them all.
         return json!({ "edit": "deny", "bash": "deny", "edit*": "deny", "bash*": "deny" });
     }
     // The last rule that matches wins. Keys are sorted, and `*` comes before any command.
-    let allowed = case.commands().flat_map(|command| [command.into(), format!("{command} *")]);
+    let allowed = context.commands().flat_map(|command| [command.into(), format!("{command} *")]);
     let rules = [("*".into(), "deny")].into_iter().chain(allowed.map(|pattern| (pattern, "allow")));
     let mut permission = json!({ "bash": Value::from_iter(rules) });
     // Rules that keep it from some paths stand.
-    if !case.settings.all(&["permission", "edit"]).iter().any(|(_, rules)| rules.is_object()) {
+    if !context.settings.all(&["permission", "edit"]).iter().any(|(_, rules)| rules.is_object()) {
         permission["edit"] = json!("allow");
     }
     permission
 }
 
 /// Every agent that the step could start.
-fn agent_names(case: &LaunchContext) -> BTreeSet<String> {
-    let mut names = case.settings.keys(&["agent"]);
+fn agent_names(context: &LaunchContext) -> BTreeSet<String> {
+    let mut names = context.settings.keys(&["agent"]);
     names.extend(BUILT_IN_AGENTS.map(Into::into));
-    let runs_as = case
+    let runs_as = context
         .invocation
         .agent
         .as_ref()
         .filter(|it| it.settings.get("mode") != Some(&json!("subagent")));
     names.extend(runs_as.map(|agent| agent.name.clone()));
-    let folders = directories(case.settings.place);
+    let folders = directories(context.settings.place);
     names.extend(folders.flat_map(|folder| Agent::names_under(&folder, Tool::OpenCode)));
     names
 }

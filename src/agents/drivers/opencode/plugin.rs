@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::CONTENT;
-use crate::agents::drivers::{LaunchContext, Start};
+use crate::{
+    agents::drivers::{LaunchContext, LaunchRecipe},
+    vendors::settings::opencode::CONTENT,
+};
 
 const PLUGIN: &str = include_str!("plugin.mjs");
 
@@ -13,8 +15,8 @@ const QUICK_INSTALL: [(&str, &str); 2] =
     [("npm_config_fetch_retries", "0"), ("npm_config_fetch_timeout", "10000")];
 
 /// Call this once every other variable but the settings themselves is set.
-pub(super) fn add(case: &LaunchContext, start: &mut Start, config: &mut Value) {
-    let place = case.settings.place;
+pub(super) fn add(context: &LaunchContext, start: &mut LaunchRecipe, config: &mut Value) {
+    let place = context.settings.place;
     for (name, value) in QUICK_INSTALL {
         if place.variable(name).or(place.variable(&name.to_uppercase())).is_none() {
             start.set(name, value);
@@ -22,7 +24,7 @@ pub(super) fn add(case: &LaunchContext, start: &mut Start, config: &mut Value) {
     }
     let mut own = start.own_variables(|name| place.exact_variable(name));
     own.insert(CONTENT.into(), place.exact_variable(CONTENT));
-    let path = case.scratch.join("modelgov.mjs");
+    let path = context.scratch.join("modelgov.mjs");
     let in_url = |c: char| match c {
         '%' | '#' | '?' | ' ' | '{' | '\\' => format!("%{:02X}", u32::from(c)),
         _ => c.into(),

@@ -4,41 +4,32 @@ use serde_json::{Value, json};
 
 use crate::{
     agents::{
-        drivers::{LaunchContext, SetupError, host_of, tied_elsewhere, unservable},
+        drivers::{LaunchContext, SetupError, host_of, tied_elsewhere, witness_cannot_serve},
         settings::{Override, Settings, merge},
     },
     model::WireFormat,
+    vendors::settings::opencode::{CLOUDS, VENDORS},
 };
 
-/// The providers that it knows without being told, and their keys.
-pub(super) const VENDORS: [(&str, &str); 3] = [
-    ("anthropic", "ANTHROPIC_API_KEY"),
-    ("openai", "OPENAI_API_KEY"),
-    ("google", "GOOGLE_GENERATIVE_AI_API_KEY"),
-];
-
-/// Parts of the names of the providers that take only requests signed for their own host.
-const CLOUDS: [&str; 4] = ["bedrock", "vertex", "azure", "copilot"];
-
 /// Points the providers of the step's model and of its helpers at the witness.
-pub(super) fn redirect(case: &LaunchContext, config: &mut Value) -> Result<(), SetupError> {
-    let model = full_model(case).ok_or_else(|| {
-        unservable(
+pub(super) fn redirect(context: &LaunchContext, config: &mut Value) -> Result<(), SetupError> {
+    let model = full_model(context).ok_or_else(|| {
+        witness_cannot_serve(
             "the witness must know opencode's provider; set `model` to PROVIDER/MODEL".into(),
         )
     })?;
-    let helpers = case.invocation.role.helpers.models.iter().map(|helper| &*helper.raw);
+    let helpers = context.invocation.role.helpers.models.iter().map(|helper| &*helper.raw);
     for (id, _) in [&*model].into_iter().chain(helpers).filter_map(|model| model.split_once('/')) {
-        let url = endpoint(case, id)?;
+        let url = endpoint(context, id)?;
         merge(config, &json!({ "provider": { id: { "options": { "baseURL": url } } } }));
     }
     Ok(())
 }
 
 /// The host of the provider of the step's model.
-pub(super) fn host(case: &LaunchContext) -> Option<String> {
-    let model = full_model(case)?;
-    let provider = Provider { id: model.split_once('/')?.0, settings: case.settings };
+pub(super) fn host(context: &LaunchContext) -> Option<String> {
+    let model = full_model(context)?;
+    let provider = Provider { id: model.split_once('/')?.0, settings: context.settings };
     // A subscription's plugin sends requests where it likes.
     let (format, _) = provider.format().filter(|_| provider.subscription().is_none())?;
     match provider.base_url(format) {
@@ -48,15 +39,15 @@ pub(super) fn host(case: &LaunchContext) -> Option<String> {
 }
 
 /// The step's model as `PROVIDER/MODEL`.
-fn full_model(case: &LaunchContext) -> Option<String> {
-    let default = || case.settings.get(&["model"]).map(|model| model.value);
-    case.model().map(String::from).or_else(default).filter(|model| model.contains('/'))
+fn full_model(context: &LaunchContext) -> Option<String> {
+    let default = || context.settings.get(&["model"]).map(|model| model.value);
+    context.model().map(String::from).or_else(default).filter(|model| model.contains('/'))
 }
 
-fn endpoint(case: &LaunchContext, id: &str) -> Result<String, SetupError> {
-    let provider = Provider { id, settings: case.settings };
+fn endpoint(context: &LaunchContext, id: &str) -> Result<String, SetupError> {
+    let provider = Provider { id, settings: context.settings };
     let (format, suffix) = provider.format().ok_or_else(|| {
-        unservable(format!(
+        witness_cannot_serve(format!(
             "provider `{id}` is tied to its own host, and the witness cannot serve that; \
              choose another, or remove `witness`"
         ))
@@ -64,7 +55,7 @@ fn endpoint(case: &LaunchContext, id: &str) -> Result<String, SetupError> {
     let url = provider.base_url(format);
     if url.is_none() && !provider.is_vendor() {
         // Its key would go to a host that it was not made for.
-        return Err(unservable(format!(
+        return Err(witness_cannot_serve(format!(
             "opencode's settings do not say where provider `{id}` is; set \
              `provider.{id}.options.baseURL` there to the same URL as `witness.{format}`"
         )));
@@ -72,7 +63,7 @@ fn endpoint(case: &LaunchContext, id: &str) -> Result<String, SetupError> {
     if let Some(login) = provider.subscription() {
         return Err(tied_elsewhere(&login, "a subscription's host"));
     }
-    case.endpoint(format, suffix, url)
+    context.endpoint(format, suffix, url)
 }
 
 /// One provider, as OpenCode's settings describe it.
