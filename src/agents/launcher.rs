@@ -205,6 +205,7 @@ impl Launcher {
             stdin: Some(prompt.into_bytes()),
             timeout: Some(options.timeout),
             stop: Some(options.stop.clone()),
+            leaves_nothing: true,
             ..Job::default()
         })
     }

@@ -138,6 +138,21 @@ pub struct BesideTree {
     pub edited_submodules: Vec<Digest>,
 }
 
+/// Files that a person should look at before trusting a green check, named from the top of the
+/// repository. A long list ends with how many more there are.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FileNotes {
+    /// Changed files that are the check's script, or hold a test runner's settings.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steering: Vec<String>,
+    /// Files and directories that git has come to ignore, or that were put in `.modelgov`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignored: Vec<String>,
+    /// Files that changed after the last check had begun.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unchecked: Vec<String>,
+}
+
 /// A piece of what a run records about its files, small enough for one record. The pieces come
 /// just before the halt that they belong to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -154,6 +169,9 @@ pub struct ChangePart {
     /// The paths, as digests, of the submodules whose files were not those of their commit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub edited_submodules: Vec<Digest>,
+    /// What a person should look at.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notes: FileNotes,
 }
 
 impl ChangePart {
@@ -169,6 +187,7 @@ impl ChangePart {
             changed: piece(changed, index),
             untracked: piece(untracked, index),
             edited_submodules: piece(edited_submodules, index),
+            notes: FileNotes::default(),
         };
         (0..longest.div_ceil(FILES_PER_PART)).map(part).collect()
     }
@@ -184,6 +203,8 @@ pub struct Change {
     pub base: BesideTree,
     /// What goes with the tree of the last halt.
     pub result: BesideTree,
+    /// What the last halt found worth a look.
+    pub notes: FileNotes,
     /// The pieces for a halt that is yet to be recorded.
     pending: Vec<ChangePart>,
 }
@@ -200,10 +221,13 @@ impl Change {
 
     /// The run has halted, so the pieces before that halt are complete.
     pub fn halt(&mut self) {
-        self.result = BesideTree::default();
+        (self.result, self.notes) = Default::default();
         for part in std::mem::take(&mut self.pending) {
             self.result.extend(&part);
             self.files.extend(part.changed);
+            if !is_default(&part.notes) {
+                self.notes = part.notes;
+            }
         }
     }
 

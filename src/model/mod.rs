@@ -18,8 +18,8 @@ pub use allowance::{AllowanceLimitError, AllowanceLimits};
 pub use amount::{Amount, Spend};
 pub use call::{CallStatus, ReservedCall, Score, UsedCall, call_id_prefix};
 pub use change::{
-    BesideTree, Change, ChangePart, FileChange, FileState, InvalidFileState, UntrackedFile,
-    path_digest,
+    BesideTree, Change, ChangePart, FileChange, FileNotes, FileState, InvalidFileState,
+    UntrackedFile, path_digest,
 };
 pub use digest::{Digest, InvalidDigest};
 pub use halt::{Cause, Reason};

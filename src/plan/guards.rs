@@ -186,16 +186,15 @@ fn check_literal_path(path: &str, place: &Place) -> Result<(), Diagnostic> {
 }
 
 fn check_glob(glob: &str, place: &Place) -> Result<(), Diagnostic> {
+    if glob.trim() == "!" {
+        return Err(place.problem("names no file").remedy("write an exception as \"!PATH\""));
+    }
+    let glob = glob.strip_prefix('!').unwrap_or(glob);
     let leaves = |part| matches!(part, Utf8Component::RootDir | Utf8Component::ParentDir);
     if Utf8Path::new(glob).components().any(leaves) {
         return Err(place
             .problem("leaves the workdir")
             .remedy("write it with no `..` or leading `/`"));
-    }
-    if glob.starts_with('!') {
-        return Err(place
-            .problem("a glob cannot be negated")
-            .remedy("list only what is protected"));
     }
     if glob.len() > LONGEST_PATH {
         return Err(place.problem("is longer than 4096 bytes"));

@@ -6,6 +6,7 @@ use std::{
     ffi::OsStr,
     fs,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::Path,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -256,7 +257,13 @@ impl Repository {
                 |it: &'_ Utf8PathBuf| it.iter().filter(|part| *part != ".").eq(as_path(path));
             named.iter().any(parts)
         };
-        let steers = |path: &&Vec<u8>| is_named(path) || steers_tests(path);
+        // Runners also look in the directories above the workdir, but not in those beside it.
+        let is_near = |path: &Path| {
+            path.starts_with(&self.prefix)
+                || path.parent().is_some_and(|above| self.prefix.starts_with(above))
+        };
+        let steers =
+            |path: &&Vec<u8>| is_named(path) || steers_tests(path) && is_near(as_path(path));
         Ok(paths.iter().filter(steers).map(|path| name_of(path)).collect())
     }
 

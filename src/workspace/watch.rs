@@ -76,9 +76,9 @@ impl Watch {
     }
 
     /// The paths edited, added or removed since, sorted and relative to the workdir.
-    pub fn changed(mut self) -> Result<Vec<String>, Error> {
-        let now =
-            if self.area.still_has(&self.files) { None } else { Some(survey(&mut self.area)?.0) };
+    pub fn changed(&self) -> Result<Vec<String>, Error> {
+        let is_same = self.area.still_has(&self.files);
+        let now = if is_same { None } else { Some(survey(&mut self.area.clone())?.0) };
         let now = now.as_ref().unwrap_or(&self.files);
         let (mut changed, pairs) = pair(&self.files, now, |(path, before, after)| {
             before != after || self.fresh.get(*path).is_some_and(|hashed| !hashed.holds_for(after))

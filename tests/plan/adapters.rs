@@ -104,7 +104,7 @@ fn a_candidates_paths_are_plain_and_apart() {
 
 #[test]
 fn a_protected_glob_that_could_match_nothing_is_refused() {
-    for glob in ["/etc/x", "../x", "a[", "!a"] {
+    for glob in ["/etc/x", "../x", "a[", "!", "!../x"] {
         Project::new(format!("{ADAPTER}protected: ['{glob}']")).refused(&["protected[0]"]);
     }
 }
