@@ -132,7 +132,11 @@ fn fact(event: &Event, number: u64, passes: bool) -> Option<Event> {
         Event::CallEnded(_) | Event::IterationEnded(_) | Event::Halted(_) => return None,
         Event::IterationStarted { iteration, .. } => *iteration = number,
         Event::Reserved { calls, .. } => calls.iter_mut().for_each(|it| renumber(&mut it.id)),
-        Event::UsageReported { calls, .. } => calls.iter_mut().for_each(|it| renumber(&mut it.id)),
+        Event::LaunchStarted { launch, .. } | Event::LaunchEnded { launch, .. } => *launch = number,
+        Event::UsageReported { launch, calls, .. } => {
+            *launch = number;
+            calls.iter_mut().for_each(|it| renumber(&mut it.id));
+        }
         Event::Checked(check) => check.exit = (!passes).into(),
         _ => {}
     }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use jiff::Timestamp;
 use modelgov::agents::{self, Host};
 use modelgov::model::{Reason, Tool};
 use modelgov::plan::{Action, Plan, Purpose};
-use modelgov::runner::{self, Store};
+use modelgov::runner::{self, Preparation, Resources, RunId, Site, Store};
 use modelgov::workspace::{Lock, OWN_DIRECTORY, Protected, Repository};
 use rustix::fs::{Access, access};
 use serde::Serialize;
@@ -40,12 +41,15 @@ pub fn run(args: Args, console: &Console) -> Outcome {
     let withheld = run::withheld(plan.as_ref().unwrap_or(&Plan::default()));
     let supervisor = &run::supervisor(workdir, run::GRACE, &withheld)?;
     let host = Host { supervisor, workdir, home: request.home.as_deref(), scratch: &scratch.path };
-    findings.records(&args.state_dir, &host);
+    let store = findings.records(&args.state_dir, &host);
     match &plan {
-        Some(plan) => findings.machine(plan, &host),
+        Some(plan) => {
+            let store_url = run::store_url(plan);
+            let (store, host, store_url) = (&store, &host, store_url.as_deref());
+            findings.rehearse(Site { plan, store, host, withheld: &withheld, store_url });
+        }
         None => findings.installed_tools(&host),
     }
-    findings.files(plan.as_ref(), &host, &withheld);
     Ok(findings.show(console))
 }
 
@@ -116,23 +120,39 @@ impl Findings {
         }
     }
 
-    fn records(&mut self, state_dir: &StateDir, host: &Host) {
+    /// Where the workdir's runs are kept; if that cannot be told, an empty place.
+    fn records(&mut self, state_dir: &StateDir, host: &Host) -> Store {
         let workdir = host.workdir;
         let lock = Lock::take(workdir, "modelgov doctor", &host.scratch.join("holder"));
         self.unless_failed("records", lock.map(drop).map_err(Failure::invalid));
         self.writable("records", Ok(workdir.join(OWN_DIRECTORY)));
-        let Some(state) = self.writable("records", state_dir.resolve()) else { return };
-        let waiting = Store::new(&state, workdir).unacknowledged();
-        let free = waiting.and_then(|id| id.map(runner::Error::Unacknowledged).map_or(Ok(()), Err));
-        if self.unless_failed("records", free).is_some() {
+        let state = self.writable("records", state_dir.resolve());
+        let store = Store::new(state.as_deref().unwrap_or(host.scratch), workdir);
+        if let Some(((), state)) =
+            self.unless_failed("records", store.ensure_acknowledged()).zip(state)
+        {
             self.add(Level::Ok, "records", format_args!("kept in {state}"));
         }
+        store
     }
 
-    fn machine(&mut self, plan: &Plan, host: &Host) {
-        let resources = runner::preflight(plan, host, run::store_url(plan));
-        let resources = self.unless_failed("needs", resources.map_err(runner::Error::Obstacles));
-        let notices = resources.as_ref().map_or(&[][..], runner::Resources::notices);
+    /// Prepares a run as `run` would, and says what came of each part.
+    fn rehearse(&mut self, site: Site) {
+        let (id, scratch) = (RunId::fresh(Timestamp::now()), site.host.scratch);
+        let Preparation { resources, files, parent } = site.prepare(&id, scratch);
+        self.machine(site.plan, site.host, resources);
+        if let Some((repository, protected)) = self.unless_failed("files", files) {
+            self.files(repository.as_ref(), &protected);
+        }
+        if let Some(Some(_)) = self.unless_failed("parent", parent) {
+            self.add(Level::Ok, "parent", "the run that it continues is as it was signed");
+        }
+        self.unless_failed("files", site.read_candidate(scratch));
+    }
+
+    fn machine(&mut self, plan: &Plan, host: &Host, resources: Result<Resources, runner::Error>) {
+        let resources = self.unless_failed("needs", resources);
+        let notices = resources.as_ref().map_or(&[][..], Resources::notices);
         if resources.is_some() {
             self.add(Level::Ok, "needs", "everything that the plan starts or opens is here");
         }
@@ -163,22 +183,13 @@ impl Findings {
         self.add(Level::Note, "tools", format_args!("agent CLIs on PATH: {names}"));
     }
 
-    fn files(&mut self, plan: Option<&Plan>, host: &Host, withheld: &[String]) {
-        let found = Repository::find(host.workdir, host.scratch, withheld);
-        let Some(repository) = self.unless_failed("files", found.map_err(runner::Error::from))
-        else {
-            return;
-        };
-        match repository.as_ref().map(Repository::ignores_workdir) {
+    fn files(&mut self, repository: Option<&Repository>, protected: &Protected) {
+        match repository.map(Repository::ignores_workdir) {
             Some(false) => self.add(Level::Ok, "files", "in git, so receipts bind the code"),
             Some(true) => self.add(Level::Warning, "files", unbound("git ignores the workdir")),
             None => self.add(Level::Warning, "files", unbound("this is not a git repository")),
         }
-        let Some(Plan { protected: globs, sources, candidate, .. }) = plan else { return };
-        let required = candidate.as_ref().map_or(&[][..], |candidate| &candidate.protected);
-        let taken = Protected::take(host.workdir, repository.as_ref(), globs, sources, required);
-        let protected = self.unless_failed("files", taken.map_err(runner::Error::from));
-        for glob in protected.iter().flat_map(Protected::unmatched) {
+        for glob in protected.unmatched() {
             self.add(Level::Warning, "files", format_args!("protected `{glob}` matches no file"));
         }
     }

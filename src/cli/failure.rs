@@ -101,7 +101,7 @@ impl From<runner::Error> for Failure {
         let (reason, cause) = error.halt();
         let failure = match error {
             Inputs(diagnostics) => diagnostics.into(),
-            Obstacles(obstacles) => {
+            Preflight(obstacles) => {
                 Self::many(reason, obstacles.iter().map(|found| &found.message))
             }
             error => Self::new(reason, error),

@@ -1,150 +1,89 @@
-//! Whether a request that the witness holds may be sent.
+//! Whether a request that fits the plan may be sent.
 
 use super::{
-    Fault, Governor, InconsistencyError, NO_LAUNCH,
-    budget::{self, Unit},
-    ensure,
-    launch::{OpenLaunch, Request},
+    budget::{Gauge, Unit},
+    fault::Fault,
+    launch::{OpenLaunch, OpenRequest},
     replies,
 };
 use crate::{
-    gate::{Intent, RequestId},
-    model::{Cause, Reason, Spend},
-    plan::Mode,
+    model::{Cause, Reason},
+    plan::{Mode, RunPolicy},
 };
 
-/// What to do with a request that fits the plan.
-enum Admission {
+pub(super) enum Admission {
     Admit,
-    /// It would fit if the requests in flight turn out cheaper than their worst case.
+    /// It would fit if the requests in flight turn out cheaper than what they hold.
     Wait,
     Refuse(Box<Fault>),
 }
 
-impl Governor {
-    /// How many requests have been admitted and not yet settled.
-    pub fn requests_in_flight(&self) -> usize {
-        self.launch.as_ref().map_or(0, |launch| launch.in_flight.len())
+/// Decides on a request. Each gauge comes with what other requests in flight hold of it.
+pub(super) fn decide<'a>(
+    policy: &RunPolicy,
+    gauges: impl Iterator<Item = (Gauge<'a>, u64)>,
+    launch: &OpenLaunch,
+    request: &OpenRequest,
+) -> Admission {
+    if let Some(fault) = overdrawn(policy, launch, request) {
+        return Admission::Refuse(fault.into());
     }
-
-    /// Whether a request has to wait until others have settled.
-    pub fn must_wait(&self, intent: &Intent) -> bool {
-        let waits = |launch: &OpenLaunch| {
-            let request = launch.place(self.policy(), &self.judge, intent);
-            request.is_ok_and(|request| {
-                matches!(self.admission(launch, &request, intent), Admission::Wait)
-            })
+    let mut admission = Admission::Admit;
+    for (gauge, in_flight) in gauges {
+        let (unit, own) = (gauge.unit, request.held.get(gauge.unit).unwrap_or(0));
+        // An adapter with no prices keeps to the dollars that it reserved by its own word.
+        let on_its_word =
+            unit == Unit::Dollars && !request.tariff.is_declared() && launch.reserved().is_some();
+        let refusal = if policy.mode() != Some(Mode::Strict) || on_its_word {
+            gauge.reached(Cause::ObservedAllowanceExhausted)
+        } else if unit.of(request.worst_case).ceiling.is_some() {
+            gauge.lacks_room(own)
+        } else {
+            Some(no_worst_case(request))
         };
-        self.policy().mode() == Some(Mode::Strict)
-            && !self.is_halting()
-            && self.launch.as_ref().is_some_and(waits)
-    }
-
-    fn admission(&self, launch: &OpenLaunch, request: &Request, intent: &Intent) -> Admission {
-        let policy = self.policy();
-        let so_far = launch.so_far();
-        if let Some(fault) = launch
-            .reserved
-            .as_ref()
-            .and_then(|calls| overdrawn(so_far, replies::maxima(policy, calls)))
-        {
+        if let Some(fault) = refusal {
             return Admission::Refuse(fault.into());
         }
-        let mut admission = Admission::Admit;
-        for gauge in budget::gauges(&policy.limits, self.settled.spend + so_far) {
-            let unit = gauge.unit();
-            // A strict adapter with no prices keeps to the dollars that it reserved by its own word.
-            let on_its_word =
-                unit == Unit::Dollars && request.price.is_none() && launch.reserved.is_some();
-            let refusal = if policy.mode() != Some(Mode::Strict) || on_its_word {
-                gauge.reached(Cause::ObservedAllowanceExhausted)
-            } else if let Some(worst) = unit.of(request.worst_case()).ceiling {
-                let held = launch
-                    .in_flight
-                    .values()
-                    .filter_map(|other| unit.of(other.worst_case()).ceiling);
-                if gauge.lacks_room(held.fold(worst, u64::saturating_add)).is_some() {
-                    admission = Admission::Wait;
-                }
-                gauge.lacks_room(worst)
-            } else {
-                Some(unbounded(request, intent, unit))
-            };
-            if let Some(fault) = refusal {
-                return Admission::Refuse(fault.into());
-            }
+        if in_flight > 0 && !gauge.has_room(in_flight.saturating_add(own)) {
+            admission = Admission::Wait;
         }
-        admission
     }
-
-    pub(super) fn on_requested(
-        &mut self,
-        id: RequestId,
-        intent: &Intent,
-    ) -> Result<(), InconsistencyError> {
-        ensure(id == self.next_request(), "a request is out of order")?;
-        self.requests = id;
-        let policy = &self.start.policy;
-        let launch = self.launch.as_ref().ok_or(NO_LAUNCH)?;
-        let request = match launch.place(policy, &self.judge, intent) {
-            Ok(request) => request,
-            Err(drift) => {
-                self.launch.as_mut().ok_or(NO_LAUNCH)?.refuse(policy, intent, &drift);
-                self.raise([Fault::drift(
-                    Cause::ModelRequestMismatch,
-                    "the witness refused a request for",
-                    *drift,
-                )]);
-                return Ok(());
-            }
-        };
-        let fault = match self.admission(launch, &request, intent) {
-            _ if self.is_halting() => None,
-            Admission::Admit => {
-                let launch = self.launch.as_mut().ok_or(NO_LAUNCH)?;
-                launch.admit(policy, &mut self.judge, id, request, intent);
-                return Ok(());
-            }
-            Admission::Wait => {
-                return Err(InconsistencyError(
-                    "a request is admitted although its worst case does not fit",
-                ));
-            }
-            Admission::Refuse(fault) => Some(*fault),
-        };
-        self.launch.as_mut().ok_or(NO_LAUNCH)?.turned_away.insert(request.holder);
-        self.raise(fault);
-        Ok(())
-    }
+    admission
 }
 
-fn overdrawn(used: Spend, maxima: Spend) -> Option<Fault> {
-    [Unit::Dollars, Unit::Tokens].into_iter().find_map(|unit| {
-        let used = unit.of(used).known;
+/// A fault if an adapter asks for more after using all that it reserved.
+fn overdrawn(policy: &RunPolicy, launch: &OpenLaunch, request: &OpenRequest) -> Option<Fault> {
+    let (maxima, so_far) = (replies::maxima(policy, launch.reserved()?), launch.so_far());
+    // The adapter's own figure will replace what the list says.
+    let dollars = request.tariff.is_declared().then_some(Unit::Dollars);
+    dollars.into_iter().chain([Unit::Tokens]).find_map(|unit| {
+        let used = unit.of(so_far).known;
         let most = unit.of(maxima).ceiling.filter(|&most| used > most)?;
-        let detail = format!(
-            "the adapter reserved {}, has used {} and asks for more",
-            unit.show(most),
-            unit.show(used)
-        );
+        let (most, used) = (unit.show(most), unit.show(used));
+        let detail = format!("the adapter reserved {most}, has used {used} and asks for more");
         Some(Fault::new(Reason::CostAnomaly, Cause::UsageInvalidOrLimit, detail))
     })
 }
 
-fn unbounded(request: &Request, intent: &Intent, unit: Unit) -> Fault {
+fn no_worst_case(OpenRequest { intent, tariff, .. }: &OpenRequest) -> Fault {
     let model = &intent.model;
-    let why = if intent.max_input_tokens.is_none() {
-        "it has media, stored content, or a tool that the provider runs".into()
-    } else if unit == Unit::Dollars && request.price.is_none() {
-        format!("`prices` has no entry for `{model}`")
-    } else {
+    let why = if intent.provider_tools {
+        "it offers a tool that the provider runs".into()
+    } else if intent.max_input_tokens.or(tariff.context_window()).is_none() {
+        format!(
+            "it has media or stored content, and the price of `{model}` has no `context_window`"
+        )
+    } else if intent.max_output_tokens.or(tariff.max_output()).is_none() {
         format!(
             "it does not limit its output, and the price of `{model}` has no `max_output_tokens`"
         )
+    } else if !tariff.is_firm() {
+        format!("`prices` has no entry for `{model}`")
+    } else {
+        format!(
+            "it asks for a faster service or a one-hour cache, and the price of `{model}` has no rate for that"
+        )
     };
-    Fault::new(
-        Reason::CostAnomaly,
-        Cause::CostUnknown,
-        format!("strict metering refused a request with no worst case: {why}"),
-    )
+    let detail = format!("strict metering refused a request with no worst case: {why}");
+    Fault::new(Reason::CostAnomaly, Cause::CostUnknown, detail)
 }

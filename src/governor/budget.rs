@@ -1,21 +1,14 @@
-//! Caps, and the cost-spike rule.
+//! Caps, and what is held against them.
 
-use std::collections::HashMap;
+use std::ops::Add;
 
-use super::Fault;
+use super::fault::Fault;
 use crate::{
     model::{Amount, Cause, Micros, Reason, Spend},
-    plan::Limits,
+    plan::{Limits, Mode, Role},
 };
 
-/// One of the two capped quantities, at some moment.
-#[derive(Clone, Copy)]
-pub(super) struct Gauge {
-    unit: Unit,
-    cap: u64,
-    used: Amount,
-}
-
+/// One of the two capped quantities.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Unit {
     Dollars,
@@ -23,10 +16,14 @@ pub(super) enum Unit {
 }
 
 impl Unit {
-    pub fn of(self, spend: Spend) -> Amount {
+    pub fn of(self, mut spend: Spend) -> Amount {
+        *self.of_mut(&mut spend)
+    }
+
+    pub fn of_mut(self, spend: &mut Spend) -> &mut Amount {
         match self {
-            Self::Dollars => spend.cost,
-            Self::Tokens => spend.tokens,
+            Self::Dollars => &mut spend.cost,
+            Self::Tokens => &mut spend.tokens,
         }
     }
 
@@ -38,63 +35,168 @@ impl Unit {
     }
 }
 
-/// A gauge for each cap that `limits` sets.
-pub(super) fn gauges(limits: &Limits, used: Spend) -> impl Iterator<Item = Gauge> + use<> {
-    let caps = [(Unit::Dollars, limits.microusd.map(|cap| cap.0)), (Unit::Tokens, limits.tokens)];
-    caps.into_iter()
-        .filter_map(move |(unit, cap)| Some(Gauge { unit, cap: cap?, used: unit.of(used) }))
+/// How much of the caps some spend takes up. `None` is an amount that nothing estimates or bounds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Held {
+    pub dollars: Option<u64>,
+    pub tokens: Option<u64>,
 }
 
-impl Gauge {
-    pub fn unit(self) -> Unit {
-        self.unit
+impl Held {
+    pub fn of_counts(dollars: u64, tokens: u64) -> Self {
+        Self { dollars: Some(dollars), tokens: Some(tokens) }
     }
 
-    /// What is left, counting an unknown amount at its worst case.
+    /// `strict` holds the ceiling. Otherwise the estimate will do, where there is one.
+    pub fn of(spend: Spend, mode: Option<Mode>) -> Self {
+        let held = |amount: Amount| match amount.ceiling {
+            ceiling if amount.has_unknown_part() => ceiling,
+            Some(ceiling) if mode == Some(Mode::Strict) => Some(ceiling),
+            _ => Some(amount.booked()),
+        };
+        Self { dollars: held(spend.cost), tokens: held(spend.tokens) }
+    }
+
+    /// For a launch that still runs, whose report may yet tell what is unknown now.
+    pub fn so_far(spend: Spend, mode: Option<Mode>) -> Self {
+        let Self { dollars, tokens } = Self::of(spend, mode);
+        Self::of_counts(
+            dollars.unwrap_or(spend.cost.booked()),
+            tokens.unwrap_or(spend.tokens.booked()),
+        )
+    }
+
+    /// For a request that is expected to use `self`, and can use at most `worst_case`.
+    pub fn in_flight(self, worst_case: Spend, mode: Option<Mode>) -> Self {
+        let held = |expected: Option<u64>, worst: Amount| match (mode, worst.ceiling) {
+            (_, None) => expected,
+            (Some(Mode::Strict), worst) => worst,
+            (_, worst) => worst.min(expected),
+        };
+        Self {
+            dollars: held(self.dollars, worst_case.cost),
+            tokens: held(self.tokens, worst_case.tokens),
+        }
+    }
+
+    pub fn less(self, other: Self) -> Self {
+        self.join(other, u64::saturating_sub)
+    }
+
+    pub fn get(self, unit: Unit) -> Option<u64> {
+        if unit == Unit::Dollars { self.dollars } else { self.tokens }
+    }
+
+    fn join(self, other: Self, join: fn(u64, u64) -> u64) -> Self {
+        let both = |unit| self.get(unit).zip(other.get(unit)).map(|(a, b)| join(a, b));
+        Self { dollars: both(Unit::Dollars), tokens: both(Unit::Tokens) }
+    }
+}
+
+impl Default for Held {
+    fn default() -> Self {
+        Self::of_counts(0, 0)
+    }
+}
+
+impl Add for Held {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.join(other, u64::saturating_add)
+    }
+}
+
+/// One cap, at some moment.
+#[derive(Clone, Copy)]
+pub(super) struct Gauge<'a> {
+    pub unit: Unit,
+    /// The step whose own cap this is.
+    pub step: Option<&'a str>,
+    cap: u64,
+    used: Amount,
+    held: Option<u64>,
+}
+
+/// A gauge for each cap that `limits` sets.
+pub(super) fn gauges<'a>(
+    limits: &Limits,
+    used: Spend,
+    held: Held,
+) -> impl Iterator<Item = Gauge<'a>> + use<'a> {
+    let caps = [(Unit::Dollars, limits.microusd.map(|cap| cap.0)), (Unit::Tokens, limits.tokens)];
+    caps.into_iter().filter_map(move |(unit, cap)| {
+        Some(Gauge { unit, step: None, cap: cap?, used: unit.of(used), held: held.get(unit) })
+    })
+}
+
+/// The gauge for a step's own cap, given what one launch of it has used.
+pub(super) fn step_gauge(role: &Role, used: Spend, held: Held) -> Option<Gauge<'_>> {
+    let (unit, step) = (Unit::Dollars, Some(role.name.as_str()));
+    Some(Gauge { unit, step, cap: role.usd?.0, used: used.cost, held: held.dollars })
+}
+
+impl Gauge<'_> {
+    /// What is left.
     pub fn left(self) -> u64 {
-        self.used.ceiling.map_or(0, |worst| self.cap.saturating_sub(worst))
+        self.held.map_or(0, |held| self.cap.saturating_sub(held))
     }
 
-    /// A fault if the spend has no worst case, or is known to be over the cap.
+    /// A fault if more than the cap is booked, or an amount that cannot be held against it.
     pub fn passed(self) -> Option<Fault> {
-        if self.used.known > self.cap {
+        if self.used.booked() > self.cap {
             return Some(self.exceeded(Cause::UsageInvalidOrLimit, "is passed"));
         }
-        self.used.ceiling.is_none().then(|| {
-            let (known, cap) = (self.unit.show(self.used.known), self.unit.show(self.cap));
-            let detail = format!("the run has used {known} and an amount that nothing bounds, so the cap of {cap} cannot be kept");
+        self.held.is_none().then(|| {
+            let (who, used, cap) = (self.spender(), self.used(), self.unit.show(self.cap));
+            let detail = format!(
+                "{who} has used {used} and an amount that nothing can estimate, so the cap of {cap} cannot be kept"
+            );
             Fault::new(Reason::CostAnomaly, Cause::CostUnknown, detail)
         })
     }
 
     /// A fault if nothing is left.
     pub fn reached(self, cause: Cause) -> Option<Fault> {
-        match self.used.ceiling {
+        match self.held {
             None => self.passed(),
-            Some(worst) => (worst >= self.cap).then(|| self.exceeded(cause, "is reached")),
+            Some(held) => (held >= self.cap).then(|| self.exceeded(cause, "is reached")),
         }
     }
 
-    /// A fault unless `more` fits in what is left. An exact fit passes.
+    /// Whether `more` fits in what is left. An exact fit does.
+    pub fn has_room(self, more: u64) -> bool {
+        self.held.is_some_and(|held| held.saturating_add(more) <= self.cap)
+    }
+
+    /// A fault unless `more` fits in what is left.
     pub fn lacks_room(self, more: u64) -> Option<Fault> {
-        match self.used.ceiling {
+        match self.held {
             None => self.passed(),
-            Some(worst) => (worst.saturating_add(more) > self.cap).then(|| {
-                self.exceeded(
-                    Cause::ReservationDenied,
-                    &format!("leaves no room for {} more", self.unit.show(more)),
-                )
+            Some(_) => (!self.has_room(more)).then(|| {
+                let what = format!("leaves no room for {} more", self.unit.show(more));
+                self.exceeded(Cause::ReservationDenied, &what)
             }),
         }
     }
 
+    fn spender(self) -> String {
+        self.step.map_or("the run".into(), |step| format!("step {step}"))
+    }
+
+    fn used(self) -> String {
+        let about = if self.used.estimated > 0 { "about " } else { "" };
+        format!("{about}{}", self.unit.show(self.used.booked()))
+    }
+
     fn exceeded(self, cause: Cause, what: &str) -> Fault {
-        let mut used = self.unit.show(self.used.known);
-        if let Some(worst) = self.used.ceiling.filter(|&worst| worst > self.used.known) {
+        let mut used = self.used();
+        if let Some(worst) = self.held.filter(|&held| held > self.used.booked()) {
             used = format!("{used}, and at worst {}", self.unit.show(worst));
         }
-        let detail =
-            format!("the cap of {} {what}: the run has used {used}", self.unit.show(self.cap));
+        let whose = if self.step.is_some() { "the step's cap" } else { "the cap" };
+        let (cap, who) = (self.unit.show(self.cap), self.spender());
+        let detail = format!("{whose} of {cap} {what}: {who} has used {used}");
         Fault::new(Reason::BudgetExceeded, cause, detail)
     }
 }
@@ -107,77 +209,4 @@ pub(super) fn too_many_calls(limits: &Limits, made: u64, more: u64, cause: Cause
         _ => format!("the cap on calls is {cap}: the run has made {made} and needs {more} more"),
     };
     Some(Fault::new(Reason::BudgetExceeded, cause, detail))
-}
-
-/// Each role's cost per launch.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Spikes(HashMap<String, Series>);
-
-#[derive(Clone, Debug, Default)]
-struct Series {
-    points: Vec<u64>,
-    least: u64,
-    mean: f64,
-    squares: f64,
-}
-
-impl Spikes {
-    /// Adds a point, and gives a fault if it is a spike. Earlier points are never judged again.
-    pub fn add(&mut self, role: &str, cost: u64, sigma: f64) -> Option<Fault> {
-        let series = self.0.entry(role.to_owned()).or_default();
-        let usual = series.dwarfed_median(cost, sigma);
-        series.push(cost);
-        usual.map(|usual| {
-            let detail =
-                format!("{role} cost {}, where it usually costs {}", Micros(cost), Micros(usual));
-            Fault::new(Reason::CostAnomaly, Cause::UsageInvalidOrLimit, detail)
-        })
-    }
-}
-
-impl Series {
-    /// The median, if `cost` passes both ten times that and mean + sigma x deviation.
-    fn dwarfed_median(&mut self, cost: u64, sigma: f64) -> Option<u64> {
-        let count = self.points.len();
-        let unusual = || cost as f64 > self.mean + sigma * (self.squares / count as f64).sqrt();
-        // The least point rules out most costs without a look at the rest.
-        if count < 3 || cost <= self.least.saturating_mul(10) || !unusual() {
-            return None;
-        }
-        let upper = *self.points.select_nth_unstable(count / 2).1;
-        let median = upper.midpoint(*self.points.select_nth_unstable((count - 1) / 2).1);
-        (cost > median.saturating_mul(10)).then_some(median)
-    }
-
-    fn push(&mut self, cost: u64) {
-        self.least = if self.points.is_empty() { cost } else { self.least.min(cost) };
-        self.points.push(cost);
-        // Welford's update.
-        let step = cost as f64 - self.mean;
-        self.mean += step / self.points.len() as f64;
-        self.squares += step * (cost as f64 - self.mean);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn spikes(costs: &[u64]) -> Vec<usize> {
-        let mut spikes = Spikes::default();
-        (0..costs.len()).filter(|&at| spikes.add("builder", costs[at], 3.0).is_some()).collect()
-    }
-
-    #[test]
-    fn only_a_cost_far_out_of_line_is_a_spike() {
-        assert_eq!(spikes(&[300_000, 310_000, 300_000, 320_000]), [0; 0]);
-        assert_eq!(spikes(&[100_000, 100_000, 100_000, 100_001]), [0; 0]);
-        assert_eq!(spikes(&[300_000, 300_000, 30_000_000]), [0; 0]);
-        assert_eq!(spikes(&[300_000, 300_000, 300_000, 30_000_000]), [3]);
-    }
-
-    #[test]
-    fn an_old_spike_does_not_halt_again() {
-        assert_eq!(spikes(&[300_000, 300_000, 300_000, 30_000_000, 300_000]), [3]);
-    }
 }

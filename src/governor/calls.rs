@@ -1,18 +1,20 @@
-//! Turns a finished launch into judged, booked calls.
+//! Turns a launch that has ended into judged, booked calls.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::{
-    Call, Drift, Fault,
-    account::Account,
     budget::Unit,
+    estimate,
+    event::Call,
+    fault::{Drift, DriftField, Fault},
     identity::{self, Judge},
-    launch::{Holder, OpenLaunch},
+    launch::{Account, Ending, Holder, LaunchKind, OpenLaunch},
     replies,
+    sightings::Sightings,
 };
 use crate::{
     gate::Effort,
-    model::{Amount, Cause, Evidence, Name, Reason, Spend, Thread, UsedCall, Verdict},
+    model::{Amount, CallStatus, Cause, Evidence, Name, Reason, Spend, Thread, UsedCall, Verdict},
     plan::{Role, RunPolicy},
 };
 
@@ -21,81 +23,123 @@ use crate::{
 pub(super) struct Closing {
     pub calls: Vec<Call>,
     pub faults: Vec<Fault>,
+    /// Whether the launch did its work to the end.
+    pub finished: bool,
+    /// For each call that any evidence matches, the best of it, before the bypass rule.
+    pub shown: Vec<Option<Evidence>>,
 }
 
-/// Closes a prompt step's launch. `troubled` says that the run already has a fault, which then
-/// explains why the planned model did not answer.
-pub(super) fn close_step(
+/// How far the witness can speak for what a model was said to have done.
+#[derive(Clone, Copy, PartialEq)]
+enum Coverage {
+    /// It saw the work, or there is no witness to ask.
+    Covered,
+    /// It saw some, and much more was reported.
+    Partial,
+    /// Nothing says that any model did any work.
+    NoWork,
+    /// A launch failed after a call that it may or may not have made.
+    Unclear,
+    /// Work was done that it did not see.
+    Bypassed,
+}
+
+/// The one bypass rule. `claimed` says that the adapter or tool reports work by this model, and
+/// `expected` that the launch cannot have finished without asking for it.
+fn coverage(account: &Account, ending: Ending, claimed: bool, expected: bool) -> Coverage {
+    let wire = &account.meter.wire;
+    let asked = wire.requests > 0 || account.turned_away;
+    match (wire.worked || account.seen.drift.is_some(), claimed) {
+        (true, _) if account.meter.mostly_unseen() => Coverage::Partial,
+        (true, _) => Coverage::Covered,
+        // An adapter that notes a call before it makes it also reports one that a cap refused.
+        (false, true) if account.turned_away => Coverage::Unclear,
+        (false, true) => Coverage::Bypassed,
+        (false, false) if asked && ending.finished => Coverage::Covered,
+        (false, false) if asked || !expected => Coverage::NoWork,
+        (false, false) if ending.finished => Coverage::Bypassed,
+        (false, false) if ending.unchanged || ending.never_started => Coverage::NoWork,
+        (false, false) => Coverage::Unclear,
+    }
+}
+
+fn bypassed(role: &str) -> Fault {
+    let detail = format!("{role}: a model was called, but the witness saw no answer from it");
+    Fault::new(Reason::ModelDriftDetected, Cause::WitnessBypassed, detail)
+}
+
+/// Closes a prompt step's launch, which is one call however many models worked in it.
+pub(super) fn close_prompt(
     policy: &RunPolicy,
     judge: &Judge,
     mut launch: OpenLaunch,
-    step: usize,
     id: String,
-    troubled: bool,
 ) -> Closing {
-    let role = &policy.roles[step];
-    let witnessed = !policy.witness.is_empty();
-    let finished = launch.ended == Some((0, None)) && !troubled;
-    let unstarted = matches!(launch.ended, Some((_, Some(Cause::StartFailed))));
-    let mut own = launch.accounts.remove(&Holder::Role(step)).unwrap_or_default();
+    let (LaunchKind::Prompt(prompt), Some(ending)) = (&launch.kind, launch.ending) else {
+        return Closing::default();
+    };
+    let (role, witnessed) = (&policy.roles[prompt.role], !policy.witness.is_empty());
+    let mut own = launch.accounts.remove(&Holder::Role(prompt.role)).unwrap_or_default();
+    let helpers = &launch.accounts;
     let mut faults = Vec::new();
 
-    let helper = launch
-        .accounts
-        .values()
-        .find_map(|account| account.seen.fitting.as_ref().filter(|_| account.seen.answered()));
-    if let Some((evidence, helper)) =
-        helper.filter(|_| finished && role.claimed && !own.seen.answered())
+    let helper = helpers.values().find_map(|account| account.seen.answer());
+    if let Some(helper) = helper.filter(|_| ending.finished && role.claimed && !own.seen.answered())
     {
-        own.seen.drift.get_or_insert((*evidence, helper.clone()));
-        let (planned, reported) = (judge.planned(role), Some(helper.raw.clone()));
+        own.seen.drift.get_or_insert(helper.clone());
         let drift = Drift {
             role: role.name.clone(),
-            field: "model".into(),
-            planned,
-            reported,
-            evidence: *evidence,
+            field: DriftField::Model,
+            planned: judge.planned(role),
+            reported: Some(helper.1.raw.clone()),
+            evidence: helper.0,
             thread: Thread::Main,
         };
-        faults.push(Fault::drift(
-            Cause::ModelUsageMismatch,
-            "the only answers came from the helper",
-            drift,
-        ));
-    }
-    let unseen = |account: &Account| {
-        account.wire.requests == 0 && (account.spend().tokens.known > 0 || account.seen.answered())
-    };
-    let bypassed = witnessed
-        && (finished && own.wire.requests == 0
-            || unseen(&own)
-            || launch.accounts.values().any(unseen));
-    if bypassed && own.seen.drift.is_none() {
-        faults.push(bypass(&role.name));
+        let how = "the only answers came from the helper";
+        faults.push(Fault::drift(Cause::ModelUsageMismatch, how, drift));
     }
 
-    let mut call = judged(id, &role.name, Some(role), &own);
-    for (holder, account) in &launch.accounts {
-        call.spend = call.spend + account.spend();
-        call.requests += account.wire.requests;
-        call.estimated |= account.estimated();
-        if let Some(tokens) = account.tokens() {
+    let used = |account: &Account| account.meter.report.is_some_and(|it| it.spend.tokens.known > 0);
+    let cover = |account: &Account, expected| match witnessed {
+        true => coverage(account, ending, used(account) || account.seen.answered(), expected),
+        false => Coverage::Covered,
+    };
+    let covered = cover(&own, true);
+    let went_around = covered == Coverage::Bypassed
+        || helpers.values().any(|account| cover(account, false) == Coverage::Bypassed);
+    if went_around && own.seen.drift.is_none() {
+        faults.push(bypassed(&role.name));
+    }
+
+    // A provider that does not count makes its tool say 0, and no answer is free.
+    let worked = ending.finished || own.seen.answered();
+    let all_told = prompt.tally_is_final && (!worked || used(&own) || helpers.values().any(used));
+    if !(all_told || ending.never_started || witnessed && !went_around) {
+        own.meter.report_unseen(estimate::unseen_request(prompt.last_request, prompt.prompt_bytes));
+    }
+
+    let shown = own.seen.answer().filter(|_| own.seen.verdict().0 == Verdict::Match);
+    let shown = vec![shown.map(|(evidence, _)| *evidence)];
+    if covered == Coverage::Partial {
+        own.seen = own.seen.without_witness();
+    }
+    let mut call = metered(judged(id, &role.name, Some(role), &own.seen), &own);
+    for (holder, account) in helpers {
+        let spend = account.meter.spend();
+        call.spend += spend;
+        call.requests += account.meter.wire.requests;
+        if let Some(tokens) = account.meter.tokens() {
             *call.tokens.get_or_insert_default() += tokens;
         }
         if let Holder::Other(name) = holder {
-            call.helpers.insert(name.clone(), account.spend());
+            call.helpers.insert(name.clone(), spend);
         }
     }
-    // A provider that does not count makes its tool say 0, and no answer is free.
-    let uncounted = (finished || own.seen.answered()) && call.spend.tokens.known == 0;
-    if !(launch.tally_complete && !uncounted || unstarted || witnessed && !bypassed) {
-        call.spend = call.spend + Spend::UNKNOWN;
+    let harmless = ending.unchanged || witnessed && !went_around || call.spend == Spend::default();
+    if !worked && harmless {
+        reached_no_model(&mut call);
     }
-    let reached_no_model = !finished && call.spend == Spend::default() && !own.seen.answered();
-    if reached_no_model && call.verdict == Some(Verdict::Unverified) {
-        (call.verdict, call.effort_verdict) = (None, None);
-    }
-    Closing { calls: vec![call], faults }
+    Closing { calls: vec![call], faults, finished: ending.finished, shown }
 }
 
 /// Closes an adapter's launch with a usage reply that is valid.
@@ -105,49 +149,41 @@ pub(super) fn close_adapter(
     used: &[UsedCall],
     prefix: &str,
 ) -> Closing {
-    let reserved = launch.reserved.take().unwrap_or_default();
+    let (LaunchKind::Adapter(adapter), Some(ending)) = (&mut launch.kind, launch.ending) else {
+        return Closing::default();
+    };
+    let reserved = adapter.reserved.take().unwrap_or_default();
     let reserved: HashMap<_, _> = reserved.iter().map(|call| (&call.id, call)).collect();
-    let mut closing = Closing::default();
-    // The first call on each account takes whatever the wire showed beyond the report.
-    let mut first_calls = BTreeMap::new();
+    let used: Vec<_> = used.iter().filter(|used| used.executed()).collect();
+    let role_of = |used: &UsedCall| policy.roles.iter().position(|role| role.name == used.phase);
 
-    for used in used.iter().filter(|used| used.executed()) {
-        let index = policy.roles.iter().position(|role| role.name == used.phase);
-        let holder = match index {
-            Some(index) => launch.holder(policy, index),
-            None if used.model.is_some() => Holder::Anyone,
-            None => Holder::Tools,
-        };
-        let turned_away = launch.turned_away.contains(&holder);
-        let account = launch.account(holder.clone());
-        let spend = replies::spend(used, reserved.get(&used.id).copied());
-        let report = account.report.get_or_insert_default();
-        report.spend = report.spend + spend;
-
-        let mut call = reported(policy, index.map(|index| &policy.roles[index]), used, account);
-        call.spend = spend;
-        if !policy.witness.is_empty()
-            && holder != Holder::Tools
-            && account.wire.requests == 0
-            && call.verdict != Some(Verdict::Drift)
-        {
-            call.verdict = call.verdict.map(|_| Verdict::Unverified);
-            // An adapter that notes a call before it makes it reports one that a cap refused.
-            closing.faults.extend((!turned_away).then(|| bypass(&used.phase)));
-        }
-        first_calls.entry(holder).or_insert_with(Vec::new).push(closing.calls.len());
+    let mut closing = Closing { finished: ending.finished, ..Closing::default() };
+    for used in &used {
+        let mut call = reported(policy, role_of(used).map(|index| &policy.roles[index]), used);
+        call.spend = replies::spend(used, reserved.get(&used.id).copied());
+        closing.shown.push(call.evidence.filter(|_| call.verdict == Some(Verdict::Match)));
         closing.calls.push(call);
     }
-
-    for (holder, account) in launch.accounts.iter().filter(|(_, account)| account.wire.requests > 0)
-    {
-        match first_calls.get(holder) {
-            Some(indices) => spread(account, indices, &mut closing.calls),
-            None => {
-                let role =
-                    if let Holder::Role(index) = holder { policy.roles.get(*index) } else { None };
-                let name = role.map_or("unreported", |role| &role.name);
-                closing.calls.push(judged(format!("{prefix}{name}/wire"), name, role, account));
+    if !policy.witness.is_empty() {
+        let mut by_holder = BTreeMap::<_, Vec<usize>>::new();
+        for (at, used) in used.iter().enumerate() {
+            let holder = match role_of(used) {
+                Some(index) => launch.holder(policy, index),
+                None if used.model.is_some() => Holder::Anyone,
+                None => continue,
+            };
+            launch.account(holder.clone()).meter.report_call(closing.calls[at].spend);
+            by_holder.entry(holder).or_default().push(at);
+        }
+        for (holder, account) in &launch.accounts {
+            let role =
+                if let Holder::Role(index) = holder { policy.roles.get(*index) } else { None };
+            match by_holder.get(holder) {
+                Some(calls) => closing.reconcile(policy, account, ending, calls, &used),
+                None if account.meter.wire.requests > 0 => {
+                    closing.add_unreported(account, role, prefix)
+                }
+                None => {}
             }
         }
     }
@@ -159,54 +195,146 @@ pub(super) fn close_adapter(
     closing
 }
 
-/// A call as the tool or the wire showed it.
-fn judged(id: String, name: &str, role: Option<&Role>, account: &Account) -> Call {
+impl Closing {
+    /// Holds the calls at `indices`, which an adapter reported for one model, to the wire.
+    fn reconcile(
+        &mut self,
+        policy: &RunPolicy,
+        account: &Account,
+        ending: Ending,
+        indices: &[usize],
+        used: &[&UsedCall],
+    ) {
+        // After a failure, an `unknown` call may be one that was noted and never made.
+        let claims_work = |used: &UsedCall| {
+            (ending.finished || used.status == Some(CallStatus::Actual))
+                && used.tokens.max(used.microusd) > Some(0)
+        };
+        let covered =
+            coverage(account, ending, indices.iter().any(|&at| claims_work(used[at])), true);
+        for &at in indices {
+            let call = &mut self.calls[at];
+            if call.verdict == Some(Verdict::Drift) {
+                continue;
+            }
+            if account.seen.answered() || account.seen.drift.is_some() {
+                let wire = judged(String::new(), "", policy.role(&call.role), &account.seen);
+                self.shown[at] = wire.evidence.filter(|_| wire.verdict == Some(Verdict::Match));
+                if covered == Coverage::Covered || self.shown[at].is_none() {
+                    overrule(call, wire);
+                }
+            }
+            if !matches!(covered, Coverage::Covered | Coverage::Partial) {
+                call.verdict = call.verdict.map(|_| Verdict::Unverified);
+            }
+            match covered {
+                Coverage::NoWork => reached_no_model(call),
+                Coverage::Bypassed => self.faults.push(bypassed(&call.role)),
+                _ => {}
+            }
+        }
+        if account.meter.wire.requests > 0 {
+            self.share_out(account.meter.spend(), indices);
+            let first = &mut self.calls[indices[0]];
+            first.requests = account.meter.wire.requests;
+            first.underreported = account.meter.underreported();
+            first.tokens = account.meter.tokens().filter(|_| indices.len() == 1);
+        } else if covered == Coverage::NoWork {
+            let known = indices.iter().map(|&at| self.calls[at].spend).sum::<Spend>();
+            let [tokens, cost] = [known.tokens, known.cost].map(|it| Amount::exactly(it.known));
+            self.share_out(Spend { tokens, cost }, indices);
+        }
+    }
+
+    /// Makes the calls at `indices` add up to `all`. Each keeps what it stated; the rest goes to
+    /// those that stated nothing, in equal parts, or else to the first.
+    fn share_out(&mut self, all: Spend, indices: &[usize]) {
+        for unit in [Unit::Dollars, Unit::Tokens] {
+            let stated = |at: usize| unit.of(self.calls[at].spend).exact();
+            let (mut takers, keepers): (Vec<_>, Vec<_>) =
+                indices.iter().partition(|&&at| stated(at).is_none());
+            let skip = usize::from(takers.is_empty());
+            takers.extend(keepers.iter().take(skip));
+            let kept =
+                keepers[skip..].iter().filter_map(|&at| stated(at)).fold(0, u64::saturating_add);
+            let mut rest = unit.of(all).map(|part| part.saturating_sub(kept));
+            for (&at, left) in takers.iter().zip((1..=takers.len() as u64).rev()) {
+                *unit.of_mut(&mut self.calls[at].spend) = rest.map(|part| part.div_ceil(left));
+                rest = rest.map(|part| part - part.div_ceil(left));
+            }
+        }
+    }
+
+    /// Books requests that the adapter's reply does not mention.
+    fn add_unreported(&mut self, account: &Account, role: Option<&Role>, prefix: &str) {
+        let name = role.map_or("unreported", |role| &role.name);
+        let call = judged(format!("{prefix}{name}/wire"), name, role, &account.seen);
+        let mut call = metered(call, account);
+        if !account.seen.answered() {
+            reached_no_model(&mut call);
+        }
+        self.shown.push(call.evidence.filter(|_| call.verdict == Some(Verdict::Match)));
+        self.calls.push(call);
+    }
+}
+
+/// A call that no model answered is no claim about any model.
+fn reached_no_model(call: &mut Call) {
+    if call.verdict == Some(Verdict::Unverified) {
+        (call.verdict, call.effort_verdict, call.served) = (None, None, None);
+    }
+}
+
+/// A call as the tool or the wire showed it, with nothing booked.
+fn judged(id: String, name: &str, role: Option<&Role>, seen: &Sightings) -> Call {
     let role = role.filter(|role| role.claimed);
-    let (verdict, basis) = account.seen.verdict();
-    let effort = account.seen.effort.clone().unwrap_or_default();
+    let (verdict, basis) = seen.verdict();
+    let effort = seen.effort.clone().unwrap_or_default();
     let effort_verdict = match effort {
-        _ if account.seen.effort_drifted => Verdict::Drift,
+        _ if seen.effort_drifted => Verdict::Drift,
         Effort::Level(_) => Verdict::Match,
         _ => Verdict::Unverified,
     };
+    // A request is no evidence of what answered.
+    let served = basis.filter(|(evidence, name)| {
+        (*evidence > Evidence::Requested || verdict == Verdict::Drift) && !name.raw.is_empty()
+    });
     Call {
         id,
         role: name.into(),
         verdict: role.map(|_| verdict),
         evidence: basis.map(|(evidence, _)| *evidence).or(role.map(|_| Evidence::Requested)),
-        // A request is no evidence of what answered.
-        served: basis
-            .filter(|(evidence, name)| {
-                (*evidence > Evidence::Requested || verdict == Verdict::Drift)
-                    && !name.raw.is_empty()
-            })
-            .map(|(_, name)| name.clone()),
+        served: served.map(|(_, name)| name.clone()),
         effort_verdict: role.and_then(|role| role.effort.as_ref()).map(|_| effort_verdict),
         effort,
-        spend: account.spend(),
-        tokens: account.tokens(),
-        estimated: account.estimated(),
-        underreported: account.underreported(),
-        requests: account.wire.requests,
         ..Call::default()
     }
 }
 
-/// A call as the adapter reported it, unless the wire knows better.
-fn reported(policy: &RunPolicy, role: Option<&Role>, used: &UsedCall, account: &Account) -> Call {
+fn metered(call: Call, Account { meter, .. }: &Account) -> Call {
+    Call {
+        spend: meter.spend(),
+        tokens: meter.tokens(),
+        underreported: meter.underreported(),
+        requests: meter.wire.requests,
+        ..call
+    }
+}
+
+/// A call as the adapter reported it, with nothing booked.
+fn reported(policy: &RunPolicy, role: Option<&Role>, used: &UsedCall) -> Call {
     let identity = used.model.as_ref();
     let drift =
         identity::adapter_drift(policy, Cause::ModelUsageMismatch, &used.phase, identity, true);
     let claimed = role.filter(|role| role.claimed);
-    let effort_drifted =
-        drift.iter().flat_map(|fault| &fault.drift).any(|drift| drift.field == "reasoning_effort");
-    let mut call = Call {
+    let mut fields = drift.iter().flat_map(|fault| &fault.drift).map(|drift| drift.field);
+    let effort_drifted = fields.any(|field| field == DriftField::ReasoningEffort);
+    Call {
         id: used.id.clone(),
         role: used.phase.clone(),
-        verdict: if drift.is_empty() {
-            claimed.map(|_| Verdict::Match)
-        } else {
-            Some(Verdict::Drift)
+        verdict: match drift.is_empty() {
+            true => claimed.map(|_| Verdict::Match),
+            false => Some(Verdict::Drift),
         },
         evidence: identity.map(|_| Evidence::Adapter),
         // The adapter's word is compared byte for byte, so its name is never reduced.
@@ -219,45 +347,17 @@ fn reported(policy: &RunPolicy, role: Option<&Role>, used: &UsedCall, account: &
             .and_then(|role| role.effort.as_ref())
             .map(|_| if effort_drifted { Verdict::Drift } else { Verdict::Match }),
         ..Call::default()
-    };
-    if drift.is_empty() && (account.seen.answered() || account.seen.drift.is_some()) {
-        let wire = judged(String::new(), "", role, account);
-        (call.verdict, call.evidence, call.served) = (wire.verdict, wire.evidence, wire.served);
-        call.effort_verdict = wire.effort_verdict;
-        // Roles that share a model share an account, whose level may be another role's.
-        if wire.effort_verdict != Some(Verdict::Match) {
-            call.effort = wire.effort;
-        }
     }
-    call
 }
 
-/// Makes the calls at `indices` add up to what their account books.
-fn spread(account: &Account, indices: &[usize], calls: &mut [Call]) {
-    let mut others = Spend::default();
-    for &index in &indices[1..] {
-        let Spend { tokens, cost } = calls[index].spend;
-        calls[index].spend =
-            Spend { tokens: Amount::exactly(tokens.known), cost: Amount::exactly(cost.known) };
-        others = others + calls[index].spend;
+/// Replaces an adapter's word on a call with what the wire showed.
+fn overrule(call: &mut Call, wire: Call) {
+    (call.verdict, call.evidence, call.served) = (wire.verdict, wire.evidence, wire.served);
+    call.effort_verdict = wire.effort_verdict;
+    // Roles that share a model share an account, whose level may be another role's.
+    if wire.effort_verdict != Some(Verdict::Match) {
+        call.effort = wire.effort;
     }
-    let less = |all: Amount, part: Amount| {
-        Amount::between(
-            all.known.saturating_sub(part.known),
-            all.ceiling.map(|ceiling| ceiling.saturating_sub(part.known)),
-        )
-    };
-    let (all, first) = (account.spend(), &mut calls[indices[0]]);
-    let cost = match less(all.cost, others.cost) {
-        // Without a price, what the adapter reserved is the only bound there is.
-        Amount { known, ceiling: None, .. } if account.wire.unpriced => {
-            Amount::between(known, first.spend.cost.ceiling.filter(|&worst| worst > known))
-        }
-        cost => cost,
-    };
-    first.spend = Spend { tokens: less(all.tokens, others.tokens), cost };
-    (first.requests, first.underreported) = (account.wire.requests, account.underreported());
-    first.tokens = account.tokens().filter(|_| indices.len() == 1);
 }
 
 fn overrun(call: &Call, maxima: Spend) -> Option<Fault> {
@@ -265,31 +365,9 @@ fn overrun(call: &Call, maxima: Spend) -> Option<Fault> {
         |(unit, key)| {
             let used = unit.of(call.spend).known;
             let most = unit.of(maxima).ceiling.filter(|&most| used > most)?;
-            let detail = format!(
-                "call `{}` used {}, but its `{key}` reserved {}",
-                call.id,
-                unit.show(used),
-                unit.show(most)
-            );
+            let (id, used, most) = (&call.id, unit.show(used), unit.show(most));
+            let detail = format!("call `{id}` used {used}, but its `{key}` reserved {most}");
             Some(Fault::new(Reason::CostAnomaly, Cause::UsageInvalidOrLimit, detail))
         },
     )
-}
-
-fn bypass(role: &str) -> Fault {
-    let detail = format!("{role}: a model was called, but the witness saw no request for it");
-    Fault::new(Reason::ModelDriftDetected, Cause::WitnessBypassed, detail)
-}
-
-/// A fault if `call` lacks the evidence that the plan requires.
-pub(super) fn missing_evidence(policy: &RunPolicy, call: &Call) -> Option<Fault> {
-    let required = policy.require_evidence?;
-    let shown = match (call.verdict?, call.evidence) {
-        (Verdict::Drift, _) => return None,
-        (Verdict::Match, Some(evidence)) if evidence >= required => return None,
-        (Verdict::Match, Some(evidence)) => format!("only `{evidence}` evidence names the model"),
-        _ => "nothing shows which model answered".into(),
-    };
-    let detail = format!("{}: `{required}` evidence is required, but {shown}", call.role);
-    Some(Fault::new(Reason::ModelDriftDetected, Cause::EvidenceMissing, detail))
 }

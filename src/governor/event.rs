@@ -6,18 +6,18 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, RunVerdict};
+use super::{conventions::Conventions, fault::Fault, verdicts::RunVerdict};
 use crate::{
     gate::{Effort, Intent, RequestId, Settlement, Sighting, Tally},
     model::{
-        Cause, Digest, Evidence, Name, Reason, ReservedCall, Score, Spend, Tokens, UsedCall,
-        Verdict, is_default,
+        Cause, Digest, Evidence, ListPrice, Name, Reason, ReservedCall, Score, Spend, Tokens,
+        UsedCall, Verdict, is_default,
     },
     plan::{RunPolicy, Selection},
 };
 
-/// The version of the ledger format that this release writes.
-pub const FORMAT: u32 = 1;
+/// One child doing work, numbered from 1 within a run.
+pub type LaunchId = u64;
 
 /// One thing that happened, or that follows from what happened.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +25,8 @@ pub const FORMAT: u32 = 1;
 pub enum Event {
     /// The first record.
     RunStarted(Box<Start>),
+    /// The records from here on are another release's, and are written in this way.
+    Upgraded(Box<Conventions>),
     /// The run goes on after a halt or a crash.
     Resumed(Box<Resumption>),
     /// A person has seen why the run halted with 19.
@@ -56,33 +58,64 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         malformed: Option<String>,
     },
+    /// A model's list price, before the first record that needs it.
+    PriceListed {
+        /// The name that was looked up.
+        model: String,
+        /// What the list says.
+        listed: Box<ListPrice>,
+    },
     /// A child is about to do work. This is on disk before the child exists.
-    LaunchStarted(Launch),
+    LaunchStarted {
+        /// Its number.
+        launch: LaunchId,
+        /// What it is.
+        kind: Launch,
+    },
     /// The witness holds a request. It is admitted unless the run has a fault, or one follows.
     Requested {
+        /// The launch that sent it.
+        launch: LaunchId,
         /// Its number.
         request: RequestId,
         /// What it asks for.
         intent: Box<Intent>,
     },
     /// Somebody named a model.
-    Observed(Box<Sighting>),
+    Observed {
+        /// The launch that used it.
+        launch: LaunchId,
+        /// What was said.
+        sighting: Box<Sighting>,
+    },
     /// An admitted request has ended.
     Settled {
+        /// The launch that sent it.
+        launch: LaunchId,
         /// Its number.
         request: RequestId,
         /// How it ended.
         settlement: Settlement,
     },
     /// An agent CLI's usage so far.
-    Tallied(Tally),
+    Tallied {
+        /// Its launch.
+        launch: LaunchId,
+        /// What it says.
+        tally: Tally,
+    },
     /// The child is gone.
     LaunchEnded {
+        /// Its number.
+        launch: LaunchId,
         /// Its exit code; -1 for a signal or when it is not known.
         exit: i32,
         /// Why it did not end by itself.
         #[serde(default, skip_serializing_if = "is_default")]
         cause: Option<Cause>,
+        /// Whether it was watched, and changed no file.
+        #[serde(default, skip_serializing_if = "is_default")]
+        unchanged: bool,
         /// The agent CLI's version.
         #[serde(default, skip_serializing_if = "is_default")]
         tool_version: Option<String>,
@@ -93,6 +126,8 @@ pub enum Event {
     },
     /// The usage hook's reply.
     UsageReported {
+        /// The launch that it accounts for.
+        launch: LaunchId,
         /// The calls that the adapter made or skipped.
         calls: Vec<UsedCall>,
         /// What is wrong with the reply around its calls.
@@ -127,16 +162,17 @@ pub enum Event {
 
 impl Event {
     /// The end of a launch that is no step's, or whose step was cut short.
-    pub fn launch_ended(exit: i32, cause: Option<Cause>) -> Self {
-        Self::LaunchEnded { exit, cause, tool_version: None, step: None }
+    pub fn launch_ended(launch: LaunchId, exit: i32, cause: Option<Cause>) -> Self {
+        Self::LaunchEnded { launch, exit, cause, unchanged: false, tool_version: None, step: None }
     }
 }
 
 /// How a run began.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Start {
-    /// The version of the ledger format.
-    pub format: u32,
+    /// How the ledger is written.
+    #[serde(flatten)]
+    pub conventions: Conventions,
     /// The version of modelgov.
     pub version: String,
     /// The run's id.
@@ -155,7 +191,6 @@ pub struct Start {
     #[serde(default, skip_serializing_if = "is_default")]
     pub protected: Option<Digest>,
     /// The rules.
-    #[serde(alias = "charter")]
     pub policy: RunPolicy,
     /// The starting files. Absent outside git.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -253,7 +288,7 @@ pub struct Acknowledgement {
     pub receipt: Digest,
 }
 
-/// One child doing work.
+/// The kind of a launch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Launch {
@@ -322,7 +357,7 @@ pub struct Call {
     /// Its tokens by kind, where the tool or the wire told them apart.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tokens: Option<Tokens>,
-    /// Whether the cost rests on the tool's own estimate.
+    /// Only in format 1: the `known` cost is the tool's own estimate.
     #[serde(default, skip_serializing_if = "is_default")]
     pub estimated: bool,
     /// Whether the wire showed more tokens than were reported.

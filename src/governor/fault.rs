@@ -23,6 +23,10 @@ pub struct Fault {
     /// The digest of further text that stays in the state directory, such as a tool's error.
     #[serde(default, skip_serializing_if = "is_default")]
     pub note: Option<Digest>,
+    /// Whether it is a failure to measure or to reach something, which a resume tries again, and
+    /// no finding about the work.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retried: bool,
 }
 
 /// One difference between the plan and what was reported.
@@ -30,8 +34,8 @@ pub struct Fault {
 pub struct Drift {
     /// The role, or the step's path.
     pub role: String,
-    /// What differs: `model`, `effort`, or a field of an adapter's identity.
-    pub field: String,
+    /// What differs.
+    pub field: DriftField,
     /// The plan's value.
     pub planned: Option<String>,
     /// The reported value.
@@ -43,10 +47,45 @@ pub struct Drift {
     pub thread: Thread,
 }
 
+/// What differs from the plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum DriftField {
+    /// The model.
+    Model,
+    /// The effort on a request.
+    Effort,
+    /// The `provider` of an adapter's identity.
+    Provider,
+    /// Its `model_id`.
+    ModelId,
+    /// Its `reasoning_effort`.
+    ReasoningEffort,
+    /// Its `version`.
+    Version,
+}
+
 impl Fault {
     /// A fault with no drift and no note.
     pub fn new(reason: Reason, cause: impl Into<Option<Cause>>, detail: impl Into<String>) -> Self {
-        Self { reason, cause: cause.into(), detail: detail.into(), drift: None, note: None }
+        use Cause::*;
+        let cause = cause.into();
+        let retried = matches!(
+            cause,
+            Some(
+                WorkspaceUnreadable
+                    | CandidateInitializationFailed
+                    | CandidateSnapshotFailed
+                    | IntegrityCollectorFailed
+                    | FailuresCollectorFailed
+                    | ReservationUnavailable
+                    | UsageUnavailable
+                    | UsageLimited
+                    | SharedCallAllowanceInvalid
+            )
+        );
+        Self { reason, cause, detail: detail.into(), drift: None, note: None, retried }
     }
 
     /// Drift; `how` says where the reported value came from, as in "the provider served".
@@ -77,10 +116,41 @@ impl Fault {
         matches!(self.reason, Reason::ModelDriftDetected | Reason::ComprehensionDebtExceeded)
     }
 
+    /// Wording may change between releases, so faults are compared by kind.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        (self.reason, self.cause) == (other.reason, other.cause)
+    }
+}
+
+/// The faults that stand since a run was started or last resumed.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Faults {
+    pub standing: Vec<Fault>,
+    pub ever_drifted: bool,
+    pub unacknowledged: bool,
+}
+
+impl Faults {
+    pub fn add(&mut self, fault: &Fault) {
+        self.ever_drifted |= fault.is_drift();
+        self.unacknowledged |= fault.needs_acknowledgement();
+        self.standing.push(fault.clone());
+    }
+
+    /// Keeps those that a resume does not overrule. Nobody has seen a halt that a crash cut short,
+    /// so if it is `unseen`, what it found about the work stands.
+    pub fn resume(&mut self, unseen: bool) {
+        self.standing.retain(|fault| match fault.reason {
+            _ if fault.needs_acknowledgement() => self.unacknowledged,
+            Reason::ExecutionFailure | Reason::InternalError => false,
+            _ => unseen && !fault.retried,
+        });
+    }
+
     /// The fault that decides the exit code: drift, then harm to files or records, then the first.
-    pub(super) fn deciding(faults: &[Self]) -> Option<&Self> {
+    pub fn deciding(&self) -> Option<&Fault> {
         use Cause::{BestSnapshotInvalid, LedgerChanged, ReadOnlyDirty, RestorationFailed};
-        faults.iter().min_by_key(|fault| match (fault.reason, fault.cause) {
+        self.standing.iter().min_by_key(|fault| match (fault.reason, fault.cause) {
             (Reason::ModelDriftDetected, _) => 0,
             (_, Some(LedgerChanged | ReadOnlyDirty | BestSnapshotInvalid | RestorationFailed)) => 1,
             _ => 2,

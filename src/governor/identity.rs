@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::{Drift, Fault};
+use super::fault::{Drift, DriftField, Fault};
 use crate::{
-    gate::Effort,
-    model::{Cause, Evidence, Identity, Name, Thread},
+    gate::{Effort, Sighting},
+    model::{Cause, Evidence, Identity, Name, Reason, Thread, Verdict},
     plan::{Role, RunPolicy},
 };
 
@@ -41,7 +41,7 @@ impl Judge {
         };
         let (planned, seen) = (policy.declared(planned), policy.declared(name));
         let vouched_for = policy.identities.iter().any(|identity| identity.served == name.raw);
-        let pin = self.pins.get(&role.name).filter(|_| !seen.is_bare_family());
+        let pin = self.pins.get(&role.name).filter(|_| planned.is_narrowed_by(seen));
         if pin.unwrap_or(planned).covers(seen) && (vouched_for || !seen.is_opaque()) {
             Fit::Planned
         } else if let Some(helper) = helper(policy, role, seen, thread) {
@@ -56,9 +56,10 @@ impl Judge {
     /// Notes that `name` fits as the planned model. A family's first version stays for the run.
     pub fn pin(&mut self, policy: &RunPolicy, role: &Role, name: &Name, thread: Thread) {
         let name = policy.declared(name);
-        let open = role.claimed && role.model.as_ref().is_some_and(Name::is_bare_family);
+        let planned = role.model.as_ref().filter(|_| role.claimed);
+        let narrows = planned.is_some_and(|planned| policy.declared(planned).is_narrowed_by(name));
         let leads = matches!(thread, Thread::Main | Thread::Unattributed);
-        if open && leads && !name.is_bare_family() && !self.pins.contains_key(&role.name) {
+        if narrows && leads && !self.pins.contains_key(&role.name) {
             self.pins.insert(role.name.clone(), name.any_snapshot());
         }
     }
@@ -107,13 +108,13 @@ pub(super) fn adapter_drift(
         Cause::ModelReservationMismatch => "the adapter reserved",
         _ => "the adapter reported",
     };
-    let differs = |field: &str, planned: Option<&str>, reported: Option<&str>| {
+    let differs = |field: DriftField, planned: Option<&str>, reported: Option<&str>| {
         let (planned, reported) =
             (planned.filter(|text| !text.is_empty()), reported.filter(|text| !text.is_empty()));
         (planned != reported).then(|| {
             let drift = Drift {
                 role: phase.into(),
-                field: field.into(),
+                field,
                 planned: planned.map(Into::into),
                 reported: reported.map(Into::into),
                 evidence: Evidence::Adapter,
@@ -124,29 +125,91 @@ pub(super) fn adapter_drift(
     };
     match (policy.role(phase).and_then(|role| role.identity.as_ref()), reported) {
         (Some(planned), Some(reported)) => [
-            differs("provider", Some(&planned.provider), Some(&reported.provider)),
-            differs("model_id", Some(&planned.model_id), Some(&reported.model_id)),
+            differs(DriftField::Provider, Some(&planned.provider), Some(&reported.provider)),
+            differs(DriftField::ModelId, Some(&planned.model_id), Some(&reported.model_id)),
             differs(
-                "reasoning_effort",
+                DriftField::ReasoningEffort,
                 planned.reasoning_effort.as_deref(),
                 reported.reasoning_effort.as_deref(),
             ),
-            planned
-                .version
-                .as_deref()
-                .and_then(|pinned| differs("version", Some(pinned), reported.version.as_deref())),
+            planned.version.as_deref().and_then(|pinned| {
+                differs(DriftField::Version, Some(pinned), reported.version.as_deref())
+            }),
         ]
         .into_iter()
         .flatten()
         .collect(),
         (Some(planned), None) if executed => {
-            Vec::from_iter(differs("model", Some(&planned.model_id), None))
+            Vec::from_iter(differs(DriftField::Model, Some(&planned.model_id), None))
         }
         (None, Some(reported)) => Vec::from_iter(differs(
-            "model",
+            DriftField::Model,
             None,
             Some(&format!("{}/{}", reported.provider, reported.model_id)),
         )),
         (_, None) => Vec::new(),
     }
+}
+
+/// A helper must be served by the model that it asked for.
+pub(super) fn served_as_asked<'a>(policy: &RunPolicy, asked: &'a Name, served: &Name) -> Fit<'a> {
+    let served = policy.declared(served);
+    if served.is_opaque() {
+        Fit::Opaque
+    } else if policy.declared(asked).any_snapshot().covers(served) {
+        Fit::Helper(asked)
+    } else {
+        Fit::Outside
+    }
+}
+
+pub(super) fn served_drift(role: &Role, planned: Option<String>, sighting: &Sighting) -> Fault {
+    let how = match sighting.evidence {
+        Evidence::Gateway | Evidence::Wire if sighting.rerouted => "the gateway fell back to",
+        _ if sighting.rerouted => "the tool switched to",
+        Evidence::Requested if sighting.thread == Thread::Unattributed => "the tool also called",
+        Evidence::Requested => "the tool started",
+        Evidence::Adapter | Evidence::Tool => "the tool reported",
+        Evidence::Gateway => "the gateway sent the request to",
+        Evidence::Wire => "the provider served",
+    };
+    let drift = Drift {
+        role: role.name.clone(),
+        field: DriftField::Model,
+        planned,
+        reported: Some(sighting.model.raw.clone()),
+        evidence: sighting.evidence,
+        thread: sighting.thread,
+    };
+    Fault::drift(Cause::ModelUsageMismatch, how, drift)
+}
+
+/// A fault if the witness has only a gateway's word, and the plan requires more. No later reply
+/// could mend that, so the launch need not spend on to its end.
+pub(super) fn too_weak_a_witness(policy: &RunPolicy, role: &Role, seen: Evidence) -> Option<Fault> {
+    let applies = role.claimed && seen == Evidence::Gateway;
+    missing_evidence(policy, &role.name, applies.then_some(Verdict::Match), Some(seen))
+}
+
+/// A fault if a call with this verdict lacks the evidence that the plan requires.
+pub(super) fn missing_evidence(
+    policy: &RunPolicy,
+    role: &str,
+    verdict: Option<Verdict>,
+    evidence: Option<Evidence>,
+) -> Option<Fault> {
+    let required = policy.require_evidence?;
+    let shown = match (verdict?, evidence) {
+        (Verdict::Drift, _) => return None,
+        (Verdict::Match, Some(evidence)) if evidence >= required => return None,
+        (Verdict::Match, Some(Evidence::Gateway)) => {
+            "the upstream is a gateway that does not pass on the model's own name; to take its \
+             word, write `require_evidence: gateway`"
+                .into()
+        }
+        (Verdict::Match, Some(evidence)) => format!("only `{evidence}` evidence names the model"),
+        _ => "nothing shows which model answered".into(),
+    };
+    let detail = format!("{role}: `{required}` evidence is required, but {shown}");
+    Some(Fault::new(Reason::ModelDriftDetected, Cause::EvidenceMissing, detail))
 }

@@ -1,32 +1,71 @@
 //! When an iteration may start, and how one ends.
 
-use super::{Attempt, Fault, Governor, InconsistencyError, Iteration, ensure};
+use super::{
+    error::{InconsistencyError, ensure},
+    event::{Attempt, Check},
+    fault::Fault,
+    quality::{Iteration, Quality},
+};
 use crate::{
-    model::{Cause, Reason},
+    model::{Digest, Reason},
     plan::{RunPolicy, WorkKind},
 };
 
 const NO_ITERATION: InconsistencyError = InconsistencyError("it belongs to no iteration");
 
-impl Governor {
-    /// Why iteration [`next_iteration`](Self::next_iteration) must not start, if there is a reason.
-    pub fn obstacle_to_iteration(&self) -> Option<Fault> {
-        let RunPolicy { limits, guards, .. } = self.policy();
+/// What the guards compare with.
+#[derive(Clone, Copy, Debug)]
+pub struct Prepared {
+    /// The snapshot of the starting files.
+    pub candidate: Option<Digest>,
+    /// The digest of the ids that must not vanish.
+    pub integrity: Option<Digest>,
+}
+
+/// How far a run's loop has come.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Iterations {
+    /// The last one that began.
+    pub latest: u64,
+    /// How many count against the limit.
+    used: u64,
+    pub open: Option<Iteration>,
+    pub previous: Option<Iteration>,
+    pub last_check: Option<(u64, Check)>,
+    pub prepared: Option<Prepared>,
+    pub quality: Quality,
+    /// The snapshot of the files that the last restore replaced.
+    pub replaced: Option<Digest>,
+    pub succeeded: bool,
+    /// How many have ended since a person last looked.
+    pub unreviewed: u64,
+}
+
+impl Iterations {
+    /// The loop of a run whose parent has used `count` iterations.
+    pub fn after(count: u64) -> Self {
+        Self { latest: count, used: count, ..Self::default() }
+    }
+
+    /// The next number. An iteration whose work never started is tried again under its own.
+    pub fn next_number(&self) -> u64 {
+        let unspent = self.open.as_ref().is_some_and(|open| open.number > 0 && !open.launched);
+        self.used.saturating_add(u64::from(!unspent))
+    }
+
+    /// Why the next iteration must not start, if there is a reason.
+    pub fn obstacle(&self, policy: &RunPolicy) -> Option<Fault> {
+        let RunPolicy { limits, guards, .. } = policy;
         if let Some(every) = guards.comprehension_every.filter(|&every| self.unreviewed >= every) {
             let detail = format!("a person must look at the work after every {every} iterations");
             return Some(Fault::new(Reason::ComprehensionDebtExceeded, None, detail));
         }
-        if let Some(step) = self
-            .previous
-            .as_ref()
-            .and_then(Iteration::failed_step)
-            .filter(|_| !self.policy().checked)
-        {
-            let fault =
-                Fault::new(Reason::StepFailed, step.failure, format!("step {} failed", step.step));
-            return Some(fault);
+        let failed = self.previous.as_ref().and_then(Iteration::failed_step);
+        if let Some(step) = failed.filter(|_| !policy.checked) {
+            let detail = format!("step {} failed", step.step);
+            return Some(Fault::new(Reason::StepFailed, step.failure, detail));
         }
-        let last = self.used_iterations;
+        let last = self.used;
         (last >= limits.iterations).then(|| {
             let judged = self.previous.as_ref().is_some_and(|previous| previous.number == last);
             let end = if judged { "it did not pass" } else { "it ended in an earlier halt" };
@@ -35,67 +74,66 @@ impl Governor {
         })
     }
 
-    /// The judgement of the open iteration, to be recorded as [`Event::IterationEnded`].
-    pub fn attempt(&self) -> Option<Attempt> {
-        Some(self.quality.judge(self.policy(), self.open.as_ref()?))
+    /// The judgement of the open iteration.
+    pub fn attempt(&self, policy: &RunPolicy) -> Option<Attempt> {
+        Some(self.quality.judge(policy, self.open.as_ref()?))
     }
 
     /// Steps go on where they were, unless that would bring back forbidden edits, which the
     /// person who resumes has seen undone. An adapter's iteration ends with its halt.
-    pub(super) fn resumes_in_place(&self) -> bool {
+    pub fn resumes_in_place(&self, policy: &RunPolicy) -> bool {
         let goes_on =
             |open: &Iteration| open.number > 0 && !(open.tainted && open.set_aside.is_some());
-        self.policy().work == WorkKind::Steps && self.open.as_ref().is_some_and(goes_on)
+        policy.work == WorkKind::Steps && self.open.as_ref().is_some_and(goes_on)
     }
 
-    /// Whether a resume would find no iteration left, and nothing to settle or put back.
-    pub fn is_used_up(&self) -> bool {
-        let untidy = self.launch.is_some() || self.has_fault(Cause::RestorationFailed);
-        let unfinished = untidy || self.succeeded || self.resumes_in_place();
-        !unfinished && self.next_iteration() > self.policy().limits.iterations
+    pub fn resume(&mut self, policy: &RunPolicy) {
+        if !self.resumes_in_place(policy)
+            && let Some(iteration) = self.open.take()
+        {
+            self.used -= u64::from(iteration.number > 0 && !iteration.launched);
+        }
     }
 
-    pub(super) fn on_iteration_started(&mut self, number: u64) -> Result<(), InconsistencyError> {
-        ensure(self.open.is_none() && self.launch.is_none(), "an iteration starts inside another")?;
-        ensure(
-            !self.is_halting() && !self.succeeded,
-            "an iteration starts although the run must halt",
-        )?;
+    pub fn start(&mut self, policy: &RunPolicy, number: u64) -> Result<(), InconsistencyError> {
+        ensure(self.open.is_none(), "an iteration starts inside another")?;
+        ensure(!self.succeeded, "an iteration starts although the run must halt")?;
         if number > 0 {
-            ensure(number == self.next_iteration(), "an iteration is out of order")?;
-            ensure(
-                self.obstacle_to_iteration().is_none(),
-                "an iteration starts past the run's limits",
-            )?;
-            (self.iteration, self.used_iterations) = (number, number);
+            ensure(number == self.next_number(), "an iteration is out of order")?;
+            ensure(self.obstacle(policy).is_none(), "an iteration starts past the run's limits")?;
+            (self.latest, self.used) = (number, number);
         }
         self.open = Some(Iteration { number, ..Iteration::default() });
         Ok(())
     }
 
-    pub(super) fn on_iteration_ended(
+    /// Ends the open iteration. Gives `overtime`, or else a fault if the run is getting nowhere.
+    pub fn end(
         &mut self,
+        policy: &RunPolicy,
         attempt: Attempt,
-    ) -> Result<(), InconsistencyError> {
-        ensure(
-            !self.is_halting() && self.launch.is_none(),
-            "an iteration is judged although the run must halt",
-        )?;
-        ensure(
-            self.attempt() == Some(attempt),
-            "its judgement does not follow from the iteration",
-        )?;
+        overtime: Option<Fault>,
+    ) -> Result<Option<Fault>, InconsistencyError> {
+        let follows = self.attempt(policy) == Some(attempt);
+        ensure(follows, "its judgement does not follow from the iteration")?;
         let iteration = self.open.take().ok_or(NO_ITERATION)?;
-        let stuck = self.quality.learn(&self.start.policy, &iteration, attempt);
-        let fault = self.overtime(self.ms).or(stuck);
+        let stuck = self.quality.learn(policy, &iteration, attempt);
+        let fault = overtime.or(stuck);
         self.succeeded = attempt.green && fault.is_none();
         self.unreviewed += u64::from(iteration.number > 0);
         self.previous = Some(iteration);
-        self.raise(fault);
-        Ok(())
+        Ok(fault)
     }
 
-    pub(super) fn open_iteration(&mut self) -> Result<&mut Iteration, InconsistencyError> {
+    pub fn restored(&mut self, to: Digest, replaced: Option<Digest>) {
+        self.replaced = replaced.or(self.replaced);
+        if let Some(open) = &mut self.open {
+            let is_back = open.set_aside == Some(to);
+            open.set_aside = open.set_aside.or(replaced).filter(|_| !is_back);
+        }
+    }
+
+    pub fn open_mut(&mut self) -> Result<&mut Iteration, InconsistencyError> {
         self.open.as_mut().ok_or(NO_ITERATION)
     }
 }

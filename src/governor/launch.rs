@@ -1,17 +1,75 @@
-//! One launch, from its start until it is booked: its requests, sightings and tallies.
+//! One launch, from its start until it is booked: its requests, sightings and reports.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{
-    Drift, Fault, Launch,
-    account::{self, Account, Report},
+    booking::Meter,
+    budget::Held,
+    fault::{Drift, DriftField, Fault},
     identity::{self, Fit, Judge},
+    replies,
+    sightings::Sightings,
+    tariff::{ListPrices, Tariff},
 };
 use crate::{
     gate::{Effort, Intent, RequestId, Settlement, Sighting, Tally},
-    model::{Amount, Cause, Evidence, Name, Price, ReservedCall, Spend, Thread, Tokens, UsedCall},
+    model::{Amount, Cause, Evidence, Name, ReservedCall, Spend, Thread, Tokens, Usage, UsedCall},
     plan::{Role, RunPolicy},
 };
+
+/// What every launch of a run is held to and priced by.
+#[derive(Clone, Copy)]
+pub(super) struct Terms<'a> {
+    pub policy: &'a RunPolicy,
+    pub list: &'a ListPrices,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct OpenLaunch {
+    pub kind: LaunchKind,
+    pub ending: Option<Ending>,
+    pub accounts: BTreeMap<Holder, Account>,
+    in_flight: BTreeMap<RequestId, OpenRequest>,
+    /// The sum of what the requests in flight hold of the caps.
+    pub held_in_flight: Held,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum LaunchKind {
+    Adapter(AdapterWork),
+    Prompt(PromptWork),
+    /// A command step, which is given no way to a model.
+    Command,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct AdapterWork {
+    pub reserved: Option<Vec<ReservedCall>>,
+    /// The last usage reply that could not be booked.
+    pub unbooked: Vec<UsedCall>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct PromptWork {
+    /// The step's index among the policy's roles.
+    pub role: usize,
+    pub prompt_bytes: u64,
+    /// The host that the tool calls, with or without the witness between them.
+    pub upstream: Option<String>,
+    pub tally_is_final: bool,
+    /// By how much the step's own model's tally last grew.
+    pub last_request: Option<Tokens>,
+}
+
+/// How a launch's child ended.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Ending {
+    /// It did its work to the end: nothing failed, and nothing stopped it.
+    pub finished: bool,
+    pub never_started: bool,
+    /// It is known to have changed no file.
+    pub unchanged: bool,
+}
 
 /// Whose usage an account holds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,80 +80,71 @@ pub(super) enum Holder {
     Anyone,
     /// A helper, or a model outside the plan, by its reduced name.
     Other(String),
-    /// An adapter's calls that use no model.
-    Tools,
 }
 
-#[derive(Clone, Debug)]
-pub(super) struct OpenLaunch {
-    pub number: u64,
-    pub launch: Launch,
-    /// A prompt step's index among the policy's roles.
-    pub step: Option<usize>,
-    pub reserved: Option<Vec<ReservedCall>>,
-    /// The last usage reply that could not be booked.
-    pub unsettled: Vec<UsedCall>,
-    pub ended: Option<(i32, Option<Cause>)>,
-    pub tally_complete: bool,
-    pub accounts: BTreeMap<Holder, Account>,
-    pub in_flight: BTreeMap<RequestId, Request>,
-    /// Those whose request fitted the plan but was not let through.
-    pub turned_away: BTreeSet<Holder>,
+/// Everything that one launch has shown about one model.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Account {
+    pub meter: Meter,
+    pub seen: Sightings,
+    /// A request for it fitted the plan, but was not let through.
+    pub turned_away: bool,
 }
 
 /// A request that fits the plan.
 #[derive(Clone, Debug)]
-pub(super) struct Request {
+pub(super) struct OpenRequest {
+    pub intent: Intent,
+    pub tariff: Tariff,
+    /// Nothing known, and at most what the request allows.
+    pub worst_case: Spend,
+    /// What it holds of the caps while it is in flight.
+    pub held: Held,
     role: Option<usize>,
-    pub holder: Holder,
-    asked: Name,
+    holder: Holder,
     /// Whether a reply without a model's name leaves the call unverified.
     awaits_name: bool,
-    pub price: Option<Price>,
-    max_input: Option<u64>,
-    max_output: Option<u64>,
-}
-
-impl Request {
-    /// Nothing known, and at most what the request allows.
-    pub fn worst_case(&self) -> Spend {
-        let max_output = self.max_output.or(self.price.and_then(|price| price.max_output_tokens));
-        let bounds = self.max_input.zip(max_output);
-        let cost = bounds
-            .zip(self.price)
-            .map(|((input, output), price)| account::worst_case(&price, input, output));
-        let tokens = bounds.map(|(input, output)| input.saturating_add(output));
-        Spend { tokens: Amount::between(0, tokens), cost: Amount::between(0, cost) }
-    }
 }
 
 impl OpenLaunch {
-    pub fn new(
-        number: u64,
-        launch: Launch,
-        step: Option<usize>,
-        reserved: Option<Vec<ReservedCall>>,
-    ) -> Self {
-        let (accounts, in_flight, unsettled, turned_away) = Default::default();
-        Self {
-            number,
-            launch,
-            step,
-            reserved,
-            unsettled,
-            ended: None,
-            tally_complete: false,
-            accounts,
-            in_flight,
-            turned_away,
+    pub fn new(kind: LaunchKind, terms: Terms) -> Self {
+        let (accounts, in_flight, held_in_flight) = Default::default();
+        let mut launch = Self { kind, ending: None, accounts, in_flight, held_in_flight };
+        if let Some(index) = launch.step() {
+            let tariff = launch.tool_tariff(terms, terms.policy.roles[index].model.as_ref(), None);
+            launch.account(Holder::Role(index)).meter.tariff = tariff;
         }
+        launch
+    }
+
+    /// A prompt step's index among the policy's roles.
+    pub fn step(&self) -> Option<usize> {
+        if let LaunchKind::Prompt(prompt) = &self.kind { Some(prompt.role) } else { None }
+    }
+
+    pub fn adapter(&self) -> Option<&AdapterWork> {
+        if let LaunchKind::Adapter(adapter) = &self.kind { Some(adapter) } else { None }
+    }
+
+    pub fn reserved(&self) -> Option<&[ReservedCall]> {
+        self.adapter()?.reserved.as_deref()
+    }
+
+    pub fn requests_in_flight(&self) -> usize {
+        self.in_flight.len()
+    }
+
+    pub fn is_in_flight(&self, id: RequestId) -> bool {
+        self.in_flight.contains_key(&id)
     }
 
     /// The account of the role at `index`. An adapter's roles share one if they share a model.
     pub fn holder(&self, policy: &RunPolicy, index: usize) -> Holder {
-        let base = |role: &'_ Role| role.model.as_ref().map(|model| model.base().to_owned());
+        fn base(role: &Role) -> Option<&str> {
+            role.model.as_ref().map(Name::base)
+        }
         let role = &policy.roles[index];
-        match self.step {
+        match self.step() {
             Some(step) => Holder::Role(step),
             None if !role.claimed => Holder::Anyone,
             None => Holder::Role(
@@ -113,97 +162,113 @@ impl OpenLaunch {
         &self,
         policy: &'a RunPolicy,
     ) -> impl Iterator<Item = (usize, &'a Role)> + use<'a> {
-        let step = self.step;
-        policy
-            .roles
-            .iter()
-            .enumerate()
-            .filter(move |(index, role)| step.map_or(role.claimed, |step| step == *index))
+        let step = self.step();
+        let roles = policy.roles.iter().enumerate();
+        roles.filter(move |(index, role)| step.map_or(role.claimed, |step| step == *index))
+    }
+
+    fn tool_tariff(&self, terms: Terms, planned: Option<&Name>, seen: Option<&Name>) -> Tariff {
+        let LaunchKind::Prompt(prompt) = &self.kind else { return Tariff::default() };
+        terms.list.tariff(terms.policy, planned, seen, prompt.upstream.as_deref())
     }
 
     /// Finds the role that a request fits, or says how it differs from the nearest one.
     pub fn place(
         &self,
-        policy: &RunPolicy,
+        terms: Terms,
         judge: &Judge,
         intent: &Intent,
-    ) -> Result<Request, Box<Drift>> {
-        let Intent { model, effort, thread, .. } = intent;
-        let request = |role, holder, planned| Request {
-            role,
-            holder,
-            asked: model.clone(),
-            // Some housekeeping routes, such as compaction, never name a model.
-            awaits_name: *thread != Thread::Side,
-            price: account::price(policy, planned, Some(model)),
-            max_input: intent.max_input_tokens,
-            max_output: intent.max_output_tokens,
-        };
-        let drift = |role: String, field: &str, planned, reported: &str| {
-            let (field, reported) = (field.into(), Some(reported.into()));
-            Box::new(Drift {
-                role,
-                field,
-                planned,
-                reported,
-                evidence: Evidence::Wire,
-                thread: *thread,
-            })
+    ) -> Result<OpenRequest, Box<Drift>> {
+        let (policy, Intent { model, effort, thread, .. }) = (terms.policy, intent);
+        let request =
+            |role, holder, planned| Ok(self.request(terms, intent, role, holder, planned));
+        let drift = |role, field, planned, reported: &str| {
+            let (reported, evidence, thread) = (Some(reported.into()), Evidence::Wire, *thread);
+            Err(Box::new(Drift { role, field, planned, reported, evidence, thread }))
         };
         let mut wrong_effort = None;
         for (index, role) in self.roles(policy) {
             let planned = role.model.as_ref().filter(|_| role.claimed);
             match judge.fit(policy, role, model, *thread) {
                 Fit::Helper(helper) => {
-                    return Ok(request(
-                        Some(index),
-                        Holder::Other(helper.base().into()),
-                        Some(helper),
-                    ));
+                    return request(Some(index), Holder::Other(helper.base().into()), Some(helper));
                 }
                 Fit::Outside => {}
                 // An address that the plan does not name could lead to any model.
                 Fit::Opaque if planned.is_none_or(|planned| planned.raw != model.raw) => {}
                 _ if identity::effort_differs(role, effort, *thread) => wrong_effort = Some(role),
-                _ => return Ok(request(Some(index), self.holder(policy, index), planned)),
+                _ => return request(Some(index), self.holder(policy, index), planned),
             }
         }
         if let (Some(role), Effort::Level(level)) = (wrong_effort, effort) {
-            return Err(drift(role.name.clone(), "effort", role.effort.clone(), level));
+            return drift(role.name.clone(), DriftField::Effort, role.effort.clone(), level);
         }
         let (names, models): (Vec<_>, Vec<_>) = self
             .roles(policy)
             .map(|(_, role)| (role.name.as_str(), judge.planned(role).unwrap_or_default()))
             .unzip();
         if names.is_empty() {
-            return Ok(request(None, Holder::Anyone, None));
+            return request(None, Holder::Anyone, None);
         }
-        Err(drift(names.join(" or "), "model", Some(models.join(" or ")), &model.raw))
+        drift(names.join(" or "), DriftField::Model, Some(models.join(" or ")), &model.raw)
     }
 
-    pub fn admit(
-        &mut self,
-        policy: &RunPolicy,
-        judge: &mut Judge,
-        id: RequestId,
-        request: Request,
+    fn request(
+        &self,
+        terms: Terms,
         intent: &Intent,
-    ) {
-        let account = self.account(request.holder.clone());
-        account.wire.requests += 1;
+        role: Option<usize>,
+        holder: Holder,
+        planned: Option<&Name>,
+    ) -> OpenRequest {
+        let tariff = wire_tariff(terms, intent, planned, &intent.model);
+        // What a provider's own tools read is billed as input, again at each of their turns.
+        let input = intent.max_input_tokens.or(tariff.context_window());
+        let input = input.filter(|_| !intent.provider_tools);
+        let bounds = input.zip(intent.max_output_tokens.or(tariff.max_output()));
+        let worst_case = Spend {
+            tokens: Amount::between(0, bounds.map(|(input, output)| input.saturating_add(output))),
+            cost: Amount::between(0, bounds.and_then(|(i, o)| tariff.worst_case(intent, i, o))),
+        };
+        let history = self.accounts.get(&holder).map(|account| account.meter.wire.history);
+        let tokens = history.unwrap_or_default().expected(intent);
+        let cost = tariff.reply(Usage { service: intent.service, ..tokens.into() }).amount.booked();
+        let expected = Held::of_counts(cost, tokens.total());
+        OpenRequest {
+            intent: intent.clone(),
+            tariff,
+            worst_case,
+            held: expected.in_flight(worst_case, terms.policy.mode()),
+            role,
+            holder,
+            // Some housekeeping routes, such as compaction, never name a model.
+            awaits_name: intent.thread != Thread::Side,
+        }
+    }
+
+    pub fn admit(&mut self, policy: &RunPolicy, judge: &mut Judge, id: RequestId, it: OpenRequest) {
+        let (account, intent) = (self.account(it.holder.clone()), &it.intent);
+        account.meter.wire.requests += 1;
+        account.meter.tariff = it.tariff;
         if intent.thread != Thread::Side {
             account.seen.sent(&intent.effort);
         }
-        if let (Some(index), Holder::Role(_)) = (request.role, &request.holder) {
+        if let (Some(index), Holder::Role(_)) = (it.role, &it.holder) {
             judge.pin(policy, &policy.roles[index], &intent.model, intent.thread);
         }
-        self.in_flight.insert(id, request);
+        self.held_in_flight = self.held_in_flight + it.held;
+        self.in_flight.insert(id, it);
     }
 
-    /// Lays a refused request to the roles that it could have been meant for: those that have had
-    /// no answer yet, or else all.
+    /// Notes a request that fitted the plan and was not sent.
+    pub fn turn_away(&mut self, request: OpenRequest) {
+        self.account(request.holder).turned_away = true;
+    }
+
+    /// Marks as drifted the roles that a request outside the plan could have been for: those that
+    /// have had no answer yet, or else all.
     pub fn refuse(&mut self, policy: &RunPolicy, intent: &Intent, drift: &Drift) {
-        let meant = |role: &Role| drift.field == "model" || role.name == drift.role;
+        let meant = |role: &Role| drift.field == DriftField::Model || role.name == drift.role;
         let holders = self.roles(policy).filter(|(_, role)| meant(role));
         let (answered, unanswered): (Vec<_>, Vec<_>) = holders
             .map(|(index, _)| self.holder(policy, index))
@@ -211,63 +276,68 @@ impl OpenLaunch {
         for holder in if unanswered.is_empty() { answered } else { unanswered } {
             let seen = &mut self.account(holder).seen;
             // The refused model served nothing, so only the fault names it.
-            let served = seen.fitting.clone().filter(|_| seen.answered());
-            let served = served.map_or_else(Name::unnamed, |(_, name)| name);
+            let served = seen.answer().map_or_else(Name::unnamed, |(_, name)| name.clone());
             seen.drift.get_or_insert((Evidence::Wire, served));
-            if drift.field == "effort" {
+            if drift.field == DriftField::Effort {
                 (seen.effort, seen.effort_drifted) = (Some(intent.effort.clone()), true);
             }
         }
     }
 
-    pub fn observe(
-        &mut self,
-        policy: &RunPolicy,
-        judge: &mut Judge,
-        sighting: &Sighting,
-    ) -> Option<Fault> {
-        let Sighting { model, evidence, thread, .. } = sighting;
-        let mut request = sighting.request.and_then(|id| self.in_flight.get_mut(&id));
+    pub fn observe(&mut self, terms: Terms, judge: &mut Judge, it: &Sighting) -> Option<Fault> {
+        let (policy, Sighting { model, evidence, thread, .. }) = (terms.policy, it);
+        let step = self.step();
+        let mut request = it.request.and_then(|id| self.in_flight.get_mut(&id));
         if let Some(request) = &mut request {
             request.awaits_name = false;
         }
-        let Some(index) = request.as_ref().map_or(self.step, |request| request.role) else {
+        let Some(index) = request.as_ref().map_or(step, |request| request.role) else {
             self.account(Holder::Anyone).seen.fits(*evidence, model);
             return None;
         };
         let role = &policy.roles[index];
         let helper = request.as_ref().filter(|request| matches!(request.holder, Holder::Other(_)));
         let (asked, helper) =
-            helper.map(|request| (request.asked.clone(), request.holder.clone())).unzip();
+            helper.map(|request| (request.intent.model.clone(), request.holder.clone())).unzip();
         let fit = match &asked {
-            _ if sighting.rerouted && role.claimed => Fit::Outside,
-            Some(asked) => served_as_asked(policy, asked, model),
+            _ if it.rerouted && role.claimed => Fit::Outside,
+            Some(asked) => identity::served_as_asked(policy, asked, model),
             // A reply to a request for the planned model cannot pass as a helper's.
             None if request.is_some() => judge.fit(policy, role, model, Thread::Main),
             None => judge.fit(policy, role, model, *thread),
         };
-        if let (Some(request), Fit::Outside) = (request, fit) {
-            request.price = account::price(policy, None, Some(model)).or(request.price);
+        if let Some(request) = request.filter(|_| fit == Fit::Outside || !role.claimed) {
+            let served = wire_tariff(terms, &request.intent, None, model);
+            request.tariff = served.or(request.tariff);
         }
         let own = self.holder(policy, index);
         match fit {
             Fit::Planned => {
                 judge.pin(policy, role, model, *thread);
-                self.account(own).seen.fits(*evidence, model);
+                let tariff = self.tool_tariff(
+                    terms,
+                    role.model.as_ref().filter(|_| role.claimed),
+                    Some(model),
+                );
+                let account = self.account(own);
+                account.seen.fits(*evidence, model);
+                if account.meter.wire.requests == 0 {
+                    account.meter.tariff = tariff;
+                }
+                return identity::too_weak_a_witness(policy, role, *evidence);
             }
             Fit::Helper(name) => {
-                self.account(helper.unwrap_or(Holder::Other(name.base().into())))
-                    .seen
-                    .fits(*evidence, model);
+                let holder = helper.unwrap_or(Holder::Other(name.base().into()));
+                self.account(holder).seen.fits(*evidence, model);
             }
             Fit::Opaque if *evidence == Evidence::Requested => {}
             Fit::Opaque => {
-                _ = self.account(own).seen.opaque.get_or_insert((*evidence, model.clone()))
+                self.account(own).seen.opaque.get_or_insert((*evidence, model.clone()));
             }
             Fit::Outside => {
                 self.account(own).seen.drift.get_or_insert((*evidence, model.clone()));
                 let planned = asked.map(|asked| asked.raw).or_else(|| judge.planned(role));
-                return Some(served_drift(role, planned, sighting));
+                return Some(identity::served_drift(role, planned, it));
             }
         }
         None
@@ -276,112 +346,83 @@ impl OpenLaunch {
     /// Books a request. Gives `false` if it is not in flight.
     pub fn settle(&mut self, id: RequestId, settlement: Settlement) -> bool {
         let Some(request) = self.in_flight.remove(&id) else { return false };
-        let (tokens, complete) = match settlement {
-            Settlement::Complete(usage) | Settlement::Failed(usage) => (usage.tokens, true),
-            Settlement::Partial(usage) => (usage.tokens, false),
-            Settlement::Rejected(_) | Settlement::Unsent => return true,
-        };
-        let worst = request.worst_case();
-        let bounded = |amount: Amount, worst: Amount| match amount.exact() {
-            Some(_) if complete => amount,
-            _ => Amount::between(amount.known, worst.ceiling),
-        };
+        self.held_in_flight = self.held_in_flight.less(request.held);
         let account = self.account(request.holder);
-        account.wire.tokens += tokens;
-        account.wire.unpriced |= request.price.is_none();
-        account.wire.spend = account.wire.spend
-            + Spend {
-                tokens: bounded(Amount::exactly(tokens.total()), worst.tokens),
-                cost: request
-                    .price
-                    .map(|price| bounded(account::cost(&price, tokens), worst.cost))
-                    .unwrap_or_default(),
-            };
-        if complete && request.awaits_name {
+        account.meter.settle(&request.intent, &request.tariff, request.worst_case, settlement);
+        if matches!(settlement, Settlement::Complete(_)) && request.awaits_name {
             account.seen.opaque.get_or_insert((Evidence::Wire, Name::unnamed()));
         }
         true
     }
 
-    /// Books whatever is still in flight as broken off.
-    pub fn cut_off(&mut self) {
+    /// Notes how the child ended, and books whatever is still in flight as broken off.
+    pub fn end(&mut self, finished: bool, cause: Option<Cause>, unchanged: bool) {
+        let never_started = cause == Some(Cause::StartFailed);
+        self.ending = Some(Ending { finished, never_started, unchanged });
         while let Some(&id) = self.in_flight.keys().next() {
-            self.settle(id, Settlement::Partial(Tokens::default().into()));
+            self.settle(id, Settlement::Partial(Usage::NONE));
         }
     }
 
-    /// Replaces what the tool has reported so far.
-    pub fn tally(&mut self, policy: &RunPolicy, judge: &Judge, step: usize, tally: &Tally) {
-        let role = &policy.roles[step];
-        self.tally_complete = tally.complete;
-        self.accounts.values_mut().for_each(|account| account.report = None);
+    /// Replaces what the tool has reported so far. Gives `false` if this is no prompt step.
+    pub fn tally(&mut self, terms: Terms, judge: &Judge, tally: &Tally) -> bool {
+        let Some(step) = self.step() else { return false };
+        let role = &terms.policy.roles[step];
+        let own_tokens = |launch: &mut Self| {
+            let report = launch.account(Holder::Role(step)).meter.report;
+            report.and_then(|report| report.tokens).unwrap_or_default()
+        };
+        let before = own_tokens(self);
+        self.accounts.values_mut().for_each(|account| account.meter.report = None);
         for usage in &tally.models {
             let name = usage.model.as_ref();
-            let fit = name
-                .map_or(Fit::Planned, |name| judge.fit(policy, role, name, Thread::Unattributed));
-            let (holder, planned) = match (fit, name) {
-                (Fit::Helper(helper), _) => (Holder::Other(helper.base().into()), Some(helper)),
-                (Fit::Outside, Some(name)) => (Holder::Other(name.base().into()), None),
+            let fit = |name| judge.fit(terms.policy, role, name, Thread::Unattributed);
+            let (holder, planned) = match (name.map(fit), name) {
+                (Some(Fit::Helper(helper)), _) => {
+                    (Holder::Other(helper.base().into()), Some(helper))
+                }
+                (Some(Fit::Outside), Some(name)) => (Holder::Other(name.base().into()), None),
                 _ => (Holder::Role(step), role.model.as_ref().filter(|_| role.claimed)),
             };
-            let priced = account::price(policy, planned, name)
-                .map(|price| account::cost(&price, usage.tokens));
-            let (cost, estimated) = match (priced, usage.estimate) {
-                (Some(priced), _) if priced.exact().is_some() => (priced, false),
-                _ if usage.tokens.total() == 0 && usage.estimate.is_none() => {
-                    (Amount::default(), false)
-                }
-                // A tool that has no price for a model estimates 0.
-                (priced, Some(estimate)) if estimate.0 > 0 || usage.tokens.total() == 0 => {
-                    (Amount::exactly(estimate.0.max(priced.unwrap_or_default().known)), true)
-                }
-                (priced, _) => (priced.unwrap_or(Amount::UNKNOWN), false),
-            };
-            let report: &mut Report = self.account(holder).report.get_or_insert_default();
-            let mut spend = Spend { tokens: Amount::exactly(usage.tokens.total()), cost };
-            if !tally.complete {
-                spend = spend + Spend::UNKNOWN;
-            }
-            report.spend = report.spend + spend;
-            report.estimated |= estimated;
-            *report.tokens.get_or_insert_default() += usage.tokens;
+            let tariff = name.map(|_| self.tool_tariff(terms, planned, name));
+            let meter = &mut self.account(holder).meter;
+            meter.tariff = tariff.filter(|_| meter.wire.requests == 0).unwrap_or(meter.tariff);
+            meter.report_usage(usage);
+        }
+        let grown = own_tokens(self).combine(before, u64::saturating_sub);
+        if let LaunchKind::Prompt(prompt) = &mut self.kind {
+            prompt.tally_is_final = tally.complete;
+            prompt.last_request = (grown.all_input() > 0).then_some(grown).or(prompt.last_request);
+        }
+        true
+    }
+
+    /// What is booked so far, leaving out requests in flight.
+    pub fn so_far(&self) -> Spend {
+        self.accounts.values().map(|account| account.meter.spend()).sum()
+    }
+
+    /// What the run's totals count for it until it is booked.
+    pub fn pending_spend(&self) -> Spend {
+        let so_far = self.so_far();
+        let open = |amount: Amount| match amount.booked() {
+            0 => Amount::UNKNOWN,
+            _ => amount.with_ceiling(None),
+        };
+        let Some(adapter) = self.adapter() else {
+            return Spend { tokens: open(so_far.tokens), cost: open(so_far.cost) };
+        };
+        let least = so_far.max(replies::admitted(&adapter.unbooked)) + Spend::UNKNOWN;
+        let worst = adapter.reserved.as_ref();
+        let worst = worst.map_or(Spend::UNKNOWN, |it| it.iter().map(replies::worst_case).sum());
+        Spend {
+            tokens: least.tokens.with_ceiling(worst.tokens.ceiling),
+            cost: least.cost.with_ceiling(worst.cost.ceiling),
         }
     }
-
-    /// What counts against a cap while the launch still runs, leaving out requests in flight.
-    pub fn so_far(&self) -> Spend {
-        self.accounts.values().map(Account::so_far).sum()
-    }
 }
 
-/// A helper must be served by the model that it asked for.
-fn served_as_asked<'a>(policy: &RunPolicy, asked: &'a Name, served: &Name) -> Fit<'a> {
-    let served = policy.declared(served);
-    if served.is_opaque() {
-        Fit::Opaque
-    } else if policy.declared(asked).any_snapshot().covers(served) {
-        Fit::Helper(asked)
-    } else {
-        Fit::Outside
-    }
-}
-
-fn served_drift(role: &Role, planned: Option<String>, sighting: &Sighting) -> Fault {
-    let how = match sighting.evidence {
-        _ if sighting.rerouted => "the tool switched to",
-        Evidence::Requested if sighting.thread == Thread::Unattributed => "the tool also called",
-        Evidence::Requested => "the tool started",
-        Evidence::Adapter | Evidence::Tool => "the tool reported",
-        Evidence::Gateway => "the gateway sent it to",
-        Evidence::Wire => "the provider served",
-    };
-    let drift = Drift {
-        role: role.name.clone(),
-        field: "model".into(),
-        planned,
-        reported: Some(sighting.model.raw.clone()),
-        evidence: sighting.evidence,
-        thread: sighting.thread,
-    };
-    Fault::drift(Cause::ModelUsageMismatch, how, drift)
+fn wire_tariff(terms: Terms, intent: &Intent, planned: Option<&Name>, seen: &Name) -> Tariff {
+    let upstream = terms.policy.witness.get(&intent.format).map(String::as_str);
+    terms.list.tariff(terms.policy, planned, Some(seen), upstream)
 }

@@ -5,102 +5,67 @@
 //! ([`Governor::decide`]); a reader of a ledger demands them ([`Governor::apply`]). Both go through
 //! the same code, so a ledger whose verdicts or totals do not follow from its facts cannot be read.
 
-mod account;
 mod admission;
+mod booking;
+mod books;
 mod budget;
 mod calls;
+mod conventions;
+mod error;
+mod estimate;
 mod event;
 mod fault;
 mod identity;
 mod iterations;
 mod launch;
 mod quality;
+mod recorded;
 mod replies;
+mod sightings;
 mod spending;
+mod spikes;
 mod state;
+mod tariff;
 #[cfg(test)]
 mod tests;
 mod verdicts;
 
 use std::collections::VecDeque;
 
-use jiff::Timestamp;
-
+pub use conventions::{Conventions, FORMAT};
+pub use error::InconsistencyError;
 pub use event::*;
-pub use fault::{Drift, Fault};
+pub use fault::{Drift, DriftField, Fault};
+pub use iterations::Prepared;
 pub use quality::{Iteration, Scores};
+pub use state::{Next, Pending};
 pub use verdicts::{RoleVerdict, RunVerdict};
 
+use self::{admission::Admission, calls::Closing, error::ensure, spending::Placed};
 use crate::{
-    model::{Amount, Cause, Digest, Reason, ReservedCall, Spend},
+    gate::{Intent, RequestId},
+    model::{Amount, Cause, Reason, Spend, call_id_prefix},
     plan::Mode,
 };
 
-/// An event that does not follow from the ones before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct InconsistencyError(pub &'static str);
-
-const NO_LAUNCH: InconsistencyError = InconsistencyError("it belongs to no launch");
-
-fn ensure(holds: bool, otherwise: &'static str) -> Result<(), InconsistencyError> {
-    if holds { Ok(()) } else { Err(InconsistencyError(otherwise)) }
-}
+type Checked = Result<(), InconsistencyError>;
 
 /// The state of one run: the fold of its events. The default has seen none.
 #[derive(Clone, Debug, Default)]
 pub struct Governor {
     start: Box<Start>,
-    started: bool,
+    /// How the latest records are written. Absent before the first.
+    conventions: Option<Conventions>,
     ms: u64,
+    /// Conclusions that follow from the last fact. Each takes effect when it is recorded.
     owed: VecDeque<Event>,
-
-    iteration: u64,
-    used_iterations: u64,
-    open: Option<Iteration>,
-    previous: Option<Iteration>,
-    last_check: Option<(u64, Check)>,
-    prepared: Option<Prepared>,
-    quality: quality::Quality,
-    replaced: Option<Digest>,
-    succeeded: bool,
-    unreviewed: u64,
-
-    launches: u64,
-    requests: u64,
-    reserved: Option<Vec<ReservedCall>>,
-    launch: Option<launch::OpenLaunch>,
-    judge: identity::Judge,
-    settled: Totals,
-    last_booked: Spend,
-    spikes: budget::Spikes,
+    recorded: recorded::Recorded,
+    iterations: iterations::Iterations,
+    spending: spending::Spending,
     role_verdicts: Vec<RoleVerdict>,
-
-    faults: Vec<Fault>,
-    drifted: bool,
-    unacknowledged: bool,
+    faults: fault::Faults,
     trusted: Vec<Span>,
     halt: Option<Box<Halt>>,
-}
-
-/// What the guards compare with.
-#[derive(Clone, Copy, Debug)]
-pub struct Prepared {
-    /// The snapshot of the starting files.
-    pub candidate: Option<Digest>,
-    /// The digest of the ids that must not vanish.
-    pub integrity: Option<Digest>,
-}
-
-/// A launch that is not yet booked.
-#[derive(Clone, Copy, Debug)]
-pub struct Pending<'a> {
-    /// Whether its child is known to be gone.
-    pub ended: bool,
-    /// The calls that it reserved.
-    pub reserved: &'a [ReservedCall],
-    /// The calls that a usage reply said had run, though the reply could not be booked.
-    pub reported: usize,
 }
 
 impl Governor {
@@ -109,218 +74,301 @@ impl Governor {
         &mut self,
         ms: u64,
         fact: Event,
-    ) -> Result<impl Iterator<Item = Event> + use<'_>, InconsistencyError> {
+    ) -> Result<impl Iterator<Item = Event> + use<>, InconsistencyError> {
         self.apply(ms, &fact)?;
-        Ok(std::iter::once(fact).chain(self.owed.drain(..)))
+        let owed = std::mem::take(&mut self.owed);
+        owed.iter().try_for_each(|conclusion| self.conclude(conclusion))?;
+        Ok(std::iter::once(fact).chain(owed))
     }
 
-    /// Takes the conclusions that a crash kept from being written after their fact.
-    pub fn take_owed(&mut self) -> Vec<Event> {
-        self.owed.drain(..).collect()
+    /// The first of the conclusions that a crash kept from being written after their fact.
+    pub fn owed(&self) -> Option<&Event> {
+        self.owed.front()
     }
 
     /// Applies the next event of a ledger, recorded at running time `ms`.
-    pub fn apply(&mut self, ms: u64, event: &Event) -> Result<(), InconsistencyError> {
+    pub fn apply(&mut self, ms: u64, event: &Event) -> Checked {
         ensure(ms >= self.ms, "its running time is less than the record's before it")?;
         self.ms = ms;
-        if let Some(owed) = self.owed.pop_front() {
-            return expect(&owed, event);
-        }
+        let is_first = matches!(event, Event::RunStarted(_));
         ensure(
-            self.started != matches!(event, Event::RunStarted(_)),
+            self.conventions.is_none() == is_first,
             "a run must start with its first record, and only once",
         )?;
+        if let Some(request) = self.recorded.undecided.take() {
+            let refused = matches!(event, Event::Fault(it) if it.reason != Reason::InternalError);
+            self.spending.let_through(&self.start.policy, *request, !refused);
+        }
+        if let Event::Upgraded(conventions) = event {
+            return self.adopt(conventions);
+        }
         let reopens = matches!(event, Event::Resumed(_) | Event::Acknowledged(_));
         ensure(reopens || self.halt.is_none(), "it comes after the run has halted")?;
+        if self.takes_as_recorded() {
+            return self.apply_recorded(event);
+        }
+        match self.owed.pop_front() {
+            Some(owed) => expect(&owed, event).and_then(|()| self.conclude(event)),
+            None => self.apply_fact(event),
+        }
+    }
+
+    /// Whether the latest records were booked by other rules than this release's.
+    fn takes_as_recorded(&self) -> bool {
+        self.conventions.as_ref().is_some_and(|conventions| !conventions.book_as_we_do())
+    }
+
+    fn apply_recorded(&mut self, event: &Event) -> Checked {
+        match event {
+            Event::CallEnded(call) => {
+                let derived = self.recorded.take_call(&mut self.owed, call)?;
+                self.spending.books.add_recorded(&self.start.policy, call, &derived);
+                self.weigh(call);
+                Ok(())
+            }
+            Event::Fault(fault) => {
+                recorded::take_fault(&mut self.owed, fault);
+                self.apply_fact(event)
+            }
+            _ => recorded::waive(&mut self.owed).and_then(|()| self.apply_fact(event)),
+        }
+    }
+
+    /// Gives effect to an event that may be owed.
+    fn conclude(&mut self, event: &Event) -> Checked {
+        let Event::CallEnded(call) = event else { return self.apply_fact(event) };
+        self.spending.books.add_call(call, self.start.policy.mode());
+        self.weigh(call);
+        Ok(())
+    }
+
+    fn apply_fact(&mut self, event: &Event) -> Checked {
+        let (halting, recorded) = (self.is_halting(), self.takes_as_recorded());
+        let (policy, iterations, spending) =
+            (&self.start.policy, &mut self.iterations, &mut self.spending);
         match event {
             Event::RunStarted(start) => self.on_started(start)?,
-            Event::Resumed(resumption) => self.on_resumed(resumption),
+            Event::Upgraded(conventions) => self.adopt(conventions)?,
+            Event::Resumed(resumption) => {
+                self.trusted.extend(resumption.trusted);
+                (self.halt, spending.reserved) = (None, None);
+                self.faults.resume(resumption.trusted.is_some());
+                iterations.resume(policy);
+            }
             Event::Acknowledged(_) => {
                 ensure(self.halt.is_some(), "a run that has not halted is acknowledged")?;
-                (self.unacknowledged, self.unreviewed) = (false, 0);
+                (self.faults.unacknowledged, iterations.unreviewed) = (false, 0);
             }
             &Event::Prepared { candidate, integrity } => {
-                ensure(
-                    self.prepared.replace(Prepared { candidate, integrity }).is_none(),
-                    "the guards are prepared twice",
-                )?;
+                let earlier = iterations.prepared.replace(Prepared { candidate, integrity });
+                ensure(earlier.is_none(), "the guards are prepared twice")?;
             }
             Event::IterationStarted { iteration, model_selection } => {
-                ensure(
-                    model_selection.as_deref() == self.policy().model_selection.as_ref(),
-                    "its model selection is not the plan's",
-                )?;
-                self.on_iteration_started(*iteration)?;
+                let planned = model_selection.as_deref() == policy.model_selection.as_ref();
+                ensure(planned, "its model selection is not the plan's")?;
+                ensure(spending.open.is_empty(), "an iteration starts inside another")?;
+                ensure(!halting, "an iteration starts although the run must halt")?;
+                iterations.start(policy, *iteration)?;
             }
             Event::Reserved { calls, enforced, malformed } => {
-                self.on_reserved(calls, *enforced, malformed.as_deref())
+                let prefix = call_id_prefix(&self.start.run_id, iterations.latest);
+                let invalid = || replies::reservation_problem(policy, &prefix, calls, *enforced);
+                let faults =
+                    spending.judge_reservation(policy, calls, malformed.clone().or_else(invalid));
+                spending.reserved = (recorded || faults.is_empty()).then(|| calls.clone());
+                self.raise(faults);
             }
-            Event::LaunchStarted(launch) => self.on_launch_started(launch)?,
-            Event::Requested { request, intent } => self.on_requested(*request, intent)?,
-            Event::Observed(sighting) => {
-                let launch = self.launch.as_mut().ok_or(NO_LAUNCH)?;
-                let expected = sighting.request.is_none_or(|id| launch.in_flight.contains_key(&id));
-                ensure(expected, "it answers a request that is not in flight")?;
-                let drift = launch.observe(&self.start.policy, &mut self.judge, sighting);
+            Event::PriceListed { model, listed } => spending.list.insert(model, listed),
+            Event::LaunchStarted { launch, kind } => {
+                let allowed = !halting && (recorded || spending.obstacle(policy, kind).is_none());
+                ensure(allowed, "a launch starts although the run must halt")?;
+                let iteration = iterations.open_mut()?;
+                spending.start(policy, *launch, kind)?;
+                let step = spending.open[launch].step();
+                iteration.writing = step.is_some_and(|step| policy.roles[step].writes);
+                iteration.launched = true;
+            }
+            Event::Requested { launch, request, intent } => {
+                self.on_requested(*launch, *request, intent)?;
+            }
+            Event::Observed { launch, sighting } => {
+                let drift = spending.observe(policy, *launch, sighting)?;
                 self.raise(drift);
             }
-            Event::Settled { request, settlement } => {
-                let launch = self.launch.as_mut().ok_or(NO_LAUNCH)?;
-                ensure(
-                    launch.settle(*request, *settlement),
-                    "it settles a request that is not in flight",
-                )?;
+            &Event::Settled { launch, request, settlement } => {
+                spending.settle(launch, request, settlement)?;
             }
-            Event::Tallied(tally) => self.on_tallied(tally)?,
-            Event::LaunchEnded { exit, cause, step, .. } => {
-                self.on_launch_ended(*exit, *cause)?;
-                if let Some(step) = step.as_ref().filter(|_| !self.unacknowledged) {
-                    self.open_iteration()?.steps.push((**step).clone());
-                    self.owed.push_back(Event::StepEnded(step.clone()));
+            Event::Tallied { launch, tally } => {
+                let passed = spending.tally(policy, *launch, tally)?;
+                self.raise(passed.filter(|_| !halting));
+            }
+            &Event::LaunchEnded { launch, exit, cause, unchanged, ref step, .. } => {
+                let finished = step.is_some() || !halting && (exit, cause) == (0, None);
+                spending.ending(launch)?.end(finished, cause, unchanged);
+                let id = |step: &str| step_call_id(&self.start, iterations.latest, step, launch);
+                if let Some(closing) = spending.close(policy, launch, id) {
+                    self.book(closing);
+                }
+                let blocks =
+                    |it: &Event| matches!(it, Event::Fault(it) if it.needs_acknowledgement());
+                if !self.faults.unacknowledged && !self.owed.iter().any(blocks) {
+                    self.owed.extend(step.clone().map(Event::StepEnded));
                 }
             }
-            Event::UsageReported { calls, malformed } => {
-                self.on_usage(calls, malformed.as_deref())?
+            Event::UsageReported { launch, calls, malformed } => {
+                let prefix = call_id_prefix(&self.start.run_id, iterations.latest);
+                match spending.report_usage(
+                    policy,
+                    *launch,
+                    &prefix,
+                    calls,
+                    malformed.as_deref(),
+                )? {
+                    Ok(closing) => self.book(closing),
+                    Err(faults) => self.raise(faults),
+                }
             }
-            Event::CallEnded(_) => {
-                return Err(InconsistencyError("no earlier record leads to this call"));
-            }
-            Event::StepEnded(step) => self.open_iteration()?.steps.push((**step).clone()),
+            Event::CallEnded(_) => Err(InconsistencyError("no earlier record leads to this call"))?,
+            Event::StepEnded(step) => iterations.open_mut()?.steps.push((**step).clone()),
             Event::Checked(check) => {
-                self.open_iteration()?.check = Some(*check);
-                self.last_check = Some((self.iteration, *check));
+                iterations.open_mut()?.check = Some(*check);
+                iterations.last_check = Some((iterations.latest, *check));
             }
             Event::FailuresListed(ids) => {
-                self.open_iteration()?.failures = Some(ids.iter().copied().collect())
+                iterations.open_mut()?.failures = Some(ids.iter().copied().collect());
             }
             Event::Scored(score) => {
-                let rule = self
-                    .policy()
-                    .guards
-                    .score
-                    .ok_or(InconsistencyError("the plan has no score"))?;
-                let iteration = self.open_iteration()?;
+                let rule =
+                    policy.guards.score.ok_or(InconsistencyError("the plan has no score"))?;
+                let iteration = iterations.open_mut()?;
                 iteration.score = Some(*score);
                 let invalid = quality::invalid_score(&rule, score, iteration);
                 self.raise(invalid);
             }
-            Event::IterationEnded(attempt) => self.on_iteration_ended(*attempt)?,
-            Event::CandidateRestored { to, replaced } => {
-                self.replaced = replaced.or(self.replaced);
-                if let Some(iteration) = &mut self.open {
-                    iteration.set_aside = if iteration.set_aside == Some(*to) {
-                        None
-                    } else {
-                        iteration.set_aside.or(*replaced)
-                    };
-                }
+            Event::IterationEnded(attempt) => {
+                let may_end = !halting && spending.open.is_empty();
+                ensure(may_end, "an iteration is judged although the run must halt")?;
+                let overtime = self.overtime(self.ms);
+                let fault = self.iterations.end(&self.start.policy, *attempt, overtime)?;
+                self.raise(fault);
             }
-            Event::Fault(fault) => {
-                ensure(
-                    fault.reason != Reason::SuccessConditionMet,
-                    "success is recorded as a fault",
-                )?;
-                self.note(fault);
-            }
+            &Event::CandidateRestored { to, replaced } => iterations.restored(to, replaced),
+            Event::Fault(fault) => self.on_fault(fault)?,
             Event::Halted(halt) => {
-                ensure(
-                    self.conclusion(halt.at, halt.tree.clone()).as_ref() == Some(halt),
-                    "its reason or totals do not follow from the run",
-                )?;
+                let follows = self.conclusion(halt.at, halt.tree.clone()).is_some_and(|derived| {
+                    if recorded {
+                        recorded::is_same_halt(halt, &derived)
+                    } else {
+                        derived == **halt
+                    }
+                });
+                ensure(follows, "its reason or totals do not follow from the run")?;
                 self.halt = Some(halt.clone());
             }
         }
         Ok(())
     }
 
-    /// A fault if running time `ms` is past the run's timeout.
-    pub fn overtime(&self, ms: u64) -> Option<Fault> {
-        let timeout = self.policy().limits.timeout_ms.filter(|&timeout| ms >= timeout)?;
-        let detail = format!(
-            "the run has used all of its {:#}",
-            jiff::SignedDuration::from_millis(timeout.try_into().unwrap_or(i64::MAX))
-        );
-        Some(Fault::new(Reason::ExecutionFailure, Cause::DeadlineExceeded, detail))
+    fn adopt(&mut self, conventions: &Conventions) -> Checked {
+        let known = conventions.unsupported().is_none();
+        ensure(known, "it needs something that this release does not know; upgrade modelgov")?;
+        self.conventions = Some(conventions.clone());
+        Ok(())
     }
 
-    /// How the run ends if it stops now, to be recorded as [`Event::Halted`]. `None` while it has
-    /// neither succeeded nor met a fault.
-    pub fn conclusion(&self, at: Timestamp, tree: Option<Tree>) -> Option<Halt> {
-        let (reason, cause) = match Fault::deciding(&self.faults) {
-            Some(fault) => (fault.reason, fault.cause),
-            None if self.succeeded => (Reason::SuccessConditionMet, None),
-            None => return None,
-        };
-        Some(Halt { at, reason, cause, iteration: self.iteration, totals: self.totals(), tree })
-    }
-
-    fn on_started(&mut self, start: &Start) -> Result<(), InconsistencyError> {
-        ensure(
-            start.format == FORMAT,
-            "it is in a format that this release does not know; upgrade modelgov",
-        )?;
-        (*self.start, self.started) = (start.clone(), true);
+    fn on_started(&mut self, start: &Start) -> Checked {
+        self.adopt(&start.conventions)?;
+        *self.start = start.clone();
         self.role_verdicts = vec![RoleVerdict::default(); start.policy.roles.len()];
+        let (books, mode) = (&mut self.spending.books, start.policy.mode());
         if let Some(parent) = &start.parent {
-            (self.iteration, self.used_iterations, self.settled) =
-                (parent.iterations, parent.iterations, parent.totals);
+            self.iterations = iterations::Iterations::after(parent.iterations);
+            books.totals.calls = parent.totals.calls;
+            books.add_spend(parent.totals.spend, mode);
         }
-        if start.policy.mode() == Some(Mode::Unmetered) {
-            self.settled.spend.cost = self.settled.spend.cost + Amount::UNKNOWN;
+        if mode == Some(Mode::Unmetered) {
+            books.add_spend(Spend { cost: Amount::UNKNOWN, ..Spend::default() }, mode);
         }
         Ok(())
     }
 
-    fn on_resumed(&mut self, resumption: &Resumption) {
-        self.trusted.extend(resumption.trusted);
-        (self.halt, self.reserved) = (None, None);
-        let unacknowledged = self.unacknowledged;
-        // Nobody has seen a halt that a crash cut short, so a resume does not overrule it.
-        let unseen = resumption.trusted.is_some();
-        self.faults.retain(|fault| match fault.reason {
-            _ if fault.needs_acknowledgement() => unacknowledged,
-            Reason::ExecutionFailure | Reason::InternalError => false,
-            _ => unseen,
-        });
-        if !self.resumes_in_place()
-            && let Some(iteration) = self.open.take()
-        {
-            self.used_iterations -= u64::from(iteration.number > 0 && !iteration.launched);
-        }
+    fn on_requested(&mut self, launch: LaunchId, number: RequestId, intent: &Intent) -> Checked {
+        let policy = &self.start.policy;
+        let request = match self.spending.place(policy, launch, number, intent)? {
+            Placed::Fits(request) => *request,
+            Placed::Outside(drift) => {
+                self.raise([*drift]);
+                return Ok(());
+            }
+        };
+        let refusal = if self.is_halting() {
+            Some(None)
+        } else if self.takes_as_recorded() {
+            self.recorded.undecided = Some((launch, number, request).into());
+            return Ok(());
+        } else {
+            match self.spending.admission(policy, launch, &request) {
+                Admission::Admit => None,
+                Admission::Wait => {
+                    Err(InconsistencyError("a request is admitted although it has to wait"))?
+                }
+                Admission::Refuse(fault) => Some(Some(*fault)),
+            }
+        };
+        self.spending.let_through(policy, (launch, number, request), refusal.is_none());
+        self.raise(refusal.flatten());
+        Ok(())
     }
 
-    /// Faults that follow from a fact take effect at once, and are owed to the ledger.
-    fn raise(&mut self, faults: impl IntoIterator<Item = Fault>) {
-        for fault in faults {
-            self.note(&fault);
-            self.owed.push_back(Event::Fault(fault.into()));
-        }
-    }
-
-    fn note(&mut self, fault: &Fault) {
-        self.drifted |= fault.is_drift();
-        if let Some(open) = &mut self.open {
+    fn on_fault(&mut self, fault: &Fault) -> Checked {
+        ensure(fault.reason != Reason::SuccessConditionMet, "success is recorded as a fault")?;
+        if let Some(open) = &mut self.iterations.open {
             open.tainted |=
                 open.writing && fault.is_drift() || fault.cause == Some(Cause::ReadOnlyDirty);
         }
         if let Some(drift) = &fault.drift
-            && let Some(index) = self.policy().roles.iter().position(|role| role.name == drift.role)
+            && let Some(verdict) = self.role_verdict(&drift.role)
         {
-            self.role_verdicts[index].drifted(drift);
+            verdict.drifted(drift);
         }
-        self.unacknowledged |= fault.needs_acknowledgement();
-        self.faults.push(fault.clone());
+        self.faults.add(fault);
+        Ok(())
+    }
+
+    /// Owes a launch's calls, and the faults that they bring.
+    fn book(&mut self, mut closing: Closing) {
+        self.spending.judge_closing(&self.start.policy, &mut closing, &self.faults.standing);
+        if self.takes_as_recorded() {
+            let shown = closing.calls.iter().zip(closing.shown);
+            self.recorded.shown = shown.filter_map(|(it, on)| Some((it.id.clone(), on?))).collect();
+        }
+        self.owed.extend(closing.calls.into_iter().map(|call| Event::CallEnded(call.into())));
+        self.raise(closing.faults);
+    }
+
+    fn raise(&mut self, faults: impl IntoIterator<Item = Fault>) {
+        self.owed.extend(faults.into_iter().map(|fault| Event::Fault(fault.into())));
+    }
+
+    fn weigh(&mut self, call: &Call) {
+        if let Some(verdict) = self.role_verdict(&call.role) {
+            verdict.add(call.verdict, call.evidence);
+        }
+    }
+
+    fn role_verdict(&mut self, name: &str) -> Option<&mut RoleVerdict> {
+        let index = self.start.policy.roles.iter().position(|role| role.name == name)?;
+        Some(&mut self.role_verdicts[index])
     }
 }
 
-/// Wording may change between releases, so faults are compared by kind.
-fn expect(owed: &Event, found: &Event) -> Result<(), InconsistencyError> {
+fn step_call_id(start: &Start, iteration: u64, step: &str, launch: LaunchId) -> String {
+    format!("{}/{iteration:06}/{step}/{launch}", start.run_id)
+}
+
+fn expect(owed: &Event, found: &Event) -> Checked {
     match (owed, found) {
-        (Event::Fault(owed), Event::Fault(found))
-            if (owed.reason, owed.cause) == (found.reason, found.cause) =>
-        {
-            Ok(())
-        }
+        (Event::Fault(owed), Event::Fault(found)) if owed.is_like(found) => Ok(()),
         (Event::Fault(_), _) => {
             Err(InconsistencyError("the records before it lead to a fault that is not recorded"))
         }

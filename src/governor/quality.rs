@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::{Attempt, Check, Fault, StepEnd, StepOutcome};
+use super::{
+    event::{Attempt, Check, StepEnd, StepOutcome},
+    fault::Fault,
+};
 use crate::{
     model::{Cause, Digest, Reason, Score},
     plan::{Direction, RunPolicy, ScoreRule},

@@ -1,303 +1,361 @@
-//! What may be spent next, and the booking of what was.
+//! Every launch of a run: whether it may start, what it may send, and its booking.
 
 use std::collections::BTreeMap;
 
 use super::{
-    Event, Fault, Governor, InconsistencyError, Launch, NO_LAUNCH, Totals,
-    budget::{self, Unit},
+    admission::{self, Admission},
+    books::Books,
+    budget::{self, Gauge, Held, Unit},
     calls::{self, Closing},
-    ensure, identity,
-    launch::OpenLaunch,
+    error::{InconsistencyError, ensure},
+    event::{Call, Launch, LaunchId, Totals},
+    fault::Fault,
+    identity::{self, Judge},
+    launch::{AdapterWork, LaunchKind, OpenLaunch, OpenRequest, PromptWork, Terms},
     replies,
+    tariff::ListPrices,
 };
 use crate::{
-    gate::Tally,
-    model::{Amount, Cause, Micros, Reason, ReservedCall, Spend, UsedCall, call_id_prefix},
+    gate::{Intent, RequestId, Settlement, Sighting, Tally},
+    model::{Amount, Cause, Reason, ReservedCall, Spend, UsedCall},
+    plan::{Mode, RunPolicy},
 };
 
-impl Governor {
+type Checked<T = ()> = Result<T, InconsistencyError>;
+
+const NO_LAUNCH: InconsistencyError = InconsistencyError("it belongs to no open launch");
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Spending {
+    /// The launches that are not yet booked.
+    pub open: BTreeMap<LaunchId, OpenLaunch>,
+    pub launches: u64,
+    pub requests: u64,
+    /// The calls that are granted for the next launch.
+    pub reserved: Option<Vec<ReservedCall>>,
+    pub list: ListPrices,
+    pub books: Books,
+    judge: Judge,
+}
+
+/// What became of a request.
+pub(super) enum Placed {
+    Fits(Box<OpenRequest>),
+    Outside(Box<Fault>),
+}
+
+impl Spending {
+    pub fn terms<'a>(&'a self, policy: &'a RunPolicy) -> Terms<'a> {
+        Terms { policy, list: &self.list }
+    }
+
     /// What the run has used, counting a launch that is not yet booked at what is known of it.
     pub fn totals(&self) -> Totals {
-        let Some(launch) =
-            self.launch.as_ref().filter(|launch| !matches!(launch.launch, Launch::Command { .. }))
-        else {
-            return self.settled;
-        };
-        let known = launch.so_far().max(replies::admitted(&launch.unsettled));
-        let worst = launch
-            .reserved
-            .as_ref()
-            .map_or(Spend::UNKNOWN, |calls| calls.iter().map(replies::worst_case).sum());
-        let open = |unit: Unit| Amount::between(unit.of(known).known, unit.of(worst).ceiling);
-        let spend =
-            self.settled.spend + Spend { tokens: open(Unit::Tokens), cost: open(Unit::Dollars) };
-        Totals { spend, pending: true, ..self.settled }
+        let spenders = self.open.values().filter(|it| !matches!(it.kind, LaunchKind::Command));
+        spenders.fold(self.books.totals, |totals, launch| Totals {
+            spend: totals.spend + launch.pending_spend(),
+            pending: true,
+            ..totals
+        })
     }
 
-    /// The most that the facts allow the run to have used. A reader takes an earlier release's
-    /// bookings as they are recorded, so this can be more than the totals say.
-    pub fn proven_ceiling(&self) -> Spend {
-        self.totals().spend
+    /// The caps that the next launch is under, before it has used anything.
+    pub fn gauges_for<'a>(
+        &self,
+        policy: &'a RunPolicy,
+        step: Option<&str>,
+    ) -> impl Iterator<Item = Gauge<'a>> + use<'a> {
+        let role = step.and_then(|step| policy.role(step));
+        let own = role.and_then(|role| budget::step_gauge(role, Spend::default(), Held::default()));
+        self.books.gauges(self.terms(policy), Default::default()).chain(own)
     }
 
-    /// What is booked, leaving out a launch that is not.
-    pub fn settled(&self) -> Totals {
-        self.settled
-    }
-
-    /// What is left of the dollar cap.
-    pub fn dollars_left(&self) -> Option<Micros> {
-        self.left(Unit::Dollars).map(Micros)
-    }
-
-    /// The most that the next launch can spend: its reservation, or else all that the caps leave.
-    pub fn next_worst_case(&self) -> Spend {
-        match &self.reserved {
-            Some(calls) => replies::maxima(self.policy(), calls),
-            None => Spend {
-                tokens: Amount::between(0, self.left(Unit::Tokens)),
-                cost: Amount::between(0, self.left(Unit::Dollars)),
-            },
-        }
-    }
-
-    fn left(&self, unit: Unit) -> Option<u64> {
-        let mut gauges = budget::gauges(&self.policy().limits, self.settled.spend);
-        gauges.find(|gauge| gauge.unit() == unit).map(|gauge| gauge.left())
-    }
-
-    /// Whether an amount that nothing bounds is booked against a cap, which no resume can mend.
-    pub fn cannot_keep_its_caps(&self) -> bool {
-        let mut passed = budget::gauges(&self.policy().limits, self.settled.spend)
-            .filter_map(|gauge| gauge.passed());
-        passed.any(|fault| fault.cause == Some(Cause::CostUnknown))
+    /// The caps that `launch` is under now, each with what the requests in flight hold of it.
+    fn live_gauges<'a>(
+        &self,
+        policy: &'a RunPolicy,
+        launch: &OpenLaunch,
+    ) -> impl Iterator<Item = (Gauge<'a>, u64)> + use<'a> {
+        let with_held = |spend| (spend, Held::so_far(spend, policy.mode()));
+        let all = with_held(self.open.values().map(OpenLaunch::so_far).sum());
+        let in_flight = self.open.values().fold(Held::default(), |sum, it| sum + it.held_in_flight);
+        let role = launch.step().map(|step| &policy.roles[step]).filter(|role| role.usd.is_some());
+        let own = role.and_then(|role| {
+            let (used, held) = with_held(launch.so_far());
+            Some((budget::step_gauge(role, used, held)?, launch.held_in_flight.dollars?))
+        });
+        let of_run = self.books.gauges(self.terms(policy), all);
+        of_run.map(move |it| (it, in_flight.get(it.unit).unwrap_or(0))).chain(own)
     }
 
     /// Why `launch` must not start, if there is a reason.
-    pub fn obstacle_to_launch(&self, launch: &Launch) -> Option<Fault> {
+    pub fn obstacle(&self, policy: &RunPolicy, launch: &Launch) -> Option<Fault> {
         if self.reserved.is_some() || matches!(launch, Launch::Command { .. }) {
             return None;
         }
-        let (limits, cause) = (&self.policy().limits, Cause::ObservedAllowanceExhausted);
-        budget::gauges(limits, self.settled.spend)
-            .find_map(|gauge| gauge.reached(cause))
-            .or_else(|| budget::too_many_calls(limits, self.settled.calls, 1, cause))
+        let cause = Cause::ObservedAllowanceExhausted;
+        let reached = self.gauges_for(policy, None).find_map(|gauge| gauge.reached(cause));
+        reached
+            .or_else(|| budget::too_many_calls(&policy.limits, self.books.totals.calls, 1, cause))
     }
 
-    pub(super) fn on_reserved(
-        &mut self,
+    /// What is wrong with the reserve hook's reply.
+    pub fn judge_reservation(
+        &self,
+        policy: &RunPolicy,
         calls: &[ReservedCall],
-        enforced: bool,
-        malformed: Option<&str>,
-    ) {
-        let (policy, cause) = (self.policy(), Cause::ModelReservationMismatch);
+        problem: Option<String>,
+    ) -> Vec<Fault> {
+        let cause = Cause::ModelReservationMismatch;
         let listed = calls.iter().map(|call| (call.phase.as_str(), call.model.as_ref()));
         let left_out =
             policy.roles.iter().filter(|role| !calls.iter().any(|call| call.phase == role.name));
-        let mut faults: Vec<_> = listed
+        let drift = listed
             .chain(left_out.map(|role| (role.name.as_str(), None)))
-            .flat_map(|(phase, model)| identity::adapter_drift(policy, cause, phase, model, true))
-            .collect();
-        let problem = malformed
-            .map(Into::into)
-            .or_else(|| replies::reservation_problem(policy, &self.prefix(), calls, enforced));
-        faults.extend(match problem {
+            .flat_map(|(phase, model)| identity::adapter_drift(policy, cause, phase, model, true));
+        let denied = match problem {
             Some(problem) => {
                 let detail = format!("the reserve hook's reply is invalid: {problem}");
                 Some(Fault::new(Reason::CostAnomaly, Cause::ReservationDenied, detail))
             }
-            None => self.unaffordable(calls),
-        });
-        self.reserved = faults.is_empty().then(|| calls.to_vec());
-        self.raise(faults);
+            None => self.unaffordable(policy, calls),
+        };
+        drift.chain(denied).collect()
     }
 
-    fn unaffordable(&self, calls: &[ReservedCall]) -> Option<Fault> {
-        let (limits, cause) = (&self.policy().limits, Cause::ReservationDenied);
-        let maxima = replies::maxima(self.policy(), calls);
-        let over = budget::gauges(limits, self.settled.spend).find_map(|gauge| {
-            let more = gauge.unit().of(maxima);
+    fn unaffordable(&self, policy: &RunPolicy, calls: &[ReservedCall]) -> Option<Fault> {
+        let (maxima, cause) = (replies::maxima(policy, calls), Cause::ReservationDenied);
+        let over = self.gauges_for(policy, None).find_map(|gauge| {
+            let more = gauge.unit.of(maxima);
             // Tokens that are all spent still leave room for calls that promise to use none.
-            let needs_some = gauge.unit() == Unit::Dollars || more.exact().is_none();
+            let needs_some = gauge.unit == Unit::Dollars || more.exact().is_none();
             gauge.reached(cause).filter(|_| needs_some).or_else(|| gauge.lacks_room(more.known))
         });
-        over.or_else(|| {
-            budget::too_many_calls(limits, self.settled.calls, calls.len() as u64, cause)
+        let made = self.books.totals.calls;
+        over.or_else(|| budget::too_many_calls(&policy.limits, made, calls.len() as u64, cause))
+    }
+
+    pub fn start(&mut self, policy: &RunPolicy, id: LaunchId, launch: &Launch) -> Checked {
+        ensure(id == self.launches + 1, "a launch is out of order")?;
+        let unbooked = self.open.values().any(|launch| launch.ending.is_some());
+        ensure(!unbooked, "a launch starts before the last one is booked")?;
+        let needs_reservation =
+            *launch == Launch::Adapter && policy.metering.is_some_and(|it| it.reserves);
+        let fits = needs_reservation == self.reserved.is_some();
+        ensure(fits, "a launch does not fit its reservation")?;
+        let kind = match launch {
+            Launch::Adapter => LaunchKind::Adapter(AdapterWork {
+                reserved: self.reserved.take(),
+                unbooked: vec![],
+            }),
+            Launch::Command { .. } => LaunchKind::Command,
+            Launch::Prompt(prompt) => {
+                let role = policy.roles.iter().position(|role| role.name == prompt.step);
+                LaunchKind::Prompt(PromptWork {
+                    role: role.ok_or(InconsistencyError(
+                        "a step that the plan does not have is launched",
+                    ))?,
+                    prompt_bytes: prompt.prompt_bytes,
+                    // Behind the witness, each request is priced at its own upstream.
+                    upstream: prompt.upstream.clone().filter(|_| policy.witness.is_empty()),
+                    ..PromptWork::default()
+                })
+            }
+        };
+        self.launches = id;
+        self.open.insert(id, OpenLaunch::new(kind, self.terms(policy)));
+        Ok(())
+    }
+
+    /// Whether a request has to wait until others have settled.
+    pub fn must_wait(&self, policy: &RunPolicy, id: LaunchId, intent: &Intent) -> bool {
+        let busy = self.open.values().any(|launch| launch.requests_in_flight() > 0);
+        let capped = self.gauges_for(policy, None).next().is_some()
+            || policy.roles.iter().any(|role| role.usd.is_some());
+        let Some(launch) = self.open.get(&id).filter(|_| busy && capped) else {
+            return false;
+        };
+        let request = launch.place(self.terms(policy), &self.judge, intent);
+        request.is_ok_and(|it| matches!(self.admission(policy, id, &it), Admission::Wait))
+    }
+
+    /// Numbers a request, and finds the role that it is for.
+    pub fn place(
+        &mut self,
+        policy: &RunPolicy,
+        id: LaunchId,
+        request: RequestId,
+        intent: &Intent,
+    ) -> Checked<Placed> {
+        ensure(request == self.requests + 1, "a request is out of order")?;
+        self.requests = request;
+        let launch = self.open.get_mut(&id).ok_or(NO_LAUNCH)?;
+        Ok(match launch.place(Terms { policy, list: &self.list }, &self.judge, intent) {
+            Ok(request) => Placed::Fits(request.into()),
+            Err(drift) => {
+                launch.refuse(policy, intent, &drift);
+                let how = "the witness refused a request for";
+                Placed::Outside(Fault::drift(Cause::ModelRequestMismatch, how, *drift).into())
+            }
         })
     }
 
-    pub(super) fn on_launch_started(&mut self, launch: &Launch) -> Result<(), InconsistencyError> {
-        let policy = self.policy();
-        ensure(self.launch.is_none(), "a launch starts before the last one is booked")?;
-        ensure(
-            !self.is_halting() && self.obstacle_to_launch(launch).is_none(),
-            "a launch starts although the run must halt",
-        )?;
-        let needs_reservation =
-            *launch == Launch::Adapter && policy.metering.is_some_and(|metering| metering.reserves);
-        ensure(
-            needs_reservation == self.reserved.is_some(),
-            "a launch does not fit its reservation",
-        )?;
-        let step =
-            match launch {
-                Launch::Prompt(prompt) => {
-                    let index = policy.roles.iter().position(|role| role.name == prompt.step);
-                    Some(index.ok_or(InconsistencyError(
-                        "a step that the plan does not have is launched",
-                    ))?)
-                }
-                Launch::Adapter | Launch::Command { .. } => None,
-            };
-        let writing = step.is_some_and(|step| policy.roles[step].writes);
-        let iteration = self.open_iteration()?;
-        (iteration.launched, iteration.writing) = (true, writing);
-        self.launches += 1;
-        self.launch =
-            Some(OpenLaunch::new(self.launches, launch.clone(), step, self.reserved.take()));
-        Ok(())
+    pub fn admission(&self, policy: &RunPolicy, id: LaunchId, request: &OpenRequest) -> Admission {
+        let launch = &self.open[&id];
+        admission::decide(policy, self.live_gauges(policy, launch), launch, request)
     }
 
-    pub(super) fn on_tallied(&mut self, tally: &Tally) -> Result<(), InconsistencyError> {
-        let launch = self.launch.as_mut().ok_or(NO_LAUNCH)?;
-        let step = launch.step.ok_or(InconsistencyError("a tally comes from no prompt step"))?;
-        launch.tally(&self.start.policy, &self.judge, step, tally);
-        let used = self.settled.spend + launch.so_far();
+    /// Puts a request that has been placed in flight, or notes that it was turned away.
+    pub fn let_through(
+        &mut self,
+        policy: &RunPolicy,
+        (id, number, request): (LaunchId, RequestId, OpenRequest),
+        admitted: bool,
+    ) {
+        match self.open.get_mut(&id) {
+            Some(launch) if admitted => launch.admit(policy, &mut self.judge, number, request),
+            Some(launch) => launch.turn_away(request),
+            None => {}
+        }
+    }
+
+    pub fn observe(
+        &mut self,
+        policy: &RunPolicy,
+        id: LaunchId,
+        it: &Sighting,
+    ) -> Checked<Option<Fault>> {
+        let launch = self.open.get_mut(&id).ok_or(NO_LAUNCH)?;
+        let expected = it.request.is_none_or(|request| launch.is_in_flight(request));
+        ensure(expected, "it answers a request that is not in flight")?;
+        Ok(launch.observe(Terms { policy, list: &self.list }, &mut self.judge, it))
+    }
+
+    pub fn settle(&mut self, id: LaunchId, request: RequestId, settlement: Settlement) -> Checked {
+        let launch = self.open.get_mut(&id).ok_or(NO_LAUNCH)?;
+        ensure(launch.settle(request, settlement), "it settles a request that is not in flight")
+    }
+
+    /// Takes a tool's tally, and gives a fault if it has passed a cap and is still at work.
+    pub fn tally(
+        &mut self,
+        policy: &RunPolicy,
+        id: LaunchId,
+        tally: &Tally,
+    ) -> Checked<Option<Fault>> {
+        let launch = self.open.get_mut(&id).ok_or(NO_LAUNCH)?;
+        let taken = launch.tally(Terms { policy, list: &self.list }, &self.judge, tally);
+        ensure(taken, "a tally comes from no prompt step")?;
         // Final totals are judged when they are booked; the tool is about to end by itself.
-        if !tally.complete && !self.is_halting() {
-            self.raise(
-                budget::gauges(&self.policy().limits, used).find_map(|gauge| gauge.passed()),
-            );
-        }
-        Ok(())
+        let mut gauges = self.live_gauges(policy, &self.open[&id]).filter(|_| !tally.complete);
+        Ok(gauges.find_map(|(gauge, _)| gauge.passed()))
     }
 
-    pub(super) fn on_launch_ended(
+    /// The launch whose child is ending.
+    pub fn ending(&mut self, id: LaunchId) -> Checked<&mut OpenLaunch> {
+        self.open.get_mut(&id).filter(|launch| launch.ending.is_none()).ok_or(NO_LAUNCH)
+    }
+
+    /// Closes a launch whose child has ended, unless its usage hook is yet to reply.
+    pub fn close(
         &mut self,
-        exit: i32,
-        cause: Option<Cause>,
-    ) -> Result<(), InconsistencyError> {
-        let mut launch =
-            self.launch.take().filter(|launch| launch.ended.is_none()).ok_or(NO_LAUNCH)?;
-        launch.ended = Some((exit, cause));
-        launch.cut_off();
-        match (&launch.launch, launch.step) {
-            (Launch::Prompt(prompt), Some(step)) => {
-                let id = self.step_call_id(&prompt.step, launch.number);
-                self.book(calls::close_step(
-                    self.policy(),
-                    &self.judge,
-                    launch,
-                    step,
-                    id,
-                    self.is_halting(),
-                ));
+        policy: &RunPolicy,
+        id: LaunchId,
+        call_id: impl FnOnce(&str) -> String,
+    ) -> Option<Closing> {
+        if self.open.get(&id)?.adapter().is_some() && policy.metering.is_some() {
+            return None;
+        }
+        let launch = self.open.remove(&id)?;
+        match &launch.kind {
+            LaunchKind::Prompt(prompt) => {
+                let call_id = call_id(&policy.roles[prompt.role].name);
+                return Some(calls::close_prompt(policy, &self.judge, launch, call_id));
             }
-            (Launch::Adapter, _) if self.policy().metering.is_some() => self.launch = Some(launch),
             // Nothing meters a bare `--exec`, which is not to say that it was free.
-            (Launch::Adapter, _) => self.settled.spend = self.settled.spend + Spend::UNKNOWN,
-            _ => {}
+            LaunchKind::Adapter(_) => self.books.add_spend(Spend::UNKNOWN, None),
+            LaunchKind::Command => {}
         }
-        Ok(())
+        None
     }
 
-    pub(super) fn on_usage(
+    /// Closes an adapter's launch with its usage hook's reply, or gives the faults that keep it open.
+    pub fn report_usage(
         &mut self,
+        policy: &RunPolicy,
+        id: LaunchId,
+        prefix: &str,
         calls: &[UsedCall],
         malformed: Option<&str>,
-    ) -> Result<(), InconsistencyError> {
-        let mut launch =
-            self.launch.take().filter(|launch| launch.ended.is_some()).ok_or(NO_LAUNCH)?;
-        let (policy, prefix) = (self.policy(), self.prefix());
-        let drift: Vec<_> = calls
-            .iter()
-            .flat_map(|call| {
-                identity::adapter_drift(
-                    policy,
-                    Cause::ModelUsageMismatch,
-                    &call.phase,
-                    call.model.as_ref(),
-                    call.executed(),
-                )
-            })
-            .collect();
-        let conflict =
-            replies::conflict(&prefix, launch.reserved.as_deref(), &launch.unsettled, calls);
-        let invalid = || {
-            malformed.map(Into::into).or_else(|| {
-                replies::usage_problem(policy, &prefix, launch.reserved.as_deref(), calls)
-            })
+    ) -> Checked<Result<Closing, Vec<Fault>>> {
+        let launch = self.open.get_mut(&id).filter(|launch| launch.ending.is_some());
+        let Some(LaunchKind::Adapter(adapter)) = launch.map(|launch| &mut launch.kind) else {
+            return Err(NO_LAUNCH);
         };
-        let (cause, problem) = match conflict {
-            Some(conflict) => (Cause::UsageObservationConflict, conflict),
-            None => match invalid() {
-                Some(problem) => (Cause::UsageInvalidOrLimit, problem),
-                None => {
-                    let mut closing = calls::close_adapter(policy, launch, calls, &prefix);
-                    closing.faults.splice(..0, drift);
-                    self.book(closing);
-                    return Ok(());
-                }
-            },
+        let drift = calls.iter().flat_map(|call| {
+            let (cause, model) = (Cause::ModelUsageMismatch, call.model.as_ref());
+            identity::adapter_drift(policy, cause, &call.phase, model, call.executed())
+        });
+        let reserved = adapter.reserved.as_deref();
+        let conflict = replies::conflict(prefix, reserved, &adapter.unbooked, calls);
+        let problem = conflict.map(|it| (Cause::UsageObservationConflict, it)).or_else(|| {
+            let invalid = || replies::usage_problem(policy, prefix, reserved, calls);
+            Some((Cause::UsageInvalidOrLimit, malformed.map(Into::into).or_else(invalid)?))
+        });
+        let Some((cause, problem)) = problem else {
+            let launch = self.open.remove(&id).ok_or(NO_LAUNCH)?;
+            let mut closing = calls::close_adapter(policy, launch, calls, prefix);
+            closing.faults.splice(..0, drift);
+            return Ok(Ok(closing));
         };
-        let (before, now) = (replies::admitted(&launch.unsettled), replies::admitted(calls));
+        let (before, now) = (replies::admitted(&adapter.unbooked), replies::admitted(calls));
         if cause == Cause::UsageInvalidOrLimit || now.cost.known > before.cost.known {
-            launch.unsettled = calls.to_vec();
+            adapter.unbooked = calls.to_vec();
         }
-        self.launch = Some(launch);
-        self.raise(drift);
-        self.raise([Fault::new(
-            Reason::CostAnomaly,
-            cause,
-            format!("the usage hook's reply cannot be booked: {problem}"),
-        )]);
-        Ok(())
+        let detail = format!("the usage hook's reply cannot be booked: {problem}");
+        Ok(Err(drift.chain([Fault::new(Reason::CostAnomaly, cause, detail)]).collect()))
     }
 
-    fn book(&mut self, Closing { calls, mut faults }: Closing) {
-        let policy = &self.start.policy;
+    /// Adds the faults that booking `closing` will bring. `earlier` are those that stand already.
+    pub fn judge_closing(&mut self, policy: &RunPolicy, closing: &mut Closing, earlier: &[Fault]) {
+        let Closing { calls, faults, finished, .. } = closing;
         // A run that is halting anyway has a better reason than the gaps that its halt left.
-        let quiet = self.faults.is_empty();
-        if quiet && faults.is_empty() {
-            faults.extend(calls.iter().filter_map(|call| calls::missing_evidence(policy, call)));
+        let quiet = earlier.is_empty();
+        if quiet && *finished && faults.is_empty() {
+            faults.extend(calls.iter().filter_map(|call| {
+                identity::missing_evidence(policy, &call.role, call.verdict, call.evidence)
+            }));
         }
-        let mut costs = BTreeMap::<&str, Amount>::new();
-        for call in &calls {
-            self.settled.calls = self.settled.calls.saturating_add(1);
-            self.settled.spend = self.settled.spend + call.spend;
-            if let Some(index) = policy.roles.iter().position(|role| role.name == call.role) {
-                self.role_verdicts[index].add(call);
-            }
-            let cost = costs.entry(&call.role).or_default();
-            *cost = *cost + call.spend.cost;
-        }
-        let said = |fault: &Fault| self.faults.iter().any(|earlier| earlier.reason == fault.reason);
-        let over =
-            budget::gauges(&policy.limits, self.settled.spend).filter_map(|gauge| gauge.passed());
-        faults.extend(
-            over.filter(|fault| quiet || fault.reason == Reason::BudgetExceeded && !said(fault)),
-        );
-        faults.extend(budget::too_many_calls(
-            &policy.limits,
-            self.settled.calls,
-            0,
-            Cause::UsageInvalidOrLimit,
-        ));
+        let spend: Spend = calls.iter().map(|call| call.spend).sum();
+        let held = |sum, call: &Call| sum + Held::of(call.spend, policy.mode());
+        let held = calls.iter().fold(Held::default(), held);
+        let step = calls.first().and_then(|call| policy.role(&call.role));
+        let own = step.and_then(|role| budget::step_gauge(role, spend, held));
+        let gauges = self.books.gauges(self.terms(policy), (spend, held));
+        let is_news = |fault: &Fault| {
+            let said = earlier.iter().any(|earlier| earlier.reason == fault.reason);
+            quiet || fault.reason == Reason::BudgetExceeded && !said
+        };
+        faults.extend(gauges.chain(own).filter_map(Gauge::passed).filter(is_news));
+        let made = self.books.totals.calls.saturating_add(calls.len() as u64);
+        faults.extend(budget::too_many_calls(&policy.limits, made, 0, Cause::UsageInvalidOrLimit));
         if let Some(sigma) = policy.metering.and_then(|metering| metering.sigma) {
-            let known = costs.iter().filter_map(|(role, cost)| Some((role, cost.exact()?)));
-            faults.extend(known.filter_map(|(role, cost)| self.spikes.add(role, cost, sigma)));
+            faults.extend(self.books.spikes(calls, sigma));
         }
-        self.last_booked = calls.iter().map(|call| call.spend).sum();
-        self.owed.extend(calls.into_iter().map(|call| Event::CallEnded(call.into())));
-        self.raise(faults);
+        self.books.last_launch = Default::default();
     }
 
-    /// The id of the call that a prompt step makes in the launch with this `number`.
-    pub fn step_call_id(&self, step: &str, number: u64) -> String {
-        format!("{}/{:06}/{step}/{number}", self.start.run_id, self.iteration)
-    }
-
-    pub(super) fn prefix(&self) -> String {
-        call_id_prefix(&self.start.run_id, self.iteration)
+    /// The most that the facts allow the run to have used.
+    pub fn proven_ceiling(&self, policy: &RunPolicy, totals: Totals) -> Spend {
+        // Only under strict metering has an adapter promised to keep to what it reserved.
+        let unbounded = totals.pending && policy.mode() != Some(Mode::Strict);
+        let derived = self.books.derived + self.open.values().map(OpenLaunch::so_far).sum();
+        let bound = |booked: Amount, derived: Amount| {
+            booked.max(derived).with_ceiling(booked.max(derived).ceiling.filter(|_| !unbounded))
+        };
+        Spend {
+            tokens: bound(totals.spend.tokens, derived.tokens),
+            cost: bound(totals.spend.cost, derived.cost),
+        }
     }
 }

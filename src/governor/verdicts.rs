@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Drift, Governor};
+use super::fault::Drift;
 use crate::model::{Evidence, Verdict};
 
 /// The worst that one role's calls have shown.
@@ -18,10 +18,10 @@ pub struct RoleVerdict {
 }
 
 impl RoleVerdict {
-    /// Counts a call.
-    pub fn add(&mut self, call: &Call) {
+    /// Counts a call with this verdict and evidence.
+    pub fn add(&mut self, verdict: Option<Verdict>, evidence: Option<Evidence>) {
         self.calls += 1;
-        self.weigh(call.verdict, call.evidence);
+        self.weigh(verdict, evidence);
     }
 
     /// Counts drift, which a refused reservation shows without any call.
@@ -58,24 +58,4 @@ pub struct RunVerdict {
     pub matched_on: Option<Evidence>,
     /// Whether records were read back on trust after a crash.
     pub recovered: bool,
-}
-
-impl Governor {
-    /// What the runs that this one continues have shown.
-    pub fn inherited_verdict(&self) -> RunVerdict {
-        self.start().parent.as_ref().map(|parent| parent.conduct).unwrap_or_default()
-    }
-
-    /// The same, with this run.
-    pub fn conduct(&self) -> RunVerdict {
-        let before = self.inherited_verdict();
-        let verdicts = self.role_verdicts().filter_map(|(_, standing)| standing.verdict);
-        let drift = self.ever_drifted().then_some(Verdict::Drift);
-        let levels = self.role_verdicts().filter_map(|(role, it)| it.matched_on(role.claimed));
-        RunVerdict {
-            verdict: verdicts.chain(drift).chain(before.verdict).max(),
-            matched_on: levels.chain(before.matched_on).min(),
-            recovered: before.recovered || !self.trusted().is_empty(),
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! The hash-chained record of a run: one compact JSON object per line.
 
+mod format1;
 mod read;
 mod write;
 

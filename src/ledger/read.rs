@@ -7,9 +7,9 @@ use std::{
     thread,
 };
 
-use super::{Chain, LONGEST_RECORD, Record, Seal};
+use super::{Chain, LONGEST_RECORD, Record, Seal, format1::CarryOver};
 use crate::{
-    governor::{Governor, InconsistencyError},
+    governor::{Conventions, Event, Governor, InconsistencyError},
     model::Digest,
 };
 
@@ -51,6 +51,9 @@ pub enum LineError {
     /// It is not a record.
     #[error("it is not a record: {0}")]
     Unreadable(String),
+    /// It is a later release's, and needs this.
+    #[error("it needs {0}, which this release does not know; upgrade modelgov")]
+    Unsupported(String),
     /// It does not follow from the records before it.
     #[error("{0}")]
     Inconsistent(InconsistencyError),
@@ -92,11 +95,21 @@ pub fn fold(
     source: impl Read + Send,
     mut visit: impl FnMut(&Record, &Governor),
 ) -> Result<Folded, ReadError> {
-    let mut governor = Governor::default();
+    let (mut governor, mut carry_over) = (Governor::default(), CarryOver::default());
     let mut apply = |batch: Batch| {
         batch.lines.iter().zip(batch.first..).try_for_each(|((range, prev), seq)| {
             let damaged = |damage| ReadError::Damaged { line: seq + 1, damage };
-            let record = parse(seq, *prev, &batch.bytes[range.clone()]).map_err(damaged)?;
+            let (ms, json) = split(&batch.bytes[range.clone()]).map_err(damaged)?;
+            let format = match declared_conventions(json).map_err(damaged)? {
+                Some(declared) => Some(declared.format),
+                None => governor.conventions().map(|conventions| conventions.format),
+            };
+            let event: Result<Event, _> = match format {
+                Some(1) => carry_over.event(json),
+                _ => serde_json::from_str(json),
+            };
+            let event = event.map_err(|error| damaged(unreadable(&error)))?;
+            let record = Record { seq, prev: *prev, ms, event };
             governor
                 .apply(record.ms, &record.event)
                 .map_err(|error| damaged(LineError::Inconsistent(error)))?;
@@ -125,22 +138,36 @@ pub fn fold(
     Ok(Folded { governor, scan: batches.finish() })
 }
 
-/// Parses what follows a line's `seq` and `prev`, which the chain has already compared as bytes.
-fn parse(seq: u64, prev: Digest, rest: &[u8]) -> Result<Record, LineError> {
-    let unreadable =
-        |why: &dyn std::fmt::Display| LineError::Unreadable(format!("{:.200}", why.to_string()));
+/// The running time and the event that follow a line's `seq` and `prev`, which the chain has
+/// already compared as bytes.
+fn split(rest: &[u8]) -> Result<(u64, &str), LineError> {
     let rest = str::from_utf8(rest).map_err(|error| unreadable(&error))?;
     let parts = || {
         let (ms, event) = rest.strip_prefix(",\"ms\":")?.split_once(',')?;
         Some((ms.parse().ok()?, event.strip_prefix("\"event\":")?.strip_suffix('}')?))
     };
-    let (ms, event) = parts().ok_or_else(|| unreadable(&"expected `ms` and `event`"))?;
-    Ok(Record {
-        seq,
-        prev,
-        ms,
-        event: serde_json::from_str(event).map_err(|error| unreadable(&error))?,
-    })
+    parts().ok_or_else(|| unreadable(&"expected `ms` and `event`"))
+}
+
+/// How the ledger is written from this event on, if it says. This is read first, since the rest of
+/// a later release's event may make no sense to this one.
+fn declared_conventions(json: &str) -> Result<Option<Conventions>, LineError> {
+    #[derive(serde::Deserialize)]
+    #[serde(rename_all = "snake_case")]
+    enum Declaration {
+        RunStarted(Conventions),
+        Upgraded(Conventions),
+    }
+    if !json.starts_with("{\"run_started\"") && !json.starts_with("{\"upgraded\"") {
+        return Ok(None);
+    }
+    let (Declaration::RunStarted(conventions) | Declaration::Upgraded(conventions)) =
+        serde_json::from_str(json).map_err(|error| unreadable(&error))?;
+    conventions.unsupported().map_or(Ok(Some(conventions)), |it| Err(LineError::Unsupported(it)))
+}
+
+fn unreadable(why: &dyn std::fmt::Display) -> LineError {
+    LineError::Unreadable(format!("{:.200}", why.to_string()))
 }
 
 /// Whole lines whose chain holds.

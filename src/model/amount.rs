@@ -77,6 +77,12 @@ impl Amount {
         Self::of(self.known, self.booked(), ceiling, self.has_unknown_part())
     }
 
+    /// The same amount with `change` made to its count, its total and its ceiling.
+    pub fn map(self, change: impl Fn(u64) -> u64) -> Self {
+        let ceiling = self.ceiling.map(&change);
+        Self::of(change(self.known), change(self.booked()), ceiling, self.has_unknown_part())
+    }
+
     /// The larger of two accounts of the same thing.
     pub fn max(self, other: Self) -> Self {
         self.join(other, u64::max)

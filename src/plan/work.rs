@@ -53,8 +53,14 @@ impl Plan {
 
     /// Whether any template reads `root`, such as `diff` or `feedback`.
     pub fn reads(&self, root: &str) -> bool {
-        let mut templates = self.steps().into_iter().flat_map(|step| step.action.templates());
-        templates.any(|template| template.reads(root))
+        self.steps().into_iter().any(|step| {
+            let outputs = match &step.action {
+                Action::Workflow { sequence, .. } => Some(sequence.outputs.values()),
+                Action::Command { .. } | Action::Prompt(_) => None,
+            };
+            let mut all = step.action.templates().into_iter().chain(outputs.into_iter().flatten());
+            all.any(|template| template.reads(root))
+        })
     }
 }
 

@@ -15,8 +15,6 @@ pub use statement::{
     TotalsClaim, issue,
 };
 
-pub(crate) use crate::fs::open_regular;
-
 /// The name of a receipt's file.
 pub const FILE_NAME: &str = "receipt.json";
 

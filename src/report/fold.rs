@@ -164,12 +164,12 @@ impl Report {
             }
             Event::Acknowledged(word) => self.acknowledgement = Some((**word).clone()),
             Event::IterationStarted { .. } => self.last_failed_step = None,
-            Event::LaunchStarted(Launch::Adapter) => self.ran_an_adapter = true,
-            Event::LaunchStarted(Launch::Command { step }) => {
+            Event::LaunchStarted { kind: Launch::Adapter, .. } => self.ran_an_adapter = true,
+            Event::LaunchStarted { kind: Launch::Command { step }, .. } => {
                 row(rows, step).last_pass = Some(PassState::Begun);
                 note_name(&mut self.commands, step);
             }
-            Event::LaunchStarted(Launch::Prompt(prompt)) => {
+            Event::LaunchStarted { kind: Launch::Prompt(prompt), .. } => {
                 row(rows, &prompt.step).last_pass = Some(PassState::Begun);
                 self.ran_an_agent = true;
                 prompt.upstream.iter().for_each(|host| note_name(&mut self.hosts, host));
@@ -217,7 +217,7 @@ fn row<'a>(rows: &'a mut IndexMap<String, RoleTotals>, name: &str) -> &'a mut Ro
 
 impl RoleTotals {
     fn add(&mut self, call: &Call, launch: Option<&TimedLaunch>) {
-        self.judged.add(call);
+        self.judged.add(call.verdict, call.evidence);
         self.has_matched |= call.verdict == Some(Verdict::Match);
         if let Some(served) = call.served.as_ref().filter(|served| !served.raw.is_empty()) {
             note_name(&mut self.served, &served.raw);
@@ -234,14 +234,14 @@ impl RoleTotals {
             note_name(&mut self.efforts, effort);
         }
         self.effort_verdict = self.effort_verdict.max(call.effort_verdict);
-        self.spend = self.spend + call.spend;
+        self.spend += call.spend;
         self.estimated |= call.estimated;
         // A tool cannot report a reply that the witness kept from it.
         self.underreported |= call.underreported && call.verdict != Some(Verdict::Drift);
         for (name, spend) in &call.helpers {
             let known = self.helpers.len() < MOST_NAMES || self.helpers.contains_key(name);
             let total = self.helpers.entry(if known { name } else { OTHERS }.into()).or_default();
-            *total = *total + *spend;
+            *total += *spend;
         }
         if let Some(launch) = launch {
             self.add_time(launch);

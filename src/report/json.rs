@@ -102,10 +102,10 @@ impl<'a> View<'a> {
         });
         let mut budget = json!({
             "mode": governor.policy().mode(),
-            "microusd": settled.spend.cost.known,
+            "microusd": settled.spend.cost.booked(),
             "monetary_known": governor.pending().is_none() && settled.spend.cost.exact().is_some(),
             "calls": settled.calls,
-            "tokens": settled.spend.tokens.known,
+            "tokens": settled.spend.tokens.booked(),
             "entries": serde_json::Map::from_iter(entries),
         });
         if let Some(pending) = governor.pending() {
@@ -120,20 +120,23 @@ impl<'a> View<'a> {
         let whole = !self.governor.totals().pending;
         let calls = whole.then_some(settled.calls);
         let tokens = settled.spend.tokens.exact().filter(|_| whole);
-        let cost = settled.spend.cost.exact().filter(|_| whole);
+        let cost = settled.spend.cost;
+        // With every token counted, only the price can be an estimate, as a tool's own figure is.
+        let priced = tokens.is_some() && !cost.has_unknown_part();
+        let money_known = whole && cost.exact().is_some();
         let accounting = json!({
             "total_calls": calls,
             "total_tokens": tokens,
-            "total_microusd": cost,
+            "total_microusd": (money_known || priced).then(|| cost.booked()),
             "settled_calls": settled.calls,
-            "settled_tokens": settled.spend.tokens.known,
-            "settled_microusd": settled.spend.cost.known,
+            "settled_tokens": settled.spend.tokens.booked(),
+            "settled_microusd": settled.spend.cost.booked(),
             "unresolved_reservations": pending.map_or(0, |pending| pending.reserved.len()),
             "dispatch_awaiting_usage": !whole,
             "reported_executed_unsettled": pending.map_or(0, |pending| pending.reported),
             "calls_known": calls.is_some(),
             "tokens_known": tokens.is_some(),
-            "money_known": cost.is_some(),
+            "money_known": money_known,
         });
         with_estimates(accounting, settled.spend)
     }

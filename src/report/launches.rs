@@ -1,9 +1,11 @@
 //! Follows the latest launch, for every part of a report that needs it.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexSet;
 
 use crate::{
-    governor::{Event, Launch},
+    governor::{Event, Launch, LaunchId},
     ledger::Record,
 };
 
@@ -47,41 +49,56 @@ impl TimedLaunch {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Launches {
-    latest: Option<TimedLaunch>,
+    /// Those that run, and those that have ended since the last one started.
+    recent: BTreeMap<LaunchId, TimedLaunch>,
+    latest: LaunchId,
 }
 
 impl Launches {
     pub fn push(&mut self, record: &Record) {
-        match (&record.event, &mut self.latest) {
-            (Event::LaunchStarted(kind), latest) => {
-                *latest = Some(TimedLaunch {
-                    number: latest.as_ref().map_or(0, |launch| launch.number) + 1,
+        match &record.event {
+            &Event::LaunchStarted { launch: number, ref kind } => {
+                self.recent.retain(|_, launch| launch.ended_ms.is_none());
+                let launch = TimedLaunch {
+                    number,
                     kind: kind.clone(),
                     started_ms: record.ms,
                     ended_ms: None,
                     requests: 0,
                     settled: 0,
                     served: IndexSet::new(),
-                });
+                };
+                self.recent.insert(number, launch);
+                self.latest = number;
             }
-            (Event::Requested { .. }, Some(launch)) => launch.requests += 1,
-            (Event::Settled { .. }, Some(launch)) => launch.settled += 1,
-            (Event::Observed(sighting), Some(launch)) => {
-                note_name(&mut launch.served, &sighting.model.raw);
+            Event::Requested { launch, .. } => self.update(*launch, |it| it.requests += 1),
+            Event::Settled { launch, .. } => self.update(*launch, |it| it.settled += 1),
+            Event::Observed { launch, sighting } => {
+                self.update(*launch, |it| note_name(&mut it.served, &sighting.model.raw));
             }
-            (Event::LaunchEnded { .. }, Some(launch)) => launch.ended_ms = Some(record.ms),
+            Event::LaunchEnded { launch, .. } => {
+                self.update(*launch, |it| it.ended_ms = Some(record.ms))
+            }
+            Event::UsageReported { launch, .. } => self.latest = *launch,
             _ => {}
+        }
+    }
+
+    fn update(&mut self, launch: LaunchId, change: impl FnOnce(&mut TimedLaunch)) {
+        self.latest = launch;
+        if let Some(launch) = self.recent.get_mut(&launch) {
+            change(launch);
         }
     }
 
     /// The launch that the last record belongs to, if it belongs to one.
     pub fn latest(&self) -> Option<&TimedLaunch> {
-        self.latest.as_ref()
+        self.recent.get(&self.latest)
     }
 
     /// The launches that have not ended.
     pub fn running(&self) -> impl Iterator<Item = &TimedLaunch> {
-        self.latest.iter().filter(|launch| launch.ended_ms.is_none())
+        self.recent.values().filter(|launch| launch.ended_ms.is_none())
     }
 }
 

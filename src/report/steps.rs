@@ -37,8 +37,10 @@ impl Steps {
     pub fn push(&mut self, record: &Record, iteration: u64, launch: Option<&TimedLaunch>) {
         let new = |step: &str| Pass { step: step.into(), iteration, ..Pass::default() };
         match (&record.event, self.unended()) {
-            (Event::LaunchStarted(Launch::Command { step }), _) => self.begin(new(step)),
-            (Event::LaunchStarted(Launch::Prompt(prompt)), _) => {
+            (Event::LaunchStarted { kind: Launch::Command { step }, .. }, _) => {
+                self.begin(new(step))
+            }
+            (Event::LaunchStarted { kind: Launch::Prompt(prompt), .. }, _) => {
                 self.begin(Pass { prompt: Some(prompt.clone()), ..new(&prompt.step) });
             }
             (Event::LaunchEnded { exit, cause, tool_version, .. }, Some(pass)) => {

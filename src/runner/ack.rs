@@ -7,11 +7,11 @@ use jiff::Timestamp;
 
 use super::{
     Error, RunDir, RunId, Store,
-    error::At,
     journal::{Journal, Recalled},
-    store::{Marker, write_durably},
+    store::Marker,
 };
 use crate::{
+    fs::{At, write_durably},
     governor::{Acknowledgement, Event, Fault},
     ledger,
     model::{Cause, Digest, Reason},
@@ -73,10 +73,11 @@ fn adopt_published(store: &Store, run: &RunDir) -> Result<(), Error> {
     if run.ledger().exists() || !files.iter().all(|name| published.join(name).is_file()) {
         return Ok(());
     }
-    files.into_iter().try_for_each(|name| {
+    for name in files {
         let source = published.join(name);
-        write_durably(&run.path.join(name), File::open(&source).at(&source)?)
-    })
+        write_durably(run.path.join(name), File::open(&source).at(&source)?)?;
+    }
+    Ok(())
 }
 
 fn append(
@@ -105,10 +106,10 @@ fn append(
             })?;
         }
         journal.halt(tree)?;
-        journal.seal(key)?;
-        receipt = Digest::of(std::fs::read(run.receipt()).at(&run.receipt())?);
+        journal.sign_and_publish(key)?;
+        receipt = Digest::of(std::fs::read(run.receipt()).at(run.receipt())?);
     }
     let word = Acknowledgement { at: Timestamp::now(), reason: reason.into(), receipt };
     journal.record(Event::Acknowledged(word.into()))?;
-    journal.seal(key)
+    journal.sign_and_publish(key)
 }

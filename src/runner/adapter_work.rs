@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use super::{
     Run, RunResult,
-    attend::Line,
     children::{self, Hook, ending, last_output},
+    launch::{Ended, Granted},
 };
 use crate::{
     adapter::{
         self, LONGEST_REPLY,
         protocol::{Phase, Request, ReserveReply, UsageReply},
     },
-    allowance,
     governor::{Event, Fault, Governor, Launch},
     model::{Cause, Reason},
     plan::Command,
@@ -35,46 +34,31 @@ impl Run<'_> {
             self.reserve(reserve)?;
         }
         let mut job = self.hook_job(command, "exec", request)?;
-        let line = self.resources.witness.is_some().then(|| self.open_line()).transpose()?;
-        self.start_launch(Launch::Adapter, |run| {
-            let reserved = run.governor().reserved().iter();
-            reserved
-                .map(|call| allowance::Call { id: call.id.clone(), phase: call.phase.clone() })
-                .collect()
-        })?;
         let supervisor = self.options.supervisor;
-        job.timeout = self.time_allowed();
-        let exit = match line {
-            None => supervisor.run(&job, |_, _| Flow::Continue),
-            Some(line) => self.attend(line, |Line { listener, stop, .. }| {
-                let variables = listener.iter().map(|listener| listener.environment());
-                let variables =
-                    variables.flat_map(|all| all.no_proxy.into_iter().chain(all.base_urls));
-                job.env.extend(variables.map(|(name, value)| (name.into(), Some(value.into()))));
-                job.stop = Some(stop.clone());
-                supervisor.run(&job, |_, _| Flow::Continue)
-            })?,
+        let work = |Granted { channel, timeout, .. }: Granted| {
+            let listener = channel.and_then(|channel| channel.listener.as_ref());
+            let variables = listener.iter().map(|listener| listener.environment());
+            let variables = variables.flat_map(|all| all.no_proxy.into_iter().chain(all.base_urls));
+            job.env.extend(variables.map(|(name, value)| (name.into(), Some(value.into()))));
+            (job.timeout, job.stop) = (timeout, channel.map(|channel| channel.stop.clone()));
+            supervisor.run(&job, |_, _| Flow::Continue)
         };
-        self.tails.keep("exec", &exit);
-        // Work that the run itself stopped has not failed.
-        if !self.governor().is_halting() && !exit.succeeded() {
-            let cause = exit.cause.unwrap_or(Cause::WorkCommandFailed);
-            let detail = format!("the work command {}", ending(&exit));
-            self.journal.fault_with(
-                Fault::new(Reason::ExecutionFailure, cause, detail),
-                &last_output(&exit),
-            )?;
-        }
-        self.journal.record(Event::launch_ended(exit.code, exit.cause))?;
-        self.settle_usage()?;
-        self.settle_share()?;
-        self.check_not_halted()
+        self.launch(Launch::Adapter, None, work, |run, exit| {
+            // Work that the run itself stopped has not failed.
+            if !run.governor().is_halting() && !exit.succeeded() {
+                let cause = exit.cause.unwrap_or(Cause::WorkCommandFailed);
+                let detail = format!("the work command {}", ending(&exit));
+                let fault = Fault::new(Reason::ExecutionFailure, cause, detail);
+                run.journal.fault_with(fault, &last_output(&exit))?;
+            }
+            Ok(Ended { exit, tool_version: None, finished: None })
+        })
     }
 
     fn reserve(&mut self, command: &Command) -> RunResult {
-        let hook = hook("the reserve hook", "reserve.exec", Cause::ReservationUnavailable);
+        let hook = metering_hook("the reserve hook", "reserve.exec", Cause::ReservationUnavailable);
         let job = self.hook_job(command, hook.label, request)?;
-        let reply: ReserveReply = self.ask(hook, &job, adapter::reply)?;
+        let reply: ReserveReply = self.run_hook(hook, &job, adapter::reply)?;
         let malformed = reply.malformed(&request(self.governor()));
         let (calls, enforced) = (reply.calls.unwrap_or_default(), reply.enforced == Some(true));
         self.journal.record(Event::Reserved { calls, enforced, malformed })?;
@@ -84,20 +68,21 @@ impl Run<'_> {
     /// Books the launch that has ended. This runs whatever stopped it, on its own time.
     pub(super) fn settle_usage(&mut self) -> RunResult {
         let usage = self.options.plan.hooks.usage.as_ref();
-        let Some(command) = usage.filter(|_| self.governor().pending().is_some()) else {
+        let pending = self.governor().pending().map(|pending| pending.launch);
+        let Some((command, launch)) = usage.zip(pending) else {
             return Ok(());
         };
-        let hook = hook("the usage hook", "usage.exec", Cause::UsageUnavailable);
+        let hook = metering_hook("the usage hook", "usage.exec", Cause::UsageUnavailable);
         let timeout =
             self.command_timeout().or(self.journal.time_left().map(|left| left.max(SETTLEMENT)));
         let job = Job { timeout, shielded: true, ..self.hook_job(command, hook.label, request)? };
-        let reply: UsageReply = self.ask(hook, &job, adapter::reply)?;
+        let reply: UsageReply = self.run_hook(hook, &job, adapter::reply)?;
         let malformed = reply.malformed(&request(self.governor()));
         let calls = reply.calls.unwrap_or_default();
-        Ok(self.journal.record(Event::UsageReported { calls, malformed })?)
+        Ok(self.journal.record(Event::UsageReported { launch, calls, malformed })?)
     }
 }
 
-fn hook(name: &'static str, label: &'static str, cause: Cause) -> Hook {
+fn metering_hook(name: &'static str, label: &'static str, cause: Cause) -> Hook {
     Hook { name, label, longest: LONGEST_REPLY, reason: Reason::CostAnomaly, cause }
 }

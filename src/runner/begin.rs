@@ -5,146 +5,112 @@ use std::fs;
 use jiff::Timestamp;
 
 use super::{
-    Error, Observer, Resources, Run, RunDir, RunOptions,
-    children::Tails,
-    continuation,
-    error::At,
+    Error, Observer, Resources, RunDir, RunOptions,
     journal::{Journal, Recalled},
+    prepare::{Preparation, Site},
     setup::{self, Saved},
-    store::{Marker, make_directory},
+    store::Marker,
 };
 use crate::{
-    agents::Host,
-    governor::{Event, FORMAT, Governor, Resumption, Start, Tree},
+    fs::{At, if_present, make_private_directory},
+    governor::{Conventions, Event, Governor, Resumption, Start, Tree},
     model::Cause,
-    workspace::{Protected, Repository, if_present},
+    workspace::{Protected, Repository},
 };
 
-impl<'a> Run<'a> {
-    pub(super) fn begin(
-        options: &'a RunOptions<'a>,
-        host: &'a Host<'a>,
-        resources: &'a Resources,
-        observer: &'a mut dyn Observer,
-    ) -> Result<Self, Error> {
-        let RunOptions { plan, store, id, .. } = options;
-        let inputs = plan.read_inputs(&options.setup.inputs).map_err(Error::Inputs)?;
-        let directory = store.run(id);
-        let has_records = setup::first_line(&directory)?.is_some()
-            || directory.receipt().exists()
-            || store.published(id).exists();
-        let Opened { journal, repository, protected, untidy } = match (has_records, options.resume)
-        {
-            (true, true) => resume(options, directory, observer)?,
-            (true, false) => return Err(Error::Exists(id.clone())),
-            (false, _) => start(options, directory, observer)?,
-        };
-        // If this is gone at the halt, so are the other runs that were published in it.
-        store.in_workdir("runs")?;
-        Ok(Self {
-            options,
-            host,
-            resources,
-            journal,
-            inputs,
-            repository,
-            protected,
-            snapshots: None,
-            untidy,
-            tails: Tails::default(),
-        })
-    }
+/// A run whose ledger is open.
+pub(super) struct Begun<'a> {
+    pub journal: Journal<'a>,
+    pub resources: Resources,
+    pub repository: Option<Repository>,
+    pub protected: Option<Protected>,
+    pub untidy: bool,
 }
 
-struct Opened<'a> {
-    journal: Journal<'a>,
-    repository: Option<Repository>,
-    protected: Option<Protected>,
-    untidy: bool,
+pub(super) fn begin<'a>(
+    options: &RunOptions<'a>,
+    site: Site,
+    observer: &'a mut dyn Observer,
+) -> Result<Begun<'a>, Error> {
+    let RunOptions { store, id, .. } = options;
+    let directory = store.run(id);
+    let has_records = setup::first_line(&directory)?.is_some()
+        || directory.receipt().exists()
+        || store.published(id).exists();
+    match (has_records, options.resume) {
+        (true, true) => resume(options, site, directory, observer),
+        (true, false) => Err(Error::Exists(id.clone())),
+        (false, _) => {
+            // Whatever is here is from a start that never reached its first record.
+            if_present(fs::remove_dir_all(&directory.path)).at(&directory.path)?;
+            make_private_directory(&directory.path)?;
+            let started = start(options, site, directory.clone(), observer);
+            if started.is_err() && !directory.ledger().exists() {
+                _ = fs::remove_dir_all(&directory.path);
+            }
+            started
+        }
+    }
 }
 
 fn start<'a>(
     options: &RunOptions<'a>,
+    site: Site,
     directory: RunDir,
     observer: &'a mut dyn Observer,
-) -> Result<Opened<'a>, Error> {
-    // Whatever is here is from a start that never reached its first record.
-    if_present(fs::remove_dir_all(&directory.path)).at(&directory.path)?;
-    make_directory(&directory.path)?;
-    let surveyed = survey(options, &directory);
-    let (start, ms, repository, protected) =
-        surveyed.inspect_err(|_| _ = fs::remove_dir_all(&directory.path))?;
-    let latest = options.store.latest().unwrap_or_default();
-    if let Some(crashed) = latest.filter(|id| options.store.run(id).has_crashed()) {
-        observer.notice(&format!(
-            "run {crashed} crashed, so its last work may be neither booked nor compared with the \
-             plan; `modelgov run --resume --run-id {crashed}` settles it"
-        ));
-    }
-    // So that `--resume` after a crash in the next moments means this run, and no earlier one.
-    options.store.mark(Marker::Latest, options.id.as_str())?;
-    for pattern in protected.iter().flat_map(Protected::unmatched) {
-        observer.notice(&format!("the protected pattern `{pattern}` matches no file yet"));
-    }
-    let journal = Journal::create(options.store, directory, start, ms, observer)?;
-    Ok(Opened { journal, repository, protected, untidy: false })
-}
-
-/// Looks at the workdir before any child has run in it.
-fn survey(
-    options: &RunOptions<'_>,
-    directory: &RunDir,
-) -> Result<(Start, u64, Option<Repository>, Option<Protected>), Error> {
-    let RunOptions { plan, store, .. } = options;
-    let repository = find_repository(options, directory)?;
-    let required = plan.candidate.as_ref().map_or(&[][..], |candidate| &candidate.protected);
-    let protected = Protected::take(
-        store.workdir(),
-        repository.as_ref(),
-        &plan.protected,
-        &plan.sources,
-        required,
-    )?;
+) -> Result<Begun<'a>, Error> {
+    let RunOptions { plan, store, id, .. } = options;
+    let Preparation { resources, files, parent } = site.prepare(id, &directory.path);
+    let (resources, (repository, protected), parent) = (resources?, files?, parent?);
+    resources.notices().iter().for_each(|notice| observer.notice(notice));
     let protected = Some(protected).filter(|protected| !protected.is_empty());
     let base = repository
         .as_ref()
         .map(|repository| repository.tree_and_head().map(|(tree, commit)| Tree { tree, commit }));
     let saved = Saved::new(options.setup, plan, options.withheld).at(&directory.path)?;
-    let mut start = Start {
-        format: FORMAT,
+    let start = Start {
+        conventions: Conventions::of(&plan.policy),
         version: crate::VERSION.into(),
-        run_id: options.id.to_string(),
+        run_id: id.to_string(),
         at: Timestamp::now(),
         plan_hash: plan.policy.hash(),
         config_hash: plan.config_hash,
         setup: directory.keep(&saved)?,
         protected: protected.as_ref().map(|protected| directory.keep(protected)).transpose()?,
-        policy: plan.policy.clone(),
+        policy: plan.policy.published(),
         base: base.transpose()?,
         workdir: repository.as_ref().map(|it| it.prefix().to_string()).unwrap_or_default(),
         workdir_ignored: repository.as_ref().is_some_and(Repository::ignores_workdir),
         parent: None,
         recorded: options.recorded.clone(),
     };
-    let inherited = plan.continuation.as_ref().map(|link| continuation::take_over(options, link));
-    let (parent, ms) = inherited.transpose()?.unzip();
-    start.parent = parent;
-    Ok((start, ms.unwrap_or(0), repository, protected))
-}
-
-fn find_repository(
-    options: &RunOptions<'_>,
-    directory: &RunDir,
-) -> Result<Option<Repository>, Error> {
-    Ok(Repository::find(options.store.workdir(), &directory.path.join("git"), options.withheld)?)
+    let (parent, ms) = parent.map(|parent| parent.take(store)).transpose()?.unzip();
+    let latest = store.latest().unwrap_or_default();
+    if let Some(crashed) = latest.filter(|id| store.run(id).has_crashed()) {
+        observer.notice(&format!(
+            "run {crashed} crashed, so its last work may be neither booked nor compared with the \
+             plan; `modelgov run --resume --run-id {crashed}` settles it"
+        ));
+    }
+    // So that `--resume` after a crash in the next moments means this run, and no earlier one.
+    store.mark(Marker::Latest, id.as_str())?;
+    for pattern in protected.iter().flat_map(Protected::unmatched) {
+        observer.notice(&format!("the protected pattern `{pattern}` matches no file yet"));
+    }
+    let start = Start { parent, ..start };
+    let journal = Journal::create(store, directory, start, ms.unwrap_or(0), observer)?;
+    Ok(Begun { journal, resources, repository, protected, untidy: false })
 }
 
 fn resume<'a>(
     options: &RunOptions<'a>,
+    site: Site,
     directory: RunDir,
     observer: &'a mut dyn Observer,
-) -> Result<Opened<'a>, Error> {
+) -> Result<Begun<'a>, Error> {
     let RunOptions { store, id, .. } = options;
+    let resources = site.resources()?;
+    resources.notices().iter().for_each(|notice| observer.notice(notice));
     if let Some(by) = store.marked(Marker::Continuing(id))? {
         return Err(Error::Continued { id: id.clone(), by });
     }
@@ -161,7 +127,7 @@ fn resume<'a>(
     let protected = governor.start().protected.map(|digest| directory.note(digest)).transpose()?;
     // A repository that an agent has made since is not one that the run began with.
     let repository = match governor.start().base {
-        Some(_) => find_repository(options, &directory)?,
+        Some(_) => site.repository(&directory.path)?,
         None => None,
     };
     let done = sealed && governor.succeeded() && !governor.is_halting();
@@ -173,7 +139,7 @@ fn resume<'a>(
     if !done {
         journal.record(Event::Resumed(Resumption { tree, ..resumption }.into()))?;
     }
-    Ok(Opened { journal, repository, protected, untidy })
+    Ok(Begun { journal, resources, repository, protected, untidy })
 }
 
 /// How what is asked for now differs from what the run began with.

@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, fs, io, time::Duration};
 
-use super::{Break, Error, Run, RunDir, RunResult, Store, error::At, store::make_directory};
+use super::{Break, Error, Run, RunDir, RunResult, Store};
 use crate::{
     adapter::{
         self, Capture,
         protocol::{Phase, Request},
     },
+    fs::{At, make_private_directory},
     governor::{Fault, Governor},
     model::{Cause, Digest, Reason},
     plan::Command,
@@ -51,7 +52,7 @@ pub(super) fn job<'a>(
     adapter::job(command, || {
         let request = request();
         let directory = store.in_workdir(&format!("requests/{}", request.run_id))?;
-        request.write(&directory, label).at(&directory)
+        Ok(request.write(&directory, label).at(&directory)?)
     })
 }
 
@@ -100,7 +101,7 @@ impl Run<'_> {
     pub(super) fn ensure_may_go_on(&mut self) -> RunResult {
         self.check_not_halted()?;
         if self.journal.ledger.was_disturbed() {
-            return self.fail(super::seal::ledger_changed(), "");
+            return self.fail(super::publish::ledger_changed(), "");
         }
         if self.options.supervisor.interrupted() {
             let fault =
@@ -139,7 +140,7 @@ impl Run<'_> {
     }
 
     /// Runs a hook and reads its reply. A warning on stderr does not void it.
-    pub(super) fn ask<T>(
+    pub(super) fn run_hook<T>(
         &mut self,
         hook: Hook,
         job: &Job,
@@ -196,7 +197,8 @@ impl Tails {
         let directory = &run.tails();
         self.0.iter().try_for_each(|(label, output)| {
             let path = directory.join(format!("{label:.200}.txt"));
-            make_directory(directory).and_then(|()| fs::write(&path, output).at(&path))
+            make_private_directory(directory)?;
+            Ok(fs::write(&path, output).at(&path)?)
         })
     }
 }

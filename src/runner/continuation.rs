@@ -2,47 +2,74 @@
 
 use std::fs;
 
-use super::{Error, RunId, RunOptions, Store, store::Marker};
+use camino::Utf8PathBuf;
+
+use super::{Error, RunId, Store, store::Marker};
 use crate::{
     governor::{Governor, Parent},
     ledger,
     model::{Cause, Digest},
-    plan::{Continuation, RunPolicy},
+    plan::{Continuation, LimitKind, Plan, RunPolicy},
     receipt,
 };
 
-/// Checks the link, and marks the parent as continued. Gives what is inherited, and the parent's
-/// running time.
-pub(super) fn take_over(
-    options: &RunOptions<'_>,
+/// What a run may take over from the run that it continues.
+pub struct Inheritance {
+    parent: Parent,
+    ms: u64,
+    store: Store,
+    id: RunId,
+    heir: String,
+}
+
+impl Inheritance {
+    /// Marks the parent as continued. Gives what is inherited, and the parent's running time.
+    pub(super) fn take(self, own: &Store) -> Result<(Parent, u64), Error> {
+        let elsewhere = self.store.workdir() != own.workdir();
+        let _lock = elsewhere.then(|| self.store.lock(&self.heir)).transpose()?;
+        // Only now can nobody else resume or continue it.
+        self.ensure_free()?;
+        self.store.mark(Marker::Continuing(&self.id), &self.heir)?;
+        Ok((self.parent, self.ms))
+    }
+
+    fn ensure_free(&self) -> Result<(), Error> {
+        let Self { store, id, heir, .. } = self;
+        let length = |path: Utf8PathBuf| path.metadata().map(|it| it.len()).ok();
+        let published = length(store.published(id).join(ledger::FILE_NAME));
+        if length(store.run(id).ledger()).is_some_and(|working| Some(working) != published) {
+            let why = "it has gone on since that receipt; resume it, and link to its new one";
+            return Err(Error::Uncontinuable { id: id.to_string(), why: why.into() });
+        }
+        store.ensure_acknowledged()?;
+        match store.marked::<String>(Marker::Continuing(id))? {
+            Some(by) if by != *heir => Err(Error::Continued { id: id.clone(), by }),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Checks the `link` of the run called `heir`, and changes nothing.
+pub(super) fn inherit(
+    plan: &Plan,
+    own: &Store,
+    heir: &RunId,
     link: &Continuation,
-) -> Result<(Parent, u64), Error> {
+) -> Result<Inheritance, Error> {
     let refuse = |why: String| Error::Uncontinuable { id: link.run_id.clone(), why };
     let id: RunId = link.run_id.parse().map_err(|error| refuse(format!("{error}")))?;
-    let workdir = options.store.workdir().join(&link.workdir);
+    let workdir = own.workdir().join(&link.workdir);
     let workdir =
         workdir.canonicalize_utf8().map_err(|error| refuse(format!("{workdir}: {error}")))?;
-    let store = options.store.beside(&workdir);
-    let elsewhere = workdir != options.store.workdir();
-    let _lock = elsewhere.then(|| store.lock(&format!("run {}", options.id))).transpose()?;
-
+    let store = own.beside(&workdir);
     let parent = read_parent(&store, &id, link).map_err(refuse)?;
     if parent.needs_acknowledgement() {
         return Err(Error::Unacknowledged(id));
     }
-    if let Some(waiting) = store.unacknowledged()? {
-        return Err(Error::Unacknowledged(waiting));
-    }
-    if let Some(why) =
-        unsettled(&parent).or_else(|| loosened(parent.policy(), &options.plan.policy))
-    {
+    if let Some(why) = unsettled(&parent).or_else(|| loosened(parent.policy(), &plan.policy)) {
         return Err(refuse(why));
     }
-    let heir = format!("run {} in {}", options.id, options.store.workdir());
-    match store.marked::<String>(Marker::Continuing(&id))? {
-        Some(by) if by != heir => return Err(Error::Continued { id, by }),
-        _ => store.mark(Marker::Continuing(&id), &heir)?,
-    }
+    let heir = format!("run {heir} in {}", own.workdir());
     let inherited = Parent {
         run_id: link.run_id.clone(),
         ledger: link.state_sha256,
@@ -51,15 +78,15 @@ pub(super) fn take_over(
         totals: parent.totals(),
         conduct: parent.conduct(),
     };
-    Ok((inherited, parent.ms()))
+    let inheritance = Inheritance { parent: inherited, ms: parent.ms(), store, id, heir };
+    inheritance.ensure_free().map(|()| inheritance)
 }
 
 /// The workflow pins both files by digest, so whoever signed them does not matter.
 fn read_parent(store: &Store, id: &RunId, link: &Continuation) -> Result<Governor, String> {
     let [ledger, receipt] =
         [ledger::FILE_NAME, receipt::FILE_NAME].map(|name| store.published(id).join(name));
-    let file = receipt::open_regular(&ledger).map_err(|error| format!("{ledger}: {error}"))?;
-    let length = file.metadata().map_err(|error| format!("{ledger}: {error}"))?.len();
+    let file = crate::fs::open_regular(&ledger).map_err(|error| format!("{ledger}: {error}"))?;
     let folded = ledger::fold(file, |_, _| ()).map_err(|error| format!("{ledger}: {error}"))?;
     let signed = fs::read(&receipt).map_err(|error| format!("{receipt}: {error}"))?;
     for (key, path, pinned, found) in [
@@ -69,9 +96,6 @@ fn read_parent(store: &Store, id: &RunId, link: &Continuation) -> Result<Governo
         if pinned != found {
             return Err(format!("`continuation.{key}` is {pinned}, but {path} has {found}"));
         }
-    }
-    if store.run(id).ledger().metadata().is_ok_and(|working| working.len() != length) {
-        return Err("it has gone on since that receipt; resume it, and link to its new one".into());
     }
     Ok(folded.governor)
 }
@@ -87,7 +111,7 @@ fn unsettled(parent: &Governor) -> Option<String> {
         "it has not halted"
     } else if parent.pending().is_some() {
         "its last launch is not booked; `modelgov run --resume` settles it"
-    } else if parent.totals().spend.tokens.exact().is_none() {
+    } else if parent.totals().spend.tokens.has_unknown_part() {
         "the tokens that it used are not known"
     } else if parent.faults().iter().filter_map(|fault| fault.cause).any(unrestored) {
         "its candidate was not put back"
@@ -107,14 +131,7 @@ fn loosened(parent: &RunPolicy, child: &RunPolicy) -> Option<String> {
     {
         return Some(format!("it drew on the shared allowance `{scope}`, and this run must too"));
     }
-    let caps = |RunPolicy { limits, .. }: &RunPolicy| {
-        let dollars = limits.microusd.map(|cap| cap.0);
-        [Some(limits.iterations), limits.calls, limits.tokens, dollars, limits.timeout_ms]
-    };
-    let names = ["iterations", "calls", "tokens", "dollars", "time"];
-    let rises = |(before, now): (Option<u64>, Option<u64>)| {
-        before.is_some_and(|before| now.is_none_or(|now| now > before))
-    };
-    let risen = caps(parent).into_iter().zip(caps(child)).position(rises)?;
-    Some(format!("its cap on {} may not rise or be dropped", names[risen]))
+    let mut risen = child.limits.looser_than(parent.limits);
+    let kind = risen.find(|&kind| kind != LimitKind::CommandTimeout)?;
+    Some(format!("its cap on {} may not rise or be dropped", kind.noun()))
 }

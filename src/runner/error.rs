@@ -1,11 +1,10 @@
 //! Why a run was refused, or could not keep its records.
 
-use std::io;
-
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{PreflightError, RunId};
 use crate::{
+    fs,
     governor::InconsistencyError,
     model::{Cause, Reason},
     plan::Diagnostics,
@@ -18,7 +17,7 @@ use crate::{
 #[expect(missing_docs, reason = "each message says what its variant and fields are")]
 pub enum Error {
     #[error("{}", .0.iter().map(|obstacle| &*obstacle.message).collect::<Vec<_>>().join("\n"))]
-    Obstacles(Vec<PreflightError>),
+    Preflight(Vec<PreflightError>),
     #[error("{0}")]
     Inputs(Diagnostics),
     #[error("run {0} halted with 19, and nothing runs in this workdir until a person has looked")]
@@ -47,8 +46,10 @@ pub enum Error {
     NoteChanged(Utf8PathBuf),
     #[error(transparent)]
     Workspace(#[from] workspace::Error),
-    #[error("cannot use {path}: {source}")]
-    Io { path: Utf8PathBuf, source: io::Error },
+    #[error("the candidate cannot be snapshotted: {0}")]
+    Candidate(workspace::Error),
+    #[error(transparent)]
+    Io(#[from] fs::Error),
     #[error("modelgov was about to record what cannot be true, which is a bug: {0}")]
     Inconsistent(#[from] InconsistencyError),
 }
@@ -57,7 +58,7 @@ impl Error {
     /// The kind of halt, which gives the exit code, and its cause.
     pub fn halt(&self) -> (Reason, Option<Cause>) {
         match self {
-            Self::Obstacles(obstacles) => (obstacles[0].reason, Some(obstacles[0].cause)),
+            Self::Preflight(obstacles) => (obstacles[0].reason, Some(obstacles[0].cause)),
             Self::Inputs(_) => (Reason::WorkspaceInvalid, Some(Cause::InvalidInputs)),
             Self::Unacknowledged(_) => {
                 (Reason::ModelDriftDetected, Some(Cause::DriftUnacknowledged))
@@ -65,8 +66,11 @@ impl Error {
             Self::Unauthentic { .. } | Self::NoteChanged(_) => {
                 (Reason::MetricIntegrityViolation, Some(Cause::LedgerChanged))
             }
+            Self::Candidate(_) => {
+                (Reason::ObjectiveUnverified, Some(Cause::CandidateInitializationFailed))
+            }
             Self::Altered(_) | Self::Unreplayed(_) => (Reason::ObjectiveUnverified, None),
-            Self::Io { .. } => (Reason::InternalError, Some(Cause::StateWriteFailed)),
+            Self::Io(_) => (Reason::InternalError, Some(Cause::StateWriteFailed)),
             Self::Inconsistent(_) => (Reason::InternalError, None),
             Self::NothingToAcknowledge(_)
             | Self::NoRun { .. }
@@ -81,16 +85,5 @@ impl Error {
 
     pub(super) fn unauthentic(directory: &Utf8Path, flaw: impl Into<AuthenticityError>) -> Self {
         Self::Unauthentic { directory: directory.into(), flaw: Box::new(flaw.into()) }
-    }
-}
-
-/// Names the path that an I/O error is about.
-pub(super) trait At<T> {
-    fn at(self, path: &Utf8Path) -> Result<T, Error>;
-}
-
-impl<T> At<T> for io::Result<T> {
-    fn at(self, path: &Utf8Path) -> Result<T, Error> {
-        self.map_err(|source| Error::Io { path: path.into(), source })
     }
 }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use camino::Utf8Path;
+
 use super::{
-    Run, RunDir, RunResult,
+    Run, RunResult,
     children::{self, Hook},
 };
 use crate::{
@@ -26,13 +28,13 @@ pub(super) fn some_of(all: &[impl ToString]) -> String {
     names.join(", ")
 }
 
-pub(super) fn snapshots_of(
-    run: &RunDir,
-    workdir: &camino::Utf8Path,
+pub(super) fn open_snapshots(
+    store: &Utf8Path,
+    workdir: &Utf8Path,
     candidate: &Candidate,
 ) -> Result<Snapshots, workspace::Error> {
     let Candidate { root, include, exclude, .. } = candidate;
-    Snapshots::open(&run.snapshots(), &workdir.join(root), include, exclude)
+    Snapshots::open(store, &workdir.join(root), include, exclude)
 }
 
 impl Run<'_> {
@@ -57,7 +59,8 @@ impl Run<'_> {
 
     fn open_snapshots(&mut self) -> RunResult {
         if let Some(candidate) = &self.options.plan.candidate {
-            let opened = snapshots_of(&self.journal.directory, self.host.workdir, candidate);
+            let opened =
+                open_snapshots(&self.journal.directory.snapshots(), self.host.workdir, candidate);
             let cause = Cause::CandidateInitializationFailed;
             self.snapshots =
                 Some(self.measured(opened, cause, "the candidate cannot be snapshotted")?);
@@ -144,7 +147,7 @@ impl Run<'_> {
         let job = self.hook_job(command, hook.label, |governor| {
             children::request(governor, governor.iteration(), Phase::Check)
         })?;
-        self.ask(hook, &job, |stdout| match adapter::ids(stdout)? {
+        self.run_hook(hook, &job, |stdout| match adapter::ids(stdout)? {
             ids if ids.len() > MOST_IDS => Err(format!("it lists more than {MOST_IDS} ids")),
             ids => Ok(ids),
         })

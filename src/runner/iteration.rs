@@ -11,7 +11,7 @@ use crate::{
         self, LONGEST_REPLY,
         protocol::{Phase, ScoreReply},
     },
-    governor::{Check, Event, Fault},
+    governor::{Check, Event, Fault, Next},
     model::{Cause, Digest, Reason},
     plan::{Command, Work},
     process::{Exit, Flow, Job, Stream, Supervisor},
@@ -29,38 +29,37 @@ impl Run<'_> {
             self.start_iteration(0)?;
             self.judge()?;
         }
-        while !self.governor().succeeded() {
-            if self.governor().current().is_none() {
-                self.ensure_may_go_on()?;
-                if let Some(limit) = self.governor().obstacle_to_iteration() {
-                    let why_red = self.tails.of("check").to_owned();
+        loop {
+            match self.governor().next() {
+                Next::Halt => return self.check_not_halted(),
+                Next::Refuse(limit) => {
+                    self.ensure_may_go_on()?;
                     let spent = limit.reason == Reason::MaxIterationsReached;
-                    return self.fail(limit, if spent { &why_red } else { "" });
+                    let why_red =
+                        if spent { self.tails.of("check").to_owned() } else { String::new() };
+                    return self.fail(*limit, &why_red);
                 }
-                self.start_iteration(self.governor().next_iteration())?;
+                Next::Iterate(number) => {
+                    self.ensure_may_go_on()?;
+                    self.start_iteration(number)?;
+                }
+                Next::Work => self.work_and_judge()?,
             }
-            self.guard_protected()?;
-            match &self.options.plan.work {
-                Work::None => {}
-                Work::Adapter(command) => self.run_adapter(command)?,
-                Work::Steps(sequence) => self.run_steps(sequence)?,
-            }
-            self.guard_protected()?;
-            self.guard_integrity(Cause::IntegrityMembersRemoved)?;
-            self.judge()?;
         }
-        Ok(())
     }
 
-    /// Books a launch that a crash or a broken usage hook left open.
-    fn settle_leftovers(&mut self) -> RunResult {
-        if self.governor().pending().is_some_and(|launch| !launch.ended) {
-            self.compare_files_after_crash()?;
-            self.journal.record(Event::launch_ended(-1, Some(Cause::Interrupted)))?;
+    fn work_and_judge(&mut self) -> RunResult {
+        match &self.options.plan.work {
+            Work::None => {}
+            Work::Adapter(command) => {
+                self.guard_protected()?;
+                self.run_adapter(command)?;
+            }
+            Work::Steps(sequence) => self.run_steps(sequence)?,
         }
-        self.settle_usage()?;
-        self.settle_share()?;
-        self.check_not_halted()
+        self.guard_protected()?;
+        self.guard_integrity(Cause::IntegrityMembersRemoved)?;
+        self.judge()
     }
 
     /// A success that was never signed holds only if the files, as they are now, still pass.
@@ -69,7 +68,7 @@ impl Run<'_> {
         self.prepare_guards()?;
         let checked = self.options.plan.hooks.check.as_ref().zip(self.governor().kept_check());
         let Some((command, (iteration, passed))) = checked else { return Ok(()) };
-        let (exit, _) = self.ask_check(command, iteration, passed.candidate)?;
+        let (exit, _) = self.check_or_halt(command, iteration, passed.candidate)?;
         if exit.code == 0 {
             return self.guard_candidate(passed.candidate);
         }
@@ -128,7 +127,7 @@ impl Run<'_> {
         iteration: u64,
         candidate: Option<Digest>,
     ) -> RunResult<bool> {
-        let (exit, output) = self.ask_check(command, iteration, candidate)?;
+        let (exit, output) = self.check_or_halt(command, iteration, candidate)?;
         let fed_back = exit.code != 0 && self.options.plan.reads("feedback");
         let why = || format!("The check {}.\n{}", ending(&exit), last_output(&exit));
         let note = fed_back.then(|| self.journal.directory.keep(&why())).transpose()?;
@@ -137,7 +136,7 @@ impl Run<'_> {
     }
 
     /// Runs the check, and halts the run if it gives no verdict.
-    fn ask_check(
+    fn check_or_halt(
         &mut self,
         command: &Command,
         iteration: u64,
@@ -172,7 +171,7 @@ impl Run<'_> {
             judging_request(governor, iteration, Phase::Score, candidate)
         })?;
         let hook = Hook { name, label, longest: LONGEST_REPLY, reason, cause };
-        let reply: ScoreReply = self.ask(hook, &job, adapter::reply)?;
+        let reply: ScoreReply = self.run_hook(hook, &job, adapter::reply)?;
         match reply.score(&judging_request(self.governor(), iteration, Phase::Score, candidate)) {
             Ok(score) => self.journal.record(Event::Scored(score))?,
             Err(why) => {

@@ -1,6 +1,7 @@
 //! The governor and its ledger, kept in step: nothing is decided without being written down.
 
 use std::{
+    collections::HashSet,
     fs::File,
     io,
     os::unix::fs::OpenOptionsExt,
@@ -9,16 +10,14 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{
-    Error, RunDir, Store,
-    error::At,
-    store::{Marker, sync_directory, write_durably},
-};
+use super::{Error, RunDir, Store, store::Marker};
 use crate::{
-    governor::{Event, Fault, Governor, Resumption, Span, Start, Torn},
+    fs::{self, At, sync_directory, write_durably},
+    governor::{Conventions, Event, Fault, Governor, Resumption, Span, Start, Torn},
     ledger::{self, Folded, Ledger, Record, WriteError},
     model::Digest,
     receipt::{self, Mismatch, Receipt, SigningKey},
+    vendors::list_price,
 };
 
 /// Is shown a run as it happens.
@@ -43,7 +42,8 @@ pub(super) struct Journal<'a> {
     observer: &'a mut dyn Observer,
     /// The running time at some instant.
     clock: (u64, Instant),
-    decided: Vec<Event>,
+    /// The models that the list of prices has been asked about.
+    looked_up: HashSet<String>,
 }
 
 /// A ledger that has been read back and compared with its last receipt, and not yet touched.
@@ -120,8 +120,9 @@ impl<'a> Journal<'a> {
         let path = directory.ledger();
         let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path);
         let ledger = file.and_then(Ledger::create).at(&path)?;
-        let (governor, decided, clock) = (Governor::default(), Vec::new(), (ms, Instant::now()));
-        let mut journal = Self { governor, ledger, directory, store, observer, clock, decided };
+        let (governor, looked_up, clock) =
+            (Governor::default(), HashSet::new(), (ms, Instant::now()));
+        let mut journal = Self { governor, ledger, directory, store, observer, clock, looked_up };
         journal.record(Event::RunStarted(start.into()))?;
         journal.sync()?;
         sync_directory(&journal.directory.path)?;
@@ -145,11 +146,13 @@ impl<'a> Journal<'a> {
             write_durably(&aside, &*scan.torn)?;
             observer.notice(&format!("an unfinished last line of {bytes} bytes is now in {aside}"));
         }
-        let ledger = Ledger::reopen(file, scan).at(&directory.ledger())?;
-        let (decided, clock) = (Vec::new(), (governor.ms(), Instant::now()));
-        let mut journal = Self { governor, ledger, directory, store, observer, clock, decided };
-        journal.decided = journal.governor.take_owed();
-        journal.append_decided()?;
+        let ledger = Ledger::reopen(file, scan).at(directory.ledger())?;
+        let (looked_up, clock) = (HashSet::new(), (governor.ms(), Instant::now()));
+        let mut journal = Self { governor, ledger, directory, store, observer, clock, looked_up };
+        if journal.governor.owed().is_some() {
+            journal.upgrade()?;
+            journal.append_owed()?;
+        }
         let (at, version) = (Timestamp::now(), crate::VERSION.into());
         let receipt = receipt.map(|receipt| receipt.digest);
         Ok((journal, Resumption { at, version, receipt, trusted, torn, tree: None }))
@@ -169,9 +172,43 @@ impl<'a> Journal<'a> {
 
     /// Records a fact and all that follows from it. They reach the file at the next flush.
     pub fn record(&mut self, fact: Event) -> Result<(), Error> {
-        let ms = self.ms();
-        self.decided.extend(self.governor.decide(ms, fact)?);
-        self.append_decided()
+        if matches!(fact, Event::Resumed(_) | Event::Acknowledged(_)) {
+            self.upgrade()?;
+        }
+        let unlisted = self.governor.unlisted_models(&fact).into_iter();
+        let new = unlisted.filter(|name| self.looked_up.insert(name.raw.clone()));
+        let prices = new.filter_map(|name| {
+            Some(Event::PriceListed { model: name.raw.clone(), listed: list_price(name)?.into() })
+        });
+        let prices: Vec<_> = prices.collect();
+        // A halted run takes nothing before its resumption.
+        let (before, after) = match fact {
+            Event::Resumed(_) => (Vec::new(), prices),
+            _ => (prices, Vec::new()),
+        };
+        before.into_iter().chain([fact]).chain(after).try_for_each(|fact| {
+            let decided = self.governor.decide(self.ms(), fact)?;
+            self.append(decided)
+        })
+    }
+
+    /// Says that what follows is this release's, if another one wrote the records so far.
+    fn upgrade(&mut self) -> Result<(), Error> {
+        let ours = Conventions::of(self.governor.policy());
+        if self.governor.conventions() == Some(&ours) {
+            return Ok(());
+        }
+        let event = Event::Upgraded(ours.into());
+        self.governor.apply(self.governor.ms(), &event)?;
+        self.append([event])
+    }
+
+    fn append_owed(&mut self) -> Result<(), Error> {
+        while let Some(owed) = self.governor.owed().cloned() {
+            self.governor.apply(self.governor.ms(), &owed)?;
+            self.append([owed])?;
+        }
+        Ok(())
     }
 
     pub fn fault(&mut self, fault: Fault) -> Result<(), Error> {
@@ -185,21 +222,21 @@ impl<'a> Journal<'a> {
         note.map(drop)
     }
 
-    fn append_decided(&mut self) -> Result<(), Error> {
-        let blocks =
-            |event: &Event| matches!(event, Event::Fault(fault) if fault.needs_acknowledgement());
-        // Before the fault can reach the file, so that no crash leaves a drift without its marker.
-        let marked = match self.decided.iter().any(blocks) {
-            true => self.store.mark(Marker::Unacknowledged, self.directory.id.as_str()),
-            false => Ok(()),
-        };
-        let ms = self.governor.ms();
-        for event in self.decided.drain(..) {
+    /// Adds events that the governor has applied.
+    fn append(&mut self, events: impl IntoIterator<Item = Event>) -> Result<(), Error> {
+        let (ms, mut blocks) = (self.governor.ms(), false);
+        for event in events {
+            blocks |= matches!(&event, Event::Fault(fault) if fault.needs_acknowledgement());
             let (seq, prev) = self.ledger.next_link();
             self.ledger.append(ms, &event);
             self.observer.recorded(&Record { seq, prev, ms, event }, &self.governor);
         }
-        marked
+        // Before the fault can reach the file, so that no crash leaves a drift without its marker.
+        if blocks {
+            self.store.mark(Marker::Unacknowledged, self.directory.id.as_str())
+        } else {
+            Ok(())
+        }
     }
 
     /// After this, the records outlive this process.
@@ -213,7 +250,7 @@ impl<'a> Journal<'a> {
     }
 
     fn unwritable(&self, error: WriteError) -> Error {
-        Error::Io { path: self.directory.ledger(), source: io::Error::other(error) }
+        fs::Error { path: self.directory.ledger().into(), source: io::Error::other(error) }.into()
     }
 
     pub fn notice(&mut self, text: &str) {

@@ -5,8 +5,8 @@
 
 mod ack;
 mod adapter_work;
-mod attend;
 mod begin;
+mod channel;
 mod children;
 mod continuation;
 mod error;
@@ -14,10 +14,12 @@ mod guards;
 mod id;
 mod iteration;
 mod journal;
+mod launch;
 mod preflight;
+mod prepare;
+mod publish;
 mod replay;
 mod result;
-mod seal;
 mod setup;
 mod share;
 mod step_launch;
@@ -29,17 +31,20 @@ use std::{collections::BTreeMap, time::Duration};
 use camino::Utf8PathBuf;
 
 pub use ack::{Acknowledged, acknowledge};
+pub use continuation::Inheritance;
 pub use error::Error;
 pub use id::{InvalidRunId, RunId};
 pub use journal::Observer;
-pub use preflight::{PreflightError, Resources, preflight};
+pub use preflight::{PreflightError, Resources};
+pub use prepare::{Preparation, Site};
+pub use publish::attest;
 pub use replay::{Replay, Replayed};
-pub use seal::attest;
 pub use setup::Setup;
 pub use store::{RunDir, Store};
 
 use crate::{
     agents::Host,
+    fs::make_private_directory,
     governor::{Fault, Governor},
     model::{Cause, Reason},
     plan::Plan,
@@ -47,6 +52,7 @@ use crate::{
     receipt::SigningKey,
     workspace::{Protected, Repository, Snapshots},
 };
+use begin::{Begun, begin};
 use journal::Journal;
 
 /// Everything that a run is given.
@@ -83,16 +89,31 @@ pub struct RunOptions<'a> {
 pub fn run(options: &RunOptions<'_>, observer: &mut dyn Observer) -> Result<Governor, Error> {
     let RunOptions { plan, store, id, supervisor, .. } = options;
     let _lock = store.lock(&format!("run {id}"))?;
-    if let Some(waiting) = store.unacknowledged()? {
-        return Err(Error::Unacknowledged(waiting));
-    }
+    store.ensure_acknowledged()?;
+    let inputs = plan.read_inputs(&options.setup.inputs).map_err(Error::Inputs)?;
     let scratch = store.root().join("scratch");
-    store::make_directory(&scratch)?;
+    make_private_directory(&scratch)?;
     let (workdir, home) = (store.workdir(), options.home.as_deref());
-    let host = Host { supervisor, workdir, home, scratch: &scratch };
-    let resources = preflight(plan, &host, options.store_url.clone()).map_err(Error::Obstacles)?;
-    resources.notices().iter().for_each(|notice| observer.notice(notice));
-    let mut run = Run::begin(options, &host, &resources, observer)?;
+    let host = &Host { supervisor, workdir, home, scratch: &scratch };
+    let (withheld, store_url) = (options.withheld, options.store_url.as_deref());
+    let site = Site { plan, store, host, withheld, store_url };
+    let Begun { journal, resources, repository, protected, untidy } =
+        begin(options, site, observer)?;
+    // If this is gone at the halt, so are the other runs that were published in it.
+    store.in_workdir("runs")?;
+    let (resources, snapshots, tails) = (&resources, None, children::Tails::default());
+    let mut run = Run {
+        options,
+        host,
+        resources,
+        journal,
+        inputs,
+        repository,
+        protected,
+        snapshots,
+        untidy,
+        tails,
+    };
     if run.journal.governor.halt().is_none() {
         run.work_until_halt()?;
     }

@@ -46,10 +46,10 @@ impl Resources {
 /// Checks everything that `plan` needs, and reports all that is missing. Spends nothing.
 ///
 /// `store_url` is the value of the variable that `call_scope.store_url_env` names.
-pub fn preflight(
+pub(super) fn preflight(
     plan: &Plan,
     host: &Host<'_>,
-    store_url: Option<String>,
+    store_url: Option<&str>,
 ) -> Result<Resources, Vec<PreflightError>> {
     let mut obstacles = unrunnable_commands(plan, host.supervisor);
     if plan.reads("diff") && !Repository::encloses(host.workdir) {
@@ -81,11 +81,11 @@ fn witness(plan: &Plan, supervisor: &Supervisor) -> Result<Witness, PreflightErr
         .map_err(|error| PreflightError::missing(Cause::WitnessUnavailable, error))
 }
 
-fn allowance(scope: &CallScope, url: Option<String>) -> Result<Allowance, PreflightError> {
+fn allowance(scope: &CallScope, url: Option<&str>) -> Result<Allowance, PreflightError> {
     let CallScope { store, scope, max_calls, phase_limits, max_usd, max_tokens } = scope.clone();
     let location = match (store, url.filter(|url| !url.is_empty())) {
         (Store::Directory(path), _) => Location::Directory(path),
-        (Store::UrlVariable(_), Some(url)) => Location::Url(url),
+        (Store::UrlVariable(_), Some(url)) => Location::Url(url.into()),
         (Store::UrlVariable(name), None) => {
             let message = format!(
                 "`store_url_env` names {name}, which is not set; set it to a PostgreSQL URL"
@@ -115,11 +115,13 @@ fn unrunnable_commands(plan: &Plan, supervisor: &Supervisor) -> Vec<PreflightErr
     let obstacles = commands.into_iter().filter_map(|(name, command, cause)| {
         let problem = match command? {
             Command::Hook(argv) | Command::Exact(argv) => {
-                supervisor.find(&argv[0]).is_none().then(|| no_program(&argv[0]))
+                let missing = supervisor.find(&argv[0]).is_none().then(|| no_program(&argv[0]));
+                missing.or_else(|| missing_test_runner(argv, supervisor))
             }
             // It is the first thing to run, so it fails by itself before anything is spent.
             Command::Shell(_) if command == work => None,
-            Command::Shell(script) => shell_problem(script, supervisor),
+            Command::Shell(script) => shell_problem(script, supervisor)
+                .or_else(|| missing_test_runner(&shlex::split(script)?, supervisor)),
         };
         Some(PreflightError::missing(cause, format!("{name} cannot run: {}", problem?)))
     });
@@ -129,6 +131,27 @@ fn unrunnable_commands(plan: &Plan, supervisor: &Supervisor) -> Vec<PreflightErr
 fn no_program(name: &str) -> String {
     let place = if name.contains('/') { "an executable file" } else { "a program on PATH" };
     format!("`{name}` is not {place}; correct it or, if the work makes it, put `env` before it")
+}
+
+/// Python exits 1 for a module that is not installed, just as it does for a failing test, so such a
+/// check would be red through every paid iteration.
+fn missing_test_runner(argv: &[String], supervisor: &Supervisor) -> Option<String> {
+    const NOT_FOUND: i32 = 3;
+    let [python, flag, module, ..] = argv else { return None };
+    let is_python = python.rsplit('/').next().is_some_and(|name| name.starts_with("python"));
+    if !is_python || flag != "-m" || !["pytest", "tox", "nox"].contains(&module.as_str()) {
+        return None;
+    }
+    let script = format!(
+        "import importlib.util as u, sys; sys.exit(0 if u.find_spec('{module}') else {NOT_FOUND})"
+    );
+    let job = Job { timeout: Some(Duration::from_secs(10)), ..Job::new([python, "-c", &script]) };
+    (supervisor.run(&job, |_, _| Flow::Continue).code == NOT_FOUND).then(|| {
+        format!(
+            "`{python}` has no module `{module}`; install it with `{python} -m pip install {module}` \
+             or, if the work installs it, put `env` before `{python}`"
+        )
+    })
 }
 
 /// Asks the shell whether it can parse `script`, and whether it knows its first word.

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::{
     Error, RunDir, Store,
     children::{self, ending, judging_request, last_output},
-    guards::{snapshots_of, some_of},
+    guards::{open_snapshots, some_of},
     iteration::run_check,
-    seal::vouched,
+    publish::vouched,
     setup::Saved,
 };
 use crate::{
@@ -104,7 +104,8 @@ fn ensure_same_files(
         }
     }
     if let Some((candidate, judged)) = saved.candidate.as_ref().zip(check.candidate) {
-        let mut snapshots = snapshots_of(run, store.workdir(), candidate).map_err(altered)?;
+        let mut snapshots =
+            open_snapshots(&run.snapshots(), store.workdir(), candidate).map_err(altered)?;
         snapshots.check(judged).map_err(altered)?;
         if snapshots.current().map_err(altered)? != judged {
             let snapshot = snapshots.path(judged);

@@ -8,12 +8,12 @@ use std::{
 use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, RunDir, error::At};
+use super::{Error, RunDir};
 use crate::{
+    fs::{At, if_present},
     governor::Event,
     ledger::{self, LONGEST_RECORD},
     plan::{Candidate, Command, Flags, Plan},
-    workspace::if_present,
 };
 
 /// The command line that a plan was made from.

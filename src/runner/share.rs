@@ -3,19 +3,24 @@
 use super::{Error, Run, RunResult};
 use crate::{
     allowance::{self, Call, Claim, WorstCase},
-    governor::Fault,
+    governor::{Fault, LaunchId},
     model::{Cause, Reason, Spend},
 };
 
 impl Run<'_> {
     /// Claims a slot for each of the next launch's calls, and its worst case.
-    pub(super) fn claim_share(&mut self, calls: impl FnOnce(&Self) -> Vec<Call>) -> RunResult {
+    pub(super) fn claim_share(&mut self, launch: LaunchId, step: Option<&str>) -> RunResult {
         let Some(allowance) = &self.resources.allowance else { return Ok(()) };
-        let Spend { tokens, cost } = self.governor().next_worst_case();
+        let governor = self.governor();
+        let Spend { tokens, cost } = governor.next_worst_case(step);
+        let own =
+            step.map(|step| Call { id: governor.step_call_id(step, launch), phase: step.into() });
+        let reserved = governor.reserved().iter();
+        let reserved = reserved.map(|call| Call { id: call.id.clone(), phase: call.phase.clone() });
         let claim = Claim {
             owner: self.owner(),
-            key: claim_key(self.governor().launches() + 1),
-            calls: calls(self),
+            key: claim_key(launch),
+            calls: reserved.chain(own).collect(),
             worst_case: WorstCase { microusd: cost.ceiling, tokens: tokens.ceiling },
         };
         // A repeat after a crash must find the launches before this one in the ledger.
@@ -43,7 +48,7 @@ impl Run<'_> {
                 || scope.max_tokens.is_some() && spend.tokens.ceiling.is_none()
         });
         if unbounded && !self.governor().is_halting() {
-            let detail = "the last launch used an amount that nothing bounds, so the shared allowance's cap cannot be kept";
+            let detail = "the last launch used an amount that nothing can estimate, so the shared allowance's cap cannot be kept";
             self.journal.fault(Fault::new(Reason::CostAnomaly, Cause::CostUnknown, detail))?;
         }
         Ok(())

@@ -133,6 +133,9 @@ impl Run<'_> {
 
     fn run_workflow(&mut self, sequence: &Sequence, mut scope: Value) -> RunResult<Finished> {
         let failed = self.run_sequence(sequence, &mut scope)?;
+        if sequence.outputs.values().any(|path| path.reads("diff")) {
+            scope["diff"] = self.diff()?.into();
+        }
         let outputs =
             sequence.outputs.iter().map(|(name, path)| (name.clone(), path.value(&scope)));
         let finished = Finished::with(String::new(), Value::Object(outputs.collect()), None);

@@ -1,21 +1,21 @@
 //! Where one workdir's runs are kept: in the state directory, out of an agent's way.
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io::{self, Read},
-    os::unix::fs::DirBuilderExt,
     str::FromStr,
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Error, RunId, error::At};
+use super::{Error, RunId};
 use crate::{
+    fs::{At, if_present, make_private_directory, write_durably},
     ledger,
     model::Digest,
     receipt,
-    workspace::{self, Lock, OWN_DIRECTORY, if_present},
+    workspace::{self, Lock, OWN_DIRECTORY},
 };
 
 /// The runs of one workdir.
@@ -119,6 +119,11 @@ impl Store {
         run.ok_or_else(|| Error::NoRun { id, workdir: self.workdir.clone() })
     }
 
+    /// Refuses while a run waits for `ack`.
+    pub fn ensure_acknowledged(&self) -> Result<(), Error> {
+        self.unacknowledged()?.map(Error::Unacknowledged).map_or(Ok(()), Err)
+    }
+
     pub(super) fn marked<T>(&self, marker: Marker<'_>) -> Result<Option<T>, Error>
     where
         T: FromStr<Err: std::error::Error + Send + Sync + 'static>,
@@ -126,7 +131,7 @@ impl Store {
         for path in self.marker_paths(marker) {
             if let Some(file) = if_present(File::open(&path)).at(&path)? {
                 let text = io::read_to_string(file.take(8192)).at(&path)?;
-                return text.trim().parse().map(Some).map_err(io::Error::other).at(&path);
+                return Ok(text.trim().parse().map(Some).map_err(io::Error::other).at(&path)?);
             }
         }
         Ok(None)
@@ -144,13 +149,13 @@ impl Store {
 
     /// Makes `.modelgov/<below>` in the workdir, where an agent may have removed it.
     pub(super) fn in_workdir(&self, below: &str) -> Result<Utf8PathBuf, Error> {
-        workspace::own_directory(&self.workdir, below)
-            .at(&self.workdir.join(OWN_DIRECTORY).join(below))
+        let path = self.workdir.join(OWN_DIRECTORY).join(below);
+        Ok(workspace::own_directory(&self.workdir, below).at(path)?)
     }
 
     /// Takes the workdir for one command.
     pub(super) fn lock(&self, holder: &str) -> Result<Lock, Error> {
-        make_directory(&self.root)?;
+        make_private_directory(&self.root)?;
         if self.root.starts_with(&self.workdir) {
             // The records must not become part of the trees that they bind.
             let path = self.root.join(".gitignore");
@@ -162,7 +167,7 @@ impl Store {
     pub(super) fn unmark(&self, marker: Marker<'_>) -> Result<(), Error> {
         self.marker_paths(marker)
             .iter()
-            .try_for_each(|path| if_present(fs::remove_file(path)).map(drop).at(path))
+            .try_for_each(|path| Ok(if_present(fs::remove_file(path)).map(drop).at(path)?))
     }
 
     /// A marker that forbids something is also kept in the workdir, so that neither `git clean`
@@ -233,28 +238,4 @@ impl RunDir {
     fn note_path(&self, digest: Digest) -> Utf8PathBuf {
         self.path.join(format!("notes/{digest}.json"))
     }
-}
-
-/// Makes a private directory and its parents, so that they outlive a loss of power.
-pub(super) fn make_directory(path: &Utf8Path) -> Result<(), Error> {
-    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
-    make_directory(parent)?;
-    DirBuilder::new().mode(0o700).recursive(true).create(path).at(path)?;
-    sync_directory(parent)
-}
-
-pub(super) fn sync_directory(path: &Utf8Path) -> Result<(), Error> {
-    File::open(path).and_then(|directory| directory.sync_all()).at(path)
-}
-
-/// Replaces a file whole, so that the old or the new bytes outlive a loss of power.
-pub(super) fn write_durably(path: &Utf8Path, mut contents: impl Read) -> Result<(), Error> {
-    let directory = path.parent().expect("state files are in a directory");
-    make_directory(directory)?;
-    let mut draft = tempfile::NamedTempFile::new_in(directory).at(directory)?;
-    io::copy(&mut contents, draft.as_file_mut())
-        .and_then(|_| draft.as_file().sync_data())
-        .at(path)?;
-    draft.persist(path).map_err(|error| error.error).at(path)?;
-    sync_directory(directory)
 }

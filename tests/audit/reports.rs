@@ -38,7 +38,16 @@ fn the_json_has_the_runs_own_result_and_a_timeline() {
 #[test]
 fn an_unknown_cost_is_never_shown_as_zero() {
     let sandbox = signer();
-    Scribe::short("r", "opus", None).publish(&sandbox);
+    let mut run = Scribe::start(
+        "r",
+        1,
+        modelgov::plan::RunPolicy {
+            prices: Vec::new(),
+            ..crate::scribe::policy(&[("build", "opus")])
+        },
+    );
+    run.iterate().prompt("build", None, 0, 1000).check(0, 0).judge().halt();
+    run.publish(&sandbox);
     let text = sandbox
         .modelgov("report --html r.html")
         .expect(0)

@@ -21,6 +21,7 @@ fn publish(
 ) {
     let mut policy = scribe::policy(&[("build", model)]);
     (policy.limits.iterations, policy.roles[0].alias) = (1, Some(alias.into()));
+    policy.prices.retain(|_| served.is_some());
     // The ids sort against the dates.
     let mut run = Scribe::start(&format!("r{}", 9 - day), day, policy);
     run.iterate().prompt("build", served, 25_000, 10_000).check(exit, 0).judge().halt();
@@ -51,7 +52,10 @@ fn runs_are_listed_oldest_first_and_compared_on_what_an_accepted_one_costs() {
 fn an_unknown_cost_is_null_and_a_share_of_nothing_is_absent() {
     let sandbox = history();
     let groups = &sandbox.modelgov("runs --by profile --json").expect(0).json()["groups"];
-    assert_eq!(groups[0]["cost_per_accepted_usd"], "0.50");
+    // One of the runs drifted to a model that only its tool priced.
+    let parts =
+        ["at_least", "estimated"].map(|it| &groups[0][format!("cost_per_accepted_usd_{it}")]);
+    assert_eq!(parts, ["0.375", "0.125"]);
     assert_eq!(groups[1].get("cost_per_accepted_usd"), Some(&json!(null)));
     assert_eq!(groups[1]["cost_per_accepted_usd_at_least"], "0.125");
     let red = &sandbox.modelgov("runs r8 --by step --json").expect(0).json()["groups"][0];

@@ -6,9 +6,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use jiff::{SignedDuration, Timestamp};
 use modelgov::{
     gate::{Effort, Intent, ModelUsage, Settlement, Sighting, Tally},
-    governor::{
-        Check, Event, FORMAT, Governor, Launch, PromptLaunch, Start, StepEnd, StepOutcome, Tree,
-    },
+    governor::{Check, Event, Governor, Launch, PromptLaunch, Start, StepEnd, StepOutcome, Tree},
     ledger::Ledger,
     model::{Evidence, Micros, Name, Price, Rates, Thread, Tokens, Tool, WireFormat},
     plan::{Limits, Metering, Mode, Priced, Role, RunPolicy, WorkKind},
@@ -71,7 +69,6 @@ impl Scribe {
     pub fn start(id: &str, day: u8, policy: RunPolicy) -> Self {
         let mut run = Self { governor: Governor::default(), records: Vec::new(), ms: 0 };
         run.tell(Event::RunStarted(Box::new(Start {
-            format: FORMAT,
             version: modelgov::VERSION.into(),
             run_id: id.into(),
             at: format!("2027-01-{day:02}T09:30:00Z").parse().unwrap(),
@@ -104,7 +101,7 @@ impl Scribe {
     /// A prompt step. With no `served`, its tool tells neither the model nor the usage.
     pub fn prompt(&mut self, step: &str, served: Option<&str>, tokens: u64, ms: u64) -> &mut Self {
         let launch = PromptLaunch { step: step.into(), ..PromptLaunch::default() };
-        self.tell(Event::LaunchStarted(Launch::Prompt(launch.into())));
+        self.launch(Launch::Prompt(launch.into()));
         self.ms += ms;
         if let Some(model) = served.map(Name::new) {
             let tokens = Tokens { input: tokens, ..Tokens::default() };
@@ -124,9 +121,14 @@ impl Scribe {
                 tokens,
                 estimate: Some(Micros(tokens.input * 10)),
             };
-            self.tell(Event::Tallied(Tally { models: vec![usage], complete: true }));
+            let tally = Tally { models: vec![usage], complete: true };
+            self.tell(Event::Tallied { launch: self.governor.launches(), tally });
         }
         self.end(step, 0)
+    }
+
+    pub fn launch(&mut self, kind: Launch) -> &mut Self {
+        self.tell(Event::LaunchStarted { launch: self.governor.launches() + 1, kind })
     }
 
     fn exchange(&mut self, step: &str, served: &Name, tokens: Tokens) {
@@ -144,21 +146,24 @@ impl Scribe {
             max_input_tokens: Some(tokens.input),
             max_output_tokens: Some(0),
         };
-        let request = self.governor.next_request();
-        self.tell(Event::Requested { request, intent: intent.into() });
+        let (launch, request) = (self.governor.launches(), self.governor.next_request());
+        self.tell(Event::Requested { launch, request, intent: intent.into() });
         self.see(served, Evidence::Wire, Some(request));
-        self.tell(Event::Settled { request, settlement: Settlement::Complete(tokens.into()) });
+        self.tell(Event::Settled {
+            launch,
+            request,
+            settlement: Settlement::Complete(tokens.into()),
+        });
     }
 
     fn see(&mut self, model: &Name, evidence: Evidence, request: Option<u64>) {
         let (model, thread) = (model.clone(), Thread::Main);
-        self.tell(Event::Observed(
-            Sighting { model, evidence, thread, request, rerouted: false }.into(),
-        ));
+        let sighting = Sighting { model, evidence, thread, request, rerouted: false }.into();
+        self.tell(Event::Observed { launch: self.governor.launches(), sighting });
     }
 
     pub fn command(&mut self, step: &str, exit: i32, ms: u64) -> &mut Self {
-        self.tell(Event::LaunchStarted(Launch::Command { step: step.into() })).ms += ms;
+        self.launch(Launch::Command { step: step.into() }).ms += ms;
         self.end(step, exit)
     }
 
@@ -171,6 +176,8 @@ impl Scribe {
             note: None,
         });
         self.tell(Event::LaunchEnded {
+            launch: self.governor.launches(),
+            unchanged: false,
             exit,
             cause: None,
             tool_version: None,

@@ -4,12 +4,13 @@
 //! `MODELGOV_STORE_RUNS=tests/audit/stored/format-N cargo test --test audit stored`.
 
 use camino::Utf8Path;
-use modelgov::governor::FORMAT;
 
 use crate::{
     project::{self, RUN},
     support::{PROJECT, Sandbox},
 };
+
+const RELEASED_FORMATS: [u32; 1] = [1];
 
 fn assert_verifies(directory: &Utf8Path) {
     let sandbox = Sandbox::new();
@@ -32,7 +33,7 @@ fn assert_verifies(directory: &Utf8Path) {
 
 #[test]
 fn the_stored_runs_of_every_format_verify() {
-    for format in 1..=FORMAT {
+    for format in RELEASED_FORMATS {
         assert_verifies(
             &Utf8Path::new(PROJECT).join(format!("tests/audit/stored/format-{format}")),
         );

@@ -22,7 +22,7 @@ fn an_adapters_interrupted_work_is_booked_and_its_iteration_is_spent() {
 }
 
 #[test]
-fn a_finished_step_is_kept_and_an_interrupted_one_is_a_new_call_of_unknown_cost() {
+fn a_finished_step_is_kept_and_an_interrupted_one_is_a_new_call_at_an_estimate() {
     let project = Project::new(Work::Steps, "  - { id: review, model: opus, prompt: review }");
     project.attempts(&["9 pass"]);
     project.on("exec.2", CRASH);
@@ -39,10 +39,11 @@ fn a_finished_step_is_kept_and_an_interrupted_one_is_a_new_call_of_unknown_cost(
 fn crashing_again_and_again_does_not_get_round_a_dollar_cap() {
     on_both("", |project| {
         project.on("exec", CRASH);
-        project.run_until_crash("--budget-usd 1");
-        let mut codes = (0..8).map(|_| project.modelgov("run --resume").code);
+        project.run_until_crash("--budget-usd 0.5");
+        let mut codes = (0..9).map(|_| project.modelgov("run --resume").code);
         assert!(codes.any(|code| code == 18));
-        assert!(project.paid().len() <= 4, "{:?}", project.paid());
+        // A step that says nothing before the crash is estimated at $0.07.
+        assert!(project.paid().len() <= 8, "{:?}", project.paid());
     });
 }
 

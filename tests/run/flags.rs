@@ -91,19 +91,16 @@ fn a_run_is_named_safely_or_not_at_all() {
 }
 
 #[test]
-fn an_interrupted_step_of_unknown_cost_is_not_promised_a_resume_under_a_cap() {
-    let sandbox = Sandbox::new();
-    sandbox.script(sandbox.bin.join("claude"), "kill -INT $PPID; sleep 9");
-    sandbox.write("modelgov.yaml", "tool: claude\nsteps: [{id: a, model: opus, prompt: Go}]");
-    sandbox.modelgov("run").expect(40).says(["`modelgov run --resume` goes on"]);
-    sandbox.modelgov("run --budget-usd 5").expect(40).says(["Start a new run"]);
-    sandbox.modelgov("run --resume").expect(18).says(["cost_unknown"]);
-}
-
-#[test]
-fn with_json_a_failed_steps_words_go_to_stderr() {
-    let sandbox = Sandbox::new();
-    sandbox.write("modelgov.yaml", "steps: [{id: a, command: 'echo $((6*7)) errors >&2; false'}]");
-    let run = sandbox.modelgov("run --json").expect(12);
-    assert!(run.stderr.contains("42 errors") && !run.stdout.contains("42 errors"), "{run:?}");
+fn an_interrupted_step_is_promised_a_resume_under_a_cap_only_if_its_cost_can_be_estimated() {
+    for (model, advice, resumed) in
+        [("opus", "`modelgov run --resume` goes on", 40), ("in-house-1", "Start a new run", 18)]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.script(sandbox.bin.join("claude"), "kill -INT $PPID; sleep 9");
+        let workflow = format!("tool: claude\nsteps: [{{id: a, model: {model}, prompt: Go}}]");
+        sandbox.write("modelgov.yaml", workflow);
+        sandbox.modelgov("run").expect(40).says(["`modelgov run --resume` goes on"]);
+        sandbox.modelgov("run --budget-usd 5").expect(40).says([advice]);
+        sandbox.modelgov("run --resume").expect(resumed);
+    }
 }

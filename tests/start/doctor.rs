@@ -115,3 +115,26 @@ fn with_no_workflow_it_points_to_init_and_starts_no_tool() {
     sandbox.modelgov("doctor").expect(30).says(["modelgov init", "on PATH: codex, gemini"]);
     assert!(!sandbox.exists("../started"));
 }
+
+#[test]
+fn it_says_what_run_would_of_a_parent_a_candidate_and_a_test_runner() {
+    let zeros = "0".repeat(64);
+    let link = format!(
+        "continuation: {{ workdir: ., run_id: gone, state_sha256: '{zeros}', receipt_sha256: '{zeros}' }}"
+    );
+    for (more, code, says) in [
+        (format!("check: [judge]\n{link}"), 30, "run gone cannot be continued"),
+        ("check: [judge]\ncandidate: { root: draft, include: [link] }".into(), 13, "draft/link"),
+        ("check: [python3, -m, pytest]".into(), 30, "has no module `pytest`"),
+    ] {
+        let sandbox = with_programs("judge");
+        sandbox.script(sandbox.bin.join("python3"), r#"[ "$1" = -c ] && exit 3; exit 1"#);
+        sandbox.write("draft/file", "");
+        std::os::unix::fs::symlink("file", sandbox.work.join("draft/link")).unwrap();
+        sandbox.write("modelgov.yaml", format!("steps: [{{ id: a, command: 'true' }}]\n{more}"));
+        let before = contents(&sandbox);
+        sandbox.modelgov("doctor").expect(code).says([says]);
+        assert_eq!(contents(&sandbox), before);
+        sandbox.modelgov("run").expect(code).says([says]);
+    }
+}

@@ -38,7 +38,10 @@ fn the_agent_is_stopped_at_the_first_event_from_another_model() {
     let result = stopped_at(&planning("claude", OPUS), &[&[init(OPUS)], &replies[..]].concat());
     let drift = &result["failures"][0]["drift"];
     assert_eq!((&drift["planned"], &drift["reported"]), (&json!(OPUS), &json!(SONNET)));
-    assert_eq!(result["steps"][0]["spend"]["tokens"], json!({ "known": 303, "ceiling": null }));
+    assert_eq!(
+        result["steps"][0]["spend"]["tokens"],
+        json!({ "known": 303, "estimated": 600, "ceiling": null })
+    );
 }
 
 #[test]

@@ -94,6 +94,19 @@ steps: [{ id: classify, prompt: 'Sort {{ inputs.n }}', output: { kind: bug | fea
 }
 
 #[test]
+fn a_sub_workflow_can_give_the_diff_as_an_output() {
+    let project = on_claude(
+        r#"steps:
+  - { id: make, workflow: edit }
+  - { id: review, prompt: "{{ steps.make.outputs.patch }}" }"#,
+    );
+    let edit = "outputs: { patch: diff }\nsteps: [{ id: add, command: echo new >made.txt }]";
+    project.write("workflows/edit.yaml", edit);
+    project.run(0);
+    assert!(project.launch().prompt.contains("+new"), "{}", project.launch().prompt);
+}
+
+#[test]
 fn a_sub_workflow_fails_with_its_step_or_with_a_mistyped_input() {
     for (value, code) in [("7", "command_failed"), ("true", "invalid_inputs")] {
         let project = on_claude(&format!(

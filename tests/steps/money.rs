@@ -12,19 +12,21 @@ const TWO_STEPS: &str = "tool: claude\ndefaults: { model: opus }
 steps: [{ id: a, prompt: Hi }, { id: b, prompt: Hi }]\n";
 
 #[test]
-fn a_cost_comes_from_prices_else_the_tools_estimate_else_is_unknown() {
+fn a_cost_comes_from_prices_else_the_tools_estimate_else_the_list_else_is_unknown() {
     let project = Project::new(
         "prices: { opus: { input: 10, output: 50 } }\nsteps:
   - { id: priced, prompt: Hi, tool: claude, model: opus }
   - { id: estimated, prompt: Hi, tool: claude, model: sonnet }
-  - { id: unknown, prompt: Hi, tool: codex, model: gpt-5.5 }",
+  - { id: listed, prompt: Hi, tool: codex, model: gpt-4o }
+  - { id: unknown, prompt: Hi, tool: codex, model: in-house-1 }",
     );
     let result = project.run(0);
     let cost =
         |at: usize| json!([result["steps"][at]["spend"]["cost"], result["steps"][at]["estimated"]]);
     assert_eq!(cost(0), json!([{ "known": 2000, "ceiling": 2000 }, false]));
-    assert_eq!(cost(1), json!([{ "known": 250_000, "ceiling": 250_000 }, true]));
-    assert_eq!(cost(2), json!([{ "known": 0, "ceiling": null }, false]));
+    assert_eq!(cost(1), json!([{ "known": 0, "estimated": 250_000, "ceiling": null }, true]));
+    assert_eq!(cost(2), json!([{ "known": 450, "ceiling": 450 }, false]));
+    assert_eq!(cost(3), json!([{ "known": 0, "ceiling": null }, false]));
     assert_eq!(result["accounting"]["total_microusd"], json!(null));
 }
 
@@ -48,6 +50,13 @@ fn claude_is_handed_what_is_left_of_the_cap() {
             .parse::<f64>()
     };
     assert_eq!((left(0), left(1)), (Ok(1.5), Ok(1.25)));
+}
+
+#[test]
+fn a_step_is_handed_and_held_to_its_own_cap() {
+    let project = Project::new(&one_step("claude", "model: opus, limits: { usd: 0.2 }"));
+    project.modelgov("run").expect(18).says(["the step's cap of $0.20 is passed", "about $0.25"]);
+    assert!(project.launch().arguments.join(" ").contains("--max-budget-usd 0.2"));
 }
 
 #[test]
@@ -132,26 +141,29 @@ fn a_usage_limit_halts_says_when_to_resume_and_resumes_on_the_same_model() {
 }
 
 #[test]
-fn a_usage_limit_before_any_answer_is_free_so_a_capped_run_can_resume() {
+fn a_usage_limit_before_any_answer_is_free_and_after_one_is_estimated_so_a_capped_run_can_resume() {
     let error = json!({ "message": "You've hit your usage limit" });
     let failed = json!({ "type": "turn.failed", "error": error });
     let worked = json!({ "type": "item.completed", "item": { "type": "reasoning" } });
-    for (tool, events, resumed) in [
-        ("codex", vec![failed.clone()], 0),
-        ("opencode", vec![json!({ "type": "error", "error": error })], 0),
-        ("codex", vec![worked, failed], 18),
+    for (tool, events, cost) in [
+        ("codex", vec![failed.clone()], "$0.00"),
+        ("opencode", vec![json!({ "type": "error", "error": error })], "$0.00"),
+        ("codex", vec![worked, failed], "about $0.015502"),
     ] {
         let cap = "limits: { usd: 5 }\nprices: { acme/big: { input: 1, output: 1 } }\n";
         let project = Project::new(&(one_step(tool, "model: acme/big") + cap));
         project.replies(1, &events);
-        let advice = if resumed == 0 { "then `modelgov run --resume`" } else { "Start a new run" };
-        project.modelgov("run").expect(18).says(["usage_limited", advice]);
-        project.modelgov("run --resume").expect(resumed);
+        project.modelgov("run").expect(18).says([
+            "usage_limited",
+            "then `modelgov run --resume`",
+            cost,
+        ]);
+        project.modelgov("run --resume").expect(0);
     }
 }
 
 #[test]
-fn an_answer_that_is_counted_as_no_tokens_has_an_unknown_cost() {
+fn an_answer_that_is_counted_as_no_tokens_is_estimated_from_its_prompt() {
     let step_finish = json!({ "reason": "stop", "cost": 0, "tokens": { "input": 0, "output": 0 } });
     for (tool, end) in [
         ("claude", json!({ "type": "result", "usage": {}, "total_cost_usd": 0 })),
@@ -162,6 +174,7 @@ fn an_answer_that_is_counted_as_no_tokens_has_an_unknown_cost() {
         let cap = "limits: { usd: 5 }\nprices: { acme/big: { input: 1, output: 1 } }\n";
         let project = Project::new(&(one_step(tool, "model: acme/big") + cap));
         project.replies(1, &[end]);
-        assert_eq!(project.run(18)["failure_cause"], "cost_unknown", "{tool}");
+        let cost = json!({ "known": 0, "estimated": 15_502, "ceiling": null });
+        assert_eq!(project.run(0)["steps"][0]["spend"]["cost"], cost, "{tool}");
     }
 }

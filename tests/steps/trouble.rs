@@ -32,7 +32,7 @@ fn a_tools_error_halts_the_run_in_the_tools_own_words() {
     let gemini = json!({ "type": "result", "status": "error", "error": { "message": words } });
     for (tool, script) in [
         ("claude", print(&claude_error(words))),
-        ("claude", format!("printf 'Invalid \\033[1mAPI\\033[0m key' >&2; exit 3")),
+        ("claude", "printf 'Invalid \\033[1mAPI\\033[0m key' >&2; exit 3".to_string()),
         ("codex", print(&[json!({ "type": "turn.failed", "error": { "message": words } })])),
         ("opencode", print(&[opencode])),
         ("gemini", print(&[gemini])),
@@ -41,7 +41,8 @@ fn a_tools_error_halts_the_run_in_the_tools_own_words() {
         project.on_launch(1, &script);
         let result = project.run_aloud(40).says([words]).json();
         assert_eq!(result["failure_cause"], "tool_failed", "{script}");
-        assert_eq!(result["steps"][0]["verdict"], "unverified", "{script}");
+        // No model answered and no file changed, so there is nothing to verify.
+        assert_eq!(result["steps"][0]["verdict"], json!(null), "{script}");
         let ledger = project
             .read(format!(".modelgov/runs/{}/ledger.jsonl", result["run_id"].as_str().unwrap()));
         assert!(!ledger.contains(words));

@@ -6,6 +6,7 @@
 mod support;
 
 mod cases;
+mod estimates;
 mod image;
 mod machine;
 mod resumes;

@@ -8,8 +8,9 @@ use crate::{
     support::{BINARY, Finish, PROJECT, Sandbox},
 };
 
-/// Their release proved a cost of $0.00: for 5,000,000 tokens, and for a launch that was not booked.
-pub const FALSELY_PROVED: [&str; 2] = ["unbounded-budget", "usage-pending"];
+/// Their release proved a budget that nothing bounds: $0.00 for 5,000,000 tokens and for a launch
+/// that was not booked, and a tool's own estimate.
+pub const FALSELY_PROVED: [&str; 3] = ["unbounded-budget", "usage-pending", "continuation"];
 
 pub fn directory(format: u32) -> Utf8PathBuf {
     Utf8Path::new(PROJECT).join(format!("tests/audit/stored/format-{format}"))

@@ -47,7 +47,7 @@ impl Observer for Progress<'_> {
             Event::RunStarted(_) => self.console.note_styled(&[(BOLD, "run "), (PLAIN, run_id)]),
             Event::Resumed(_) => self.console.note_styled(&[(BOLD, "resuming "), (PLAIN, run_id)]),
             &Event::IterationStarted { iteration, .. } => self.iteration(iteration, governor),
-            Event::LaunchStarted(launch) => self.launch(launch, governor),
+            Event::LaunchStarted { kind, .. } => self.launch(kind, governor),
             Event::Requested { .. } | Event::Observed { .. } => self.traffic(None, governor),
             Event::Settled { settlement, .. } => self.traffic(Some(settlement), governor),
             Event::Tallied { .. } => self.refresh(governor),

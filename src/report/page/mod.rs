@@ -103,7 +103,7 @@ impl RecordedRun {
              <span aria-hidden=true>→</span>\
              <div class=bad><small>reported, on {evidence} evidence</small><code>{reported}</code></div></div>",
             role = escape(&drift.role),
-            field = escape(&drift.field),
+            field = escape(drift.field),
             planned = value(&drift.planned),
             evidence = drift.evidence,
             reported = value(&drift.reported),

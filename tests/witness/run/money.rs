@@ -146,19 +146,55 @@ fn a_broken_reply_is_booked_as_what_is_known_and_at_most_its_worst_case() {
     assert!(!adapter.ask(&Sample::honest()).whole);
     assert_eq!(adapter.finish().expect(0).json()["accounting"]["money_known"], false);
     let known = COST - 49 * 10;
-    assert_eq!(
-        project.only_call()["spend"]["cost"],
-        json!({ "known": known, "ceiling": worst_case() })
-    );
+    let cost = &project.only_call()["spend"]["cost"];
+    assert_eq!([&cost["known"], &cost["ceiling"]], [known, worst_case()]);
+    assert!((1..=49 * 10).contains(&cost["estimated"].as_u64().unwrap()), "{cost}");
 }
 
 #[test]
-fn broken_replies_count_against_a_cap_at_their_worst_case() {
-    let upstream = breaking_off();
+fn broken_replies_count_against_a_cap_at_their_estimate_or_if_strict_their_worst_case() {
+    for (mode, cap, sent) in
+        [("observed", 3 * (COST - 49 * 10), 3), ("strict", 2 * worst_case(), 2)]
+    {
+        let upstream = breaking_off();
+        let mut project = Project::before(&upstream);
+        project.cap(mode, cap);
+        let adapter = project.start();
+        (0..sent + 1).for_each(|_| drop(adapter.ask(&Sample::honest())));
+        adapter.finish().expect(18);
+        assert_eq!(upstream.requests().len(), sent, "{mode}");
+    }
+}
+
+#[test]
+fn parallel_requests_wait_under_an_observed_cap_and_pass_it_by_at_most_one() {
+    let upstream = Server::start(|_, peer| {
+        thread::sleep(Duration::from_millis(20));
+        peer.stream("", &Sample::honest().events)
+    });
     let mut project = Project::before(&upstream);
-    project.cap("observed", 2 * worst_case());
+    project.cap("observed", 20 * COST);
     let adapter = project.start();
-    (0..4).for_each(|_| drop(adapter.ask(&Sample::honest())));
+    thread::scope(|scope| {
+        (0..100).for_each(|_| drop(scope.spawn(|| adapter.ask(&Sample::honest()))));
+    });
+    adapter.expect_halt(18, "observed_allowance_exhausted");
+    assert_eq!(upstream.requests().len(), 20);
+}
+
+#[test]
+fn tokens_that_the_wire_never_saw_are_booked_at_the_models_price() {
+    let mut project = Project::before(&serving(&Sample::honest()));
+    project.cap("observed", 1_000_000);
+    (project.used[0]["status"], project.used[0]["microusd"]) = ("unknown".into(), json!(null));
+    project.used[0]["tokens"] = 5_000_000.into();
+    let adapter = project.start();
+    adapter.ask(&Sample::honest());
     adapter.finish().expect(18);
-    assert_eq!(upstream.requests().len(), 2);
+    let call = project.only_call();
+    assert_eq!(
+        [&call["evidence"], &call["spend"]["cost"]["known"]],
+        [&json!("adapter"), &json!(COST)]
+    );
+    assert!(call["spend"]["cost"]["estimated"].as_u64().unwrap() > 4_000_000, "{call}");
 }

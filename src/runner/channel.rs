@@ -1,4 +1,4 @@
-//! Starts a launch, and answers its gate for as long as it works.
+//! Connects a launch with its run, and answers its gate for as long as it works.
 
 use std::{
     collections::VecDeque,
@@ -8,11 +8,11 @@ use std::{
     time::Duration,
 };
 
-use super::{Error, Run, RunResult, error::At, journal::Journal};
+use super::{Error, Run, RunResult, journal::Journal};
 use crate::{
-    allowance,
+    fs::At,
     gate::{Answer, Gate, Intent, Message, Refusal, RequestId, Settlement},
-    governor::{Event, Fault, Launch},
+    governor::{Event, Fault, LaunchId},
     model::{Cause, Reason},
     process::Stop,
     witness::Listener,
@@ -29,78 +29,61 @@ const CROWD: usize = 16;
 const GATHERING: Duration = Duration::from_micros(200);
 
 /// What connects one launch with its run.
-pub(super) struct Line {
+pub(super) struct LaunchChannel {
     pub gate: Gate,
     pub listener: Option<Listener>,
     pub stop: Stop,
 }
 
-/// A line, and the run's end of it.
-pub(super) struct Connection(Line, Receiver<Message>);
+/// A channel, and the run's end of it.
+pub(super) struct OpenChannel(LaunchChannel, Receiver<Message>);
 
 impl Run<'_> {
-    /// A line for a launch that may call a model.
-    pub(super) fn open_line(&mut self) -> RunResult<Connection> {
-        let Connection(mut line, queue) = self.open_unwitnessed_line()?;
-        let listener =
-            self.resources.witness.as_ref().map(|witness| witness.open(line.gate.clone()));
-        line.listener = listener.transpose().or_else(|error| {
-            self.fail(
-                Fault::new(Reason::ExecutionFailure, Cause::WitnessUnavailable, error.to_string()),
-                "",
-            )
-        })?;
-        Ok(Connection(line, queue))
-    }
-
-    pub(super) fn open_unwitnessed_line(&self) -> Result<Connection, Error> {
+    pub(super) fn open_channel(&mut self, witnessed: bool) -> RunResult<OpenChannel> {
         let (gate, queue) = Gate::open();
-        let stop = Stop::new().at(self.host.workdir)?;
-        Ok(Connection(Line { gate, listener: None, stop }, queue))
-    }
-
-    /// Puts a launch on disk, if the run's caps and the shared allowance have room for its `calls`.
-    pub(super) fn start_launch(
-        &mut self,
-        launch: Launch,
-        calls: impl FnOnce(&Self) -> Vec<allowance::Call>,
-    ) -> RunResult {
-        self.ensure_may_go_on()?;
-        self.halt_if(self.governor().obstacle_to_launch(&launch))?;
-        if !matches!(launch, Launch::Command { .. }) {
-            self.claim_share(calls)?;
-        }
-        self.journal.record(Event::LaunchStarted(launch))?;
-        Ok(self.journal.sync()?)
-    }
-
-    /// Does `work` on another thread, and records what it reports until it ends.
-    pub(super) fn attend<T: Send>(
-        &mut self,
-        Connection(line, queue): Connection,
-        work: impl FnOnce(&Line) -> T + Send,
-    ) -> Result<T, Error> {
-        let stop = line.stop.clone();
-        let (answered, worked) = thread::scope(|scope| {
-            let worker = scope.spawn(move || {
-                // The whole line moves here: its queue ends when this thread drops it.
-                let mut line = line;
-                let done = work(&line);
-                (done, line.listener.take().map(Listener::close).unwrap_or_default())
-            });
-            let answered = self.journal.answer(queue, &stop).inspect_err(|_| stop.stop());
-            (answered, worker.join())
-        });
-        let (done, refused) = worked.unwrap_or_else(|panic| panic::resume_unwind(panic));
-        for refusal in refused {
-            self.journal.notice(&format!("the witness turned away {refusal}"));
-        }
-        answered.map(|()| done)
+        let stop = Stop::new().at(self.host.workdir).map_err(Error::from)?;
+        let witness = self.resources.witness.as_ref().filter(|_| witnessed);
+        let listener =
+            witness.map(|witness| witness.open(gate.clone())).transpose().or_else(|error| {
+                let (reason, cause) = (Reason::ExecutionFailure, Cause::WitnessUnavailable);
+                self.fail(Fault::new(reason, cause, error.to_string()), "")
+            })?;
+        Ok(OpenChannel(LaunchChannel { gate, listener, stop }, queue))
     }
 }
 
 impl Journal<'_> {
-    fn answer(&mut self, queue: Receiver<Message>, stop: &Stop) -> Result<(), Error> {
+    /// Does `work` on another thread, and records what it reports until it ends.
+    pub(super) fn supervise_launch<T: Send>(
+        &mut self,
+        launch: LaunchId,
+        OpenChannel(channel, queue): OpenChannel,
+        work: impl FnOnce(&LaunchChannel) -> T + Send,
+    ) -> Result<T, Error> {
+        let stop = channel.stop.clone();
+        let (answered, worked) = thread::scope(|scope| {
+            let worker = scope.spawn(move || {
+                // The whole channel moves here: its queue ends when this thread drops it.
+                let mut channel = channel;
+                let done = work(&channel);
+                (done, channel.listener.take().map(Listener::close).unwrap_or_default())
+            });
+            let answered = self.answer(launch, queue, &stop).inspect_err(|_| stop.stop());
+            (answered, worker.join())
+        });
+        let (done, refused) = worked.unwrap_or_else(|panic| panic::resume_unwind(panic));
+        for refusal in refused {
+            self.notice(&format!("the witness turned away {refusal}"));
+        }
+        answered.map(|()| done)
+    }
+
+    fn answer(
+        &mut self,
+        launch: LaunchId,
+        queue: Receiver<Message>,
+        stop: &Stop,
+    ) -> Result<(), Error> {
         let mut waiting = VecDeque::new();
         loop {
             let first = match queue.recv_timeout(TICK) {
@@ -115,16 +98,16 @@ impl Journal<'_> {
                 match message {
                     Message::Admit(intent, answer) => waiting.push_back((intent, answer)),
                     Message::Observe(sighting, answer) => {
-                        self.record(Event::Observed(sighting.into()))?;
+                        self.record(Event::Observed { launch, sighting: sighting.into() })?;
                         _ = answer.send(self.permission(stop));
                     }
                     Message::Settle(request, settlement) => {
-                        self.record(Event::Settled { request, settlement })?;
+                        self.record(Event::Settled { launch, request, settlement })?;
                     }
-                    Message::Tally(tally) => self.record(Event::Tallied(tally))?,
+                    Message::Tally(tally) => self.record(Event::Tallied { launch, tally })?,
                 }
             }
-            self.admit(&mut waiting, stop)?;
+            self.admit(launch, &mut waiting, stop)?;
             self.flush()?;
             if self.governor.requests_in_flight() >= CROWD {
                 thread::sleep(GATHERING);
@@ -135,14 +118,18 @@ impl Journal<'_> {
     /// Decides on the waiting requests in order, with one sync for all that are admitted.
     fn admit(
         &mut self,
+        launch: LaunchId,
         waiting: &mut VecDeque<(Intent, Answer<RequestId>)>,
         stop: &Stop,
     ) -> Result<(), Error> {
         let mut admitted = Vec::new();
-        while waiting.front().is_some_and(|(intent, _)| !self.governor.must_wait(intent)) {
+        while waiting.front().is_some_and(|(intent, _)| !self.governor.must_wait(launch, intent)) {
             let (intent, answer) = waiting.pop_front().expect("one is waiting");
+            if answer.is_closed() {
+                continue;
+            }
             let request = self.governor.next_request();
-            self.record(Event::Requested { request, intent: intent.into() })?;
+            self.record(Event::Requested { launch, request, intent: intent.into() })?;
             match self.permission(stop) {
                 Ok(()) => admitted.push((request, answer)),
                 Err(refusal) => _ = answer.send(Err(refusal)),
@@ -155,12 +142,12 @@ impl Journal<'_> {
         let mut freed = false;
         for (request, answer) in admitted {
             if answer.send(permission.clone().map(|()| request)).is_err() || permission.is_err() {
-                self.record(Event::Settled { request, settlement: Settlement::Unsent })?;
+                self.record(Event::Settled { launch, request, settlement: Settlement::Unsent })?;
                 freed = true;
             }
         }
         // No message will come for the room that those held.
-        if freed { self.admit(waiting, stop) } else { Ok(()) }
+        if freed { self.admit(launch, waiting, stop) } else { Ok(()) }
     }
 
     /// Whether the launch may go on. If not, it is stopped before it hears so, and cannot retry.

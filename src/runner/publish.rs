@@ -9,8 +9,9 @@ use std::{
 use camino::Utf8PathBuf;
 use jiff::Timestamp;
 
-use super::{Error, Run, RunDir, Store, error::At, journal::Journal, store::write_durably};
+use super::{Error, Run, RunDir, Store, journal::Journal};
 use crate::{
+    fs::{At, write_durably},
     governor::{Event, Fault, Governor, Tree},
     ledger,
     model::{Cause, Reason},
@@ -35,7 +36,7 @@ impl Run<'_> {
             journal.halt(tree)?;
         }
         let wiped = !options.store.published_root().exists();
-        journal.seal(options.key)?;
+        journal.sign_and_publish(options.key)?;
         if wiped {
             republish_others(options.store, &journal.directory, options.key)?;
         }
@@ -67,14 +68,14 @@ impl Journal<'_> {
     }
 
     /// Signs what this process wrote, never what the file holds, and publishes both files.
-    pub(super) fn seal(&mut self, key: &SigningKey) -> Result<Utf8PathBuf, Error> {
+    pub(super) fn sign_and_publish(&mut self, key: &SigningKey) -> Result<Utf8PathBuf, Error> {
         self.sync()?;
         let path = self.directory.ledger();
         if !self.is_in_place() {
             write_durably(&path, self.ledger.contents().at(&path)?)?;
         }
         let signed = receipt::issue(&self.governor, &self.ledger.seal(), key);
-        write_durably(&self.directory.receipt(), &*signed)?;
+        write_durably(self.directory.receipt(), &*signed)?;
         publish(self.store, &self.directory, self.ledger.contents().at(&path)?)
     }
 
@@ -89,9 +90,9 @@ impl Journal<'_> {
 
 fn publish(store: &Store, run: &RunDir, ledger: impl Read) -> Result<Utf8PathBuf, Error> {
     let directory = store.in_workdir(&format!("runs/{}", run.id))?;
-    write_durably(&directory.join(ledger::FILE_NAME), ledger)?;
-    let signed = File::open(run.receipt()).at(&run.receipt())?;
-    write_durably(&directory.join(receipt::FILE_NAME), signed)?;
+    write_durably(directory.join(ledger::FILE_NAME), ledger)?;
+    let signed = File::open(run.receipt()).at(run.receipt())?;
+    write_durably(directory.join(receipt::FILE_NAME), signed)?;
     Ok(directory)
 }
 
@@ -138,6 +139,6 @@ pub fn attest(store: &Store, run: &RunDir, key: &SigningKey) -> Result<Receipt, 
             receipt::Mismatch::Shortened(receipt.seal.records + 1, later.seal.records);
         return Err(Error::unauthentic(&run.path, rolled_back));
     }
-    publish(store, run, File::open(run.ledger()).at(&run.ledger())?)?;
+    publish(store, run, File::open(run.ledger()).at(run.ledger())?)?;
     Ok(receipt)
 }

@@ -1,0 +1,82 @@
+//! The one preparation for a run, which `doctor` rehearses: all that is looked at before the first
+//! child does any work.
+
+use camino::Utf8Path;
+
+use super::{
+    Error, Resources, RunId, Store,
+    continuation::{self, Inheritance},
+    guards::open_snapshots,
+    preflight::preflight,
+};
+use crate::{
+    agents::Host,
+    plan::Plan,
+    workspace::{Protected, Repository},
+};
+
+/// A plan, and the place where it is to run.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    /// What to run.
+    pub plan: &'a Plan,
+    /// Where the workdir's runs are kept.
+    pub store: &'a Store,
+    /// The machine.
+    pub host: &'a Host<'a>,
+    /// The variables that git does not inherit either.
+    pub withheld: &'a [String],
+    /// The value of the variable that `call_scope.store_url_env` names.
+    pub store_url: Option<&'a str>,
+}
+
+/// What a new run would start from. Every part is looked at, whatever is wrong with the others.
+pub struct Preparation {
+    /// The programs, the witness and the allowance.
+    pub resources: Result<Resources, Error>,
+    /// The repository, if there is one, and the protected files.
+    pub files: Result<(Option<Repository>, Protected), Error>,
+    /// What is left by the run that the plan continues.
+    pub parent: Result<Option<Inheritance>, Error>,
+}
+
+impl Site<'_> {
+    /// Prepares a new run, and changes nothing outside `scratch`.
+    pub fn prepare(&self, id: &RunId, scratch: &Utf8Path) -> Preparation {
+        let link = self.plan.continuation.as_ref();
+        Preparation {
+            resources: self.resources(),
+            files: self.files(scratch),
+            parent: link.map(|it| continuation::inherit(self.plan, self.store, id, it)).transpose(),
+        }
+    }
+
+    /// Reads the candidate as a run's first snapshot would, and keeps nothing of it.
+    pub fn read_candidate(&self, scratch: &Utf8Path) -> Result<(), Error> {
+        let workdir = self.store.workdir();
+        let candidate = self.plan.candidate.as_ref();
+        // A run makes a root that is missing.
+        let present = candidate.filter(|it| workdir.join(&it.root).symlink_metadata().is_ok());
+        let read =
+            present.map(|it| open_snapshots(&scratch.join("snapshots"), workdir, it)?.current());
+        read.transpose().map(drop).map_err(Error::Candidate)
+    }
+
+    pub(super) fn resources(&self) -> Result<Resources, Error> {
+        preflight(self.plan, self.host, self.store_url).map_err(Error::Preflight)
+    }
+
+    pub(super) fn repository(&self, scratch: &Utf8Path) -> Result<Option<Repository>, Error> {
+        Ok(Repository::find(self.store.workdir(), &scratch.join("git"), self.withheld)?)
+    }
+
+    fn files(&self, scratch: &Utf8Path) -> Result<(Option<Repository>, Protected), Error> {
+        let (Plan { protected, sources, candidate, .. }, workdir) =
+            (self.plan, self.store.workdir());
+        let repository = self.repository(scratch)?;
+        let required = candidate.as_ref().map_or(&[][..], |candidate| &candidate.protected);
+        let protected =
+            Protected::take(workdir, repository.as_ref(), protected, sources, required)?;
+        Ok((repository, protected))
+    }
+}
