@@ -8,7 +8,7 @@ use super::{
     fault::{Drift, DriftField, Fault},
     identity::{self, Fit, Judge},
     replies,
-    sightings::Sightings,
+    sightings::{Named, Sightings},
     tariff::{ListPrices, Tariff},
 };
 use crate::{
@@ -104,6 +104,8 @@ pub(super) struct OpenRequest {
     holder: Holder,
     /// Whether a reply without a model's name leaves the call unverified.
     awaits_name: bool,
+    /// The best that fits of what its reply has named: a gateway may speak before the model does.
+    named: Option<Named>,
 }
 
 impl OpenLaunch {
@@ -241,6 +243,7 @@ impl OpenLaunch {
             held: expected.in_flight(worst_case, terms.policy.mode()),
             role,
             holder,
+            named: None,
             // Some housekeeping routes, such as compaction, never name a model.
             awaits_name: intent.thread != Thread::Side,
         }
@@ -292,7 +295,7 @@ impl OpenLaunch {
             request.awaits_name = false;
         }
         let Some(index) = request.as_ref().map_or(step, |request| request.role) else {
-            self.account(Holder::Anyone).seen.fits(*evidence, model);
+            self.note_fit(Holder::Anyone, it);
             return None;
         };
         let role = &policy.roles[index];
@@ -319,16 +322,14 @@ impl OpenLaunch {
                     role.model.as_ref().filter(|_| role.claimed),
                     Some(model),
                 );
-                let account = self.account(own);
-                account.seen.fits(*evidence, model);
-                if account.meter.wire.requests == 0 {
-                    account.meter.tariff = tariff;
+                let meter = &mut self.account(own.clone()).meter;
+                if meter.wire.requests == 0 {
+                    meter.tariff = tariff;
                 }
-                return identity::too_weak_a_witness(policy, role, *evidence);
+                self.note_fit(own, it);
             }
             Fit::Helper(name) => {
-                let holder = helper.unwrap_or(Holder::Other(name.base().into()));
-                self.account(holder).seen.fits(*evidence, model);
+                self.note_fit(helper.unwrap_or(Holder::Other(name.base().into())), it)
             }
             Fit::Opaque if *evidence == Evidence::Requested => {}
             Fit::Opaque => {
@@ -343,16 +344,27 @@ impl OpenLaunch {
         None
     }
 
-    /// Books a request. Gives `false` if it is not in flight.
-    pub fn settle(&mut self, id: RequestId, settlement: Settlement) -> bool {
-        let Some(request) = self.in_flight.remove(&id) else { return false };
+    fn note_fit(&mut self, holder: Holder, Sighting { model, evidence, request, .. }: &Sighting) {
+        match request.and_then(|id| self.in_flight.get_mut(&id)) {
+            Some(OpenRequest { named: Some((best, _)), .. }) if *best >= *evidence => {}
+            Some(request) => request.named = Some((*evidence, model.clone())),
+            None => self.account(holder).seen.fits(*evidence, model),
+        }
+    }
+
+    /// Books a request that is in flight. Gives the role that its reply matched, and on what.
+    pub fn settle(&mut self, id: RequestId, settlement: Settlement) -> Option<(usize, Evidence)> {
+        let request = self.in_flight.remove(&id)?;
+        let is_planned = matches!(request.holder, Holder::Role(_));
         self.held_in_flight = self.held_in_flight.less(request.held);
         let account = self.account(request.holder);
         account.meter.settle(&request.intent, &request.tariff, request.worst_case, settlement);
         if matches!(settlement, Settlement::Complete(_)) && request.awaits_name {
             account.seen.opaque.get_or_insert((Evidence::Wire, Name::unnamed()));
         }
-        true
+        let (evidence, name) = request.named?;
+        account.seen.fits(evidence, &name);
+        Some((request.role.filter(|_| is_planned)?, evidence))
     }
 
     /// Notes how the child ended, and books whatever is still in flight as broken off.

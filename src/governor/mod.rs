@@ -196,7 +196,8 @@ impl Governor {
                 self.raise(drift);
             }
             &Event::Settled { launch, request, settlement } => {
-                spending.settle(launch, request, settlement)?;
+                let unshown = spending.settle(policy, launch, request, settlement)?;
+                self.raise(unshown.filter(|_| !halting));
             }
             Event::Tallied { launch, tally } => {
                 let passed = spending.tally(policy, *launch, tally)?;

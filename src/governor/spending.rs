@@ -231,9 +231,18 @@ impl Spending {
         Ok(launch.observe(Terms { policy, list: &self.list }, &mut self.judge, it))
     }
 
-    pub fn settle(&mut self, id: LaunchId, request: RequestId, settlement: Settlement) -> Checked {
+    pub fn settle(
+        &mut self,
+        policy: &RunPolicy,
+        id: LaunchId,
+        request: RequestId,
+        settlement: Settlement,
+    ) -> Checked<Option<Fault>> {
         let launch = self.open.get_mut(&id).ok_or(NO_LAUNCH)?;
-        ensure(launch.settle(request, settlement), "it settles a request that is not in flight")
+        ensure(launch.is_in_flight(request), "it settles a request that is not in flight")?;
+        let matched = launch.settle(request, settlement);
+        Ok(matched
+            .and_then(|(role, on)| identity::too_weak_a_witness(policy, &policy.roles[role], on)))
     }
 
     /// Takes a tool's tally, and gives a fault if it has passed a cap and is still at work.

@@ -69,7 +69,8 @@ fn resume(project: &Project) {
             "iteration_started" => finished.clear(),
             "step_ended" => assert!(finished.insert(body["step"].as_str())),
             "launch_started" if project.kind == Work::Steps => {
-                let step = body.get("prompt").unwrap_or(&body["command"])["step"].as_str();
+                let kind = &body["kind"];
+                let step = kind.get("prompt").unwrap_or(&kind["command"])["step"].as_str();
                 assert!(step.is_some() && !finished.contains(&step), "{step:?} ran twice");
                 commands += usize::from(step == Some("note"));
             }
@@ -93,7 +94,7 @@ fn cut_and_resume(kind: Work, place: impl Fn(&str) -> Option<usize>) -> bool {
     let events = events(&ledger[..length]);
     let launches = events.iter().filter(|(name, _)| name == "launch_started");
     let (commands, paid): (Vec<_>, Vec<_>) =
-        launches.partition(|(_, it)| it.get("command").is_some());
+        launches.partition(|(_, it)| it["kind"].get("command").is_some());
     let paid: String = project.read("../paid").split_inclusive('\n').take(paid.len()).collect();
     let states = ["1 red", "7 pass"];
     if let Some(state) = states.get(paid.lines().filter(|it| *it != "review").count()) {

@@ -25,7 +25,7 @@ fn a_cost_comes_from_prices_else_the_tools_estimate_else_the_list_else_is_unknow
         |at: usize| json!([result["steps"][at]["spend"]["cost"], result["steps"][at]["estimated"]]);
     assert_eq!(cost(0), json!([{ "known": 2000, "ceiling": 2000 }, false]));
     assert_eq!(cost(1), json!([{ "known": 0, "estimated": 250_000, "ceiling": null }, true]));
-    assert_eq!(cost(2), json!([{ "known": 450, "ceiling": 450 }, false]));
+    assert_eq!(cost(2), json!([{ "known": 0, "estimated": 450, "ceiling": null }, true]));
     assert_eq!(cost(3), json!([{ "known": 0, "ceiling": null }, false]));
     assert_eq!(result["accounting"]["total_microusd"], json!(null));
 }

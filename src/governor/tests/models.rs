@@ -97,6 +97,12 @@ fn a_gateway_under_a_plan_that_requires_the_wire_stops_at_its_first_reply() {
     let mut run = Run::step(RunPolicy { require_evidence, ..witnessed(steps("opus"), 1000) });
     let request = run.request(intent(OPUS, Thread::Main));
     run.tell(run.sighting(OPUS, Evidence::Gateway, Thread::Main, Some(request)));
+    run.tell(run.sighting(OPUS, Evidence::Wire, Thread::Main, Some(request)));
+    run.settle(request, Settlement::Complete(tokens(1).into()));
+    assert_eq!(run.cause(), None, "this gateway passes on the model's own name too");
+    let request = run.request(intent(OPUS, Thread::Main));
+    run.tell(run.sighting(OPUS, Evidence::Gateway, Thread::Main, Some(request)));
+    run.settle(request, Settlement::Complete(tokens(1).into()));
     assert_eq!(run.cause(), Some(Cause::EvidenceMissing));
 }
 
