@@ -247,9 +247,9 @@ impl RecordedRun {
     }
 }
 
-/// Adds what is estimated on top of the counted figures, where anything is.
-fn with_estimates(mut figures: Value, Spend { cost, tokens }: Spend) -> Value {
-    for (name, amount) in [("estimated_microusd", cost), ("estimated_tokens", tokens)] {
+/// Adds the part of `spend` that is an estimate, where any is.
+fn with_estimates(mut figures: Value, spend: Spend) -> Value {
+    for (name, amount) in [("estimated_microusd", spend.cost), ("estimated_tokens", spend.tokens)] {
         if amount.estimated > 0 {
             figures[name] = amount.estimated.into();
         }

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod amounts;
 mod claims;
 mod expected;
 mod gates;

@@ -167,7 +167,7 @@ impl Scribe {
         self.end(step, exit)
     }
 
-    fn end(&mut self, step: &str, exit: i32) -> &mut Self {
+    pub fn end(&mut self, step: &str, exit: i32) -> &mut Self {
         let step = (!self.governor.is_halting()).then(|| StepEnd {
             step: step.into(),
             outcome: if exit == 0 { StepOutcome::Success } else { StepOutcome::Failed },
