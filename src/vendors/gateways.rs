@@ -2,7 +2,7 @@
 
 /// Headers that name the model which really answered, whatever the body says: OpenAI's on a
 /// reroute, and Azure's, whose Responses body only repeats the deployment's name.
-pub const SERVED_MODEL_HEADERS: [&str; 2] = ["openai-model", "x-ms-served-model"];
+pub const SERVED_MODEL_HEADERS: [&str; 3] = ["openai-model", "x-openai-model", "x-ms-served-model"];
 
 /// A gateway, by the headers of its replies.
 #[derive(Debug)]

@@ -260,3 +260,15 @@ fn codexs_search_is_a_side_call_that_counts_one_search_and_no_tokens() {
     let used = Settlement::Partial(Usage { searches: 1, ..Usage::NONE });
     assert_eq!((exchange.served, exchange.settlement), (vec![], Some(used)));
 }
+
+#[test]
+fn a_count_that_more_output_follows_is_not_final() {
+    let usage = json!({ "prompt_tokens": 9, "completion_tokens": 0 });
+    let reply = stream([
+        json!({ "model": PLANNED, "choices": [], "usage": usage }),
+        json!({ "choices": [{ "delta": { "content": "abc" } }] }),
+        json!({ "error": { "message": "overloaded" } }),
+    ]);
+    let known = Usage { output_bytes: 3, ..tokens([9, 0, 0, 0, 0]).into() };
+    assert_eq!(settled(Api::Chat, reply), Settlement::Partial(known));
+}

@@ -1,11 +1,15 @@
 //! Headers that name the served model or a fallback. `tests/real` has LiteLLM itself.
 
-use modelgov::model::Evidence::{self, Gateway, Wire};
+use modelgov::{
+    model::Evidence::{self, Gateway, Wire},
+    witness::Api,
+};
+use serde_json::json;
 
 use crate::{
     harness::Harness,
     http::Server,
-    samples::{self, PLANNED, WRONG},
+    samples::{self, PLANNED, Sample, WRONG, event},
 };
 
 const DATED: &str = "planned-1-2026-01-31";
@@ -86,4 +90,14 @@ fn a_header_wins_over_a_body_that_repeats_the_request() {
             }
         }
     }
+}
+
+#[test]
+fn a_header_that_is_copied_into_a_responses_event_counts_too() {
+    let response = json!({ "model": PLANNED, "headers": { "OpenAI-Model": [WRONG] } });
+    let sample = Sample::new(Api::Responses, true, PLANNED, PLANNED);
+    let opening = event(json!({ "type": "response.created", "response": response }));
+    let harness = Harness::before(&Server::answering(opening + &sample.reply()));
+    harness.ask(&sample).is_withheld("not planned");
+    assert_eq!(harness.only_exchange().served, [PLANNED, WRONG]);
 }

@@ -160,12 +160,14 @@ pub fn read(event: Event, progress: &mut Progress) {
     progress.name_service(event.service_tier);
     let choices = event.choices.unwrap_or_default();
     let only_usage = choices.is_empty();
-    let mut usage = event.usage;
+    let (mut usage, earlier) = (event.usage, progress.output);
     for choice in choices {
         progress.stopped |= choice.finish_reason.is_some() || choice.message.is_some();
         progress.output = progress.output + choice.delta.0 + choice.message.unwrap_or_default().0;
         usage = usage.or(choice.usage);
     }
+    // A count that more output follows was not the last.
+    progress.counted &= progress.output == earlier;
     if let Some(usage) = usage.or_else(|| event.x_groq?.usage) {
         // Some servers put a running count on every chunk.
         progress.counted = usage.read(progress) && (progress.stopped || only_usage);

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
 
 use super::{
     json::{Count, Length, Text},
@@ -10,6 +11,7 @@ use super::{
     progress::{Output, Progress, Written, service},
     request::{self, Ask, Contents, Many, Reasoning, RequestError},
 };
+use crate::vendors::SERVED_MODEL_HEADERS;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -140,6 +142,8 @@ pub struct Event<'a> {
     service_tier: Option<Text<'a>>,
     usage: Option<Box<Usage>>,
     response: Option<Box<Event<'a>>>,
+    /// OpenAI can tell of a reroute here, in a copy of a header.
+    headers: Option<Value>,
     delta: Length,
     item: Written<OutputItem<'a>>,
     output: Written<OutputItem<'a>>,
@@ -191,6 +195,11 @@ pub fn read(event: Event, progress: &mut Progress) {
     let [kind, status] = [&event.r#type, &event.status].map(|it| it.as_ref().map(Text::as_ref));
     progress.has_events |= kind != Some("keepalive");
     progress.name(event.model);
+    for (name, value) in event.headers.iter().filter_map(Value::as_object).flatten() {
+        if SERVED_MODEL_HEADERS.iter().any(|known| known.eq_ignore_ascii_case(name)) {
+            progress.name(value.as_str().or(value[0].as_str()));
+        }
+    }
     progress.name_service(event.service_tier);
     // An item repeats its deltas, and a whole response its items.
     let item = event.item.0;
