@@ -63,21 +63,27 @@ pub(super) fn preflight(
         };
         prepared.map_err(|found| obstacles.extend(each(found))).ok()
     });
-    let witness = (!plan.policy.witness.is_empty()).then(|| witness(plan, host.supervisor));
+    let witness =
+        (!plan.policy.witness.is_empty()).then(|| witness(plan, host.supervisor, agents.as_ref()));
     let witness = witness.and_then(|started| started.map_err(|found| obstacles.push(found)).ok());
     let allowance = plan.call_scope.as_ref().map(|scope| allowance(scope, store_url));
     let allowance = allowance.and_then(|opened| opened.map_err(|found| obstacles.push(found)).ok());
     if obstacles.is_empty() { Ok(Resources { agents, witness, allowance }) } else { Err(obstacles) }
 }
 
-fn witness(plan: &Plan, supervisor: &Supervisor) -> Result<Witness, PreflightError> {
+fn witness(
+    plan: &Plan,
+    supervisor: &Supervisor,
+    agents: Option<&Agents>,
+) -> Result<Witness, PreflightError> {
     let (upstreams, environment) = (&plan.policy.witness, supervisor.environment());
     let redirectable = match plan.work {
         Work::Adapter(_) => witness::preflight(upstreams, environment),
         Work::None | Work::Steps(_) => Ok(()),
     };
+    let settings = agents.map(Agents::network_settings).unwrap_or_default();
     redirectable
-        .and_then(|()| Witness::start(upstreams, environment))
+        .and_then(|()| Witness::start_with(upstreams, environment, &settings))
         .map_err(|error| PreflightError::missing(Cause::WitnessUnavailable, error))
 }
 

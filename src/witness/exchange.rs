@@ -131,9 +131,7 @@ impl Exchange<'_> {
     ) -> Result<Reply, Denial> {
         let (mut head, body) = reply.into_parts();
         let (provenance, announced) = Provenance::read(&head.headers, &intent.model.raw);
-        for served in announced {
-            ticket.observe(served).await?;
-        }
+        ticket.observe(announced).await?;
         let encoding = text(&head.headers, header::CONTENT_ENCODING);
         let reader = ReplyReader::new(work.api, &encoding).map_err(Denial::Reply)?;
         let reader = reader.caching_for_an_hour(intent.caches_for_an_hour);

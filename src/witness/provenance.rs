@@ -1,5 +1,7 @@
 //! What a reply's headers say of the model that served it, and what its body's word is then worth.
 
+use std::mem;
+
 use hyper::HeaderMap;
 
 use crate::{
@@ -21,12 +23,16 @@ pub(super) struct Provenance {
     evidence: Evidence,
     /// Names that only repeat the request, where a header has said what served it.
     echoes: Vec<String>,
+    /// Where a gateway that passes on the provider's name says that it sent the request. If the body
+    /// agrees, that is the better evidence, and this is not reported.
+    unconfirmed: Vec<Served>,
 }
 
 impl Provenance {
-    /// Reads the head of the reply to a request for `asked`, and gives the models that it names.
+    /// Reads the head of the reply to a request for `asked`, and gives the models to report at once.
     pub fn read(headers: &HeaderMap, asked: &str) -> (Self, Vec<Served>) {
-        let mut this = Self { evidence: Evidence::Wire, echoes: Vec::new() };
+        let mut this =
+            Self { evidence: Evidence::Wire, echoes: Vec::new(), unconfirmed: Vec::new() };
         let mut served = Vec::new();
         let mut own_word = provider_names(headers, "");
         for gateway in GATEWAYS.iter().filter(|gateway| is_in_the_way(gateway, headers)) {
@@ -48,11 +54,12 @@ impl Provenance {
                 continue;
             }
             let evidence = Evidence::Gateway;
-            served.extend(models.iter().map(|it| Served {
-                model: Name::new(it),
-                evidence,
-                rerouted,
-            }));
+            let word = models.iter().map(|it| Served { model: Name::new(it), evidence, rerouted });
+            if rerouted || gateway.renames.is_some() {
+                served.extend(word);
+            } else {
+                this.unconfirmed.extend(word);
+            }
         }
         served.extend(own_word.iter().map(|model| this.sighting(Name::new(model))));
         if !own_word.is_empty() {
@@ -61,13 +68,28 @@ impl Provenance {
         (this, served)
     }
 
-    /// What a name in the body shows, unless a header has overruled it.
-    pub fn of_body(&self, model: &str) -> Option<Served> {
-        (!self.echoes.iter().any(|echo| echo == model)).then(|| self.sighting(Name::new(model)))
+    /// What to report when the body names `model`.
+    pub fn of_body(&mut self, model: &str) -> Vec<Served> {
+        let name = Name::new(model);
+        let mut served = mem::take(&mut self.unconfirmed);
+        served.retain(|sent| !sent.model.covers(&name));
+        if !self.echoes.iter().any(|echo| echo == model) {
+            served.push(self.sighting(name));
+        }
+        served
+    }
+
+    /// What to report of output whose body names no model. `named` says that a header has.
+    pub fn of_silence(&mut self, named: bool) -> Vec<Served> {
+        if named || !self.unconfirmed.is_empty() {
+            mem::take(&mut self.unconfirmed)
+        } else {
+            vec![self.sighting(Name::unnamed())]
+        }
     }
 
     /// `model`, on the best evidence that this reply can give.
-    pub fn sighting(&self, model: Name) -> Served {
+    fn sighting(&self, model: Name) -> Served {
         Served { model, evidence: self.evidence, rerouted: false }
     }
 }

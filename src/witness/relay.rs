@@ -21,7 +21,6 @@ use super::{
     route::Work,
     ticket::Ticket,
 };
-use crate::model::Name;
 
 /// How long a body may go on after its last event, before the witness ends it.
 const LINGER: Duration = Duration::from_secs(2);
@@ -113,13 +112,11 @@ impl Relay {
         let read = self.read(chunk, is_last);
         self.ticket.stands_at(self.reader.settlement());
         while let Some(model) = self.reader.new_model() {
-            if let Some(served) = self.provenance.of_body(model) {
-                self.ticket.observe(served).await?;
-            }
+            self.ticket.observe(self.provenance.of_body(model)).await?;
         }
         read.map_err(Denial::Reply)?;
-        if self.reader.is_anonymous() && !self.ticket.named {
-            self.ticket.observe(self.provenance.sighting(Name::unnamed())).await?;
+        if self.reader.is_anonymous() {
+            self.ticket.observe(self.provenance.of_silence(self.ticket.named)).await?;
         }
         // Before the client sees the end, so that its next request meets the new totals.
         if is_last {

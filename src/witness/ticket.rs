@@ -32,11 +32,17 @@ impl Ticket {
         self.settlement = self.settlement.and(Some(settlement));
     }
 
-    pub async fn observe(&mut self, served: Served) -> Result<(), Refusal> {
-        self.named = true;
-        let Served { model, evidence, rerouted } = served;
+    /// Reports each in turn, until one is refused.
+    pub async fn observe(&mut self, served: Vec<Served>) -> Result<(), Refusal> {
         let (thread, request) = (self.thread, Some(self.request));
-        self.launch.gate.observe(Sighting { model, evidence, thread, request, rerouted }).await
+        for Served { model, evidence, rerouted } in served {
+            self.named = true;
+            self.launch
+                .gate
+                .observe(Sighting { model, evidence, thread, request, rerouted })
+                .await?;
+        }
+        Ok(())
     }
 
     pub fn settle(&mut self) {

@@ -51,16 +51,13 @@ const CASES: &[Case] = &[
     ("x-ms-served-model: other-2", PLANNED, &[(WRONG, Wire, false)]),
     ("x-ms-served-model: planned-1-2026-01-31", PLANNED, &[(DATED, Wire, false)]),
     ("openai-model: planned-1", WRONG, &[(PLANNED, Wire, false), (WRONG, Wire, false)]),
-    (
-        "x-kong-llm-model: a/planned-1",
-        DATED,
-        &[("a/planned-1", Gateway, false), (DATED, Wire, false)],
-    ),
+    ("x-kong-llm-model: a/planned-1", DATED, &[(DATED, Wire, false)]),
     (
         "x-kong-llm-model: azure/prod\nx-ms-served-model: planned-1",
         PLANNED,
         &[(PLANNED, Wire, false)],
     ),
+    ("x-kong-llm-model: a/planned-1", "", &[("a/planned-1", Gateway, false)]),
     ("cf-aig-step: 0", PLANNED, &[(PLANNED, Wire, false)]),
     ("cf-aig-step: 1", PLANNED, &[("an unnamed model", Gateway, true), (PLANNED, Wire, false)]),
     (

@@ -69,7 +69,7 @@ impl From<Item> for Contents {
             Some("input_file") => Self::medium(item.file_data),
             Some("input_audio") => Self::medium(item.input_audio),
             Some("image_generation_call") => Self::medium(item.result),
-            Some("reasoning" | "compaction" | "encrypted_content") => {
+            Some("reasoning" | "compaction" | "context_compaction" | "encrypted_content") => {
                 Self::open_ended(item.encrypted_content.is_none())
             }
             // The provider writes the instructions to summarise.
