@@ -5,7 +5,10 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Cause, Digest, Evidence, Reason, Thread, is_default};
+use crate::{
+    model::{Cause, Digest, Evidence, Name, Reason, Thread, is_default},
+    plan::{Declared, RunPolicy},
+};
 
 /// A reason to stop.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +23,9 @@ pub struct Fault {
     /// What differs from the plan.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drift: Option<Drift>,
+    /// The entry of `identities` that would have vouched for the name at fault.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub identity: Option<Box<Declared>>,
     /// The digest of further text that stays in the state directory, such as a tool's error.
     #[serde(default, skip_serializing_if = "is_default")]
     pub note: Option<Digest>,
@@ -85,7 +91,15 @@ impl Fault {
                     | SharedCallAllowanceInvalid
             )
         );
-        Self { reason, cause, detail: detail.into(), drift: None, note: None, retried }
+        Self {
+            reason,
+            cause,
+            detail: detail.into(),
+            drift: None,
+            identity: None,
+            note: None,
+            retried,
+        }
     }
 
     /// Drift; `how` says where the reported value came from, as in "the provider served".
@@ -104,6 +118,20 @@ impl Fault {
             shown(reported)
         );
         Self { drift: Some(drift), ..Self::new(Reason::ModelDriftDetected, cause, detail) }
+    }
+
+    /// This fault, which would not be one if `seen` were known to be `planned`.
+    pub(super) fn about_name(
+        self,
+        policy: &RunPolicy,
+        seen: &Name,
+        planned: Option<&Name>,
+    ) -> Self {
+        // No entry can speak for a reply without a name.
+        let identity = planned.filter(|_| !seen.raw.trim().is_empty()).map(|planned| {
+            Declared { served: seen.raw.clone(), planned: policy.declared(planned).clone() }.into()
+        });
+        Self { identity, ..self }
     }
 
     /// Whether the work left the plan, or could not show that it kept to it.

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::fault::{Drift, DriftField, Fault};
+use super::{
+    event::Call,
+    fault::{Drift, DriftField, Fault},
+};
 use crate::{
     gate::{Effort, Sighting},
     model::{Cause, Evidence, Identity, Name, Reason, Thread, Verdict},
@@ -22,7 +25,7 @@ pub(super) enum Fit<'a> {
     Outside,
 }
 
-/// Judges names, and remembers which version each bare family turned out to mean.
+/// Judges names, and remembers which version each open name turned out to mean.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Judge {
     pins: HashMap<String, Name>,
@@ -57,7 +60,7 @@ impl Judge {
     pub fn pin(&mut self, policy: &RunPolicy, role: &Role, name: &Name, thread: Thread) {
         let name = policy.declared(name);
         let planned = role.model.as_ref().filter(|_| role.claimed);
-        let narrows = planned.is_some_and(|planned| policy.declared(planned).is_narrowed_by(name));
+        let narrows = planned.is_some_and(|planned| planned.is_narrowed_by(name));
         let leads = matches!(thread, Thread::Main | Thread::Unattributed);
         if narrows && leads && !self.pins.contains_key(&role.name) {
             self.pins.insert(role.name.clone(), name.any_snapshot());
@@ -191,8 +194,18 @@ pub(super) fn too_weak_a_witness(policy: &RunPolicy, role: &Role, seen: Evidence
     missing_evidence(policy, &role.name, applies.then_some(Verdict::Match), Some(seen))
 }
 
+/// A fault if `call` lacks the evidence that the plan requires.
+pub(super) fn call_without_evidence(policy: &RunPolicy, call: &Call) -> Option<Fault> {
+    let fault = missing_evidence(policy, &call.role, call.verdict, call.evidence)?;
+    let planned = policy.role(&call.role).and_then(|role| role.model.as_ref());
+    Some(match call.served.as_ref().filter(|name| policy.declared(name).is_opaque()) {
+        Some(address) => fault.about_name(policy, address, planned),
+        None => fault,
+    })
+}
+
 /// A fault if a call with this verdict lacks the evidence that the plan requires.
-pub(super) fn missing_evidence(
+fn missing_evidence(
     policy: &RunPolicy,
     role: &str,
     verdict: Option<Verdict>,

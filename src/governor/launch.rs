@@ -169,6 +169,12 @@ impl OpenLaunch {
         roles.filter(move |(index, role)| step.map_or(role.claimed, |step| step == *index))
     }
 
+    /// The planned model of its roles, unless they have several.
+    pub fn only_model<'a>(&self, policy: &'a RunPolicy) -> Option<&'a Name> {
+        let mut models = self.roles(policy).filter_map(|(_, role)| role.model.as_ref());
+        models.next().filter(|first| models.all(|other| other.raw == first.raw))
+    }
+
     fn tool_tariff(&self, terms: Terms, planned: Option<&Name>, seen: Option<&Name>) -> Tariff {
         let LaunchKind::Prompt(prompt) = &self.kind else { return Tariff::default() };
         terms.list.tariff(terms.policy, planned, seen, prompt.upstream.as_deref())
@@ -337,8 +343,12 @@ impl OpenLaunch {
             }
             Fit::Outside => {
                 self.account(own).seen.drift.get_or_insert((*evidence, model.clone()));
-                let planned = asked.map(|asked| asked.raw).or_else(|| judge.planned(role));
-                return Some(identity::served_drift(role, planned, it));
+                let planned = asked.as_ref().map(Name::to_string).or_else(|| judge.planned(role));
+                // A fallback is drift whatever its name.
+                let meant = asked.as_ref().or(role.model.as_ref()).filter(|_| !it.rerouted);
+                return Some(
+                    identity::served_drift(role, planned, it).about_name(policy, model, meant),
+                );
             }
         }
         None

@@ -9,7 +9,7 @@ use super::{
     calls::{self, Closing},
     error::{InconsistencyError, ensure},
     event::{Call, Launch, LaunchId, Totals},
-    fault::Fault,
+    fault::{DriftField, Fault},
     identity::{self, Judge},
     launch::{AdapterWork, LaunchKind, OpenLaunch, OpenRequest, PromptWork, Terms},
     replies,
@@ -195,7 +195,9 @@ impl Spending {
             Err(drift) => {
                 launch.refuse(policy, intent, &drift);
                 let how = "the witness refused a request for";
-                Placed::Outside(Fault::drift(Cause::ModelRequestMismatch, how, *drift).into())
+                let meant = launch.only_model(policy).filter(|_| drift.field == DriftField::Model);
+                let fault = Fault::drift(Cause::ModelRequestMismatch, how, *drift);
+                Placed::Outside(fault.about_name(policy, &intent.model, meant).into())
             }
         })
     }
@@ -331,9 +333,9 @@ impl Spending {
         // A run that is halting anyway has a better reason than the gaps that its halt left.
         let quiet = earlier.is_empty();
         if quiet && *finished && faults.is_empty() {
-            faults.extend(calls.iter().filter_map(|call| {
-                identity::missing_evidence(policy, &call.role, call.verdict, call.evidence)
-            }));
+            faults.extend(
+                calls.iter().filter_map(|call| identity::call_without_evidence(policy, call)),
+            );
         }
         let spend: Spend = calls.iter().map(|call| call.spend).sum();
         let held = |sum, call: &Call| sum + Held::of(call.spend, policy.mode());

@@ -2,7 +2,10 @@
 
 use Advice::{Other, Resume};
 
-use crate::model::{Cause, Reason};
+use crate::{
+    model::{Cause, Reason, text::printable},
+    plan::Declared,
+};
 
 /// What to do next.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +45,13 @@ pub(super) fn next_step(reason: Reason, cause: Option<Cause>) -> Advice {
         | (_, None) => after_reason(reason),
         (_, Some(cause)) => after_cause(cause),
     }
+}
+
+/// How to say that the name at fault is the planned model.
+pub(super) fn vouching(Declared { served, planned }: &Declared) -> String {
+    let [served, planned] = [served, &planned.raw].map(|name| serde_json::Value::from(&**name));
+    let line = format!("identities: {{ {served}: {planned} }}");
+    format!("If you know the two names to be one model, add `{}` for a new run.", printable(&line))
 }
 
 const RAISE_CAP: Advice = Other(

@@ -40,7 +40,7 @@ pub struct RunJson<'a> {
     accounting: Option<Value>,
     duration_ms: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    hint: Option<&'static str>,
+    hint: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     roles: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -28,7 +28,7 @@ impl RecordedRun {
         if !bullets.is_empty() {
             let _ = writeln!(page, "{bullets}");
         }
-        let _ = writeln!(page, "**Next:** {}", prose(view.next_step()));
+        let _ = writeln!(page, "**Next:** {}", prose(&view.next_step()));
         page
     }
 }

@@ -5,7 +5,7 @@ use super::{
     Tone::{self, Bad, Good, Plain, Quiet, Warn},
     advice::{
         Advice::{Other, Resume},
-        meaning, next_step,
+        meaning, next_step, vouching,
     },
     fold::RoleTotals,
     launches::TimedLaunch,
@@ -76,7 +76,16 @@ impl<'a> View<'a> {
         format!("({state} in iteration {})", self.governor.iteration())
     }
 
-    pub(super) fn next_step(&self) -> &'static str {
+    pub(super) fn next_step(&self) -> String {
+        let advice = self.advice();
+        let identity = self.governor.faults().iter().find_map(|fault| fault.identity.as_ref());
+        match identity.filter(|_| self.governor.needs_acknowledgement()) {
+            Some(identity) => format!("{advice} {}", vouching(identity)),
+            None => advice.into(),
+        }
+    }
+
+    fn advice(&self) -> &'static str {
         let (governor, conduct) = (self.governor, self.governor.conduct());
         let Some(halt) = governor.halt() else {
             return "If nothing is running, `modelgov run --resume` goes on and repeats no finished work.";

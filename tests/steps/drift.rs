@@ -203,3 +203,39 @@ fn a_model_that_only_the_totals_name_is_drift_unless_it_is_a_helper() {
         assert_eq!(output.stdout.contains("also called `claude-opus-5`"), code == 19);
     }
 }
+
+#[test]
+fn a_halt_on_a_name_prints_the_line_that_vouches_for_it() {
+    let arn = "arn:aws:bedrock:us-east-1:1:application-inference-profile/x";
+    for (header, planned, served) in [
+        ("", OPUS, "team-opus"),
+        ("", "opus", r#"a "b": {c}"#),
+        ("require_evidence: tool\n", OPUS, arn),
+    ] {
+        let run = |identities: &str, code| {
+            let step = one_step("claude", &format!("model: {planned}"));
+            let project = Project::new(&format!("{identities}\n{header}{step}"));
+            let events = [init(OPUS), assistant("a", served, ""), result("", &[(served, 0.1)])];
+            project.replies(1, &events);
+            project.run(code)
+        };
+        let halted = run("", 19);
+        let line = halted["hint"].as_str().unwrap().rsplit('`').nth(1).unwrap();
+        assert_eq!(line, format!("identities: {{ {}: {} }}", json!(served), json!(planned)));
+        assert_eq!(run(line, 0)["steps"][0]["verdict"], "match");
+    }
+}
+
+#[test]
+fn latest_means_one_version_for_the_whole_run() {
+    let latest = "claude-sonnet-latest";
+    for planned in [latest, "sonnet"] {
+        let answers = [init(latest), assistant("a", SONNET, "")];
+        let project = planning("claude", planned);
+        project.replies(1, &[&answers[..], &[result("", &[(latest, 0.1)])]].concat());
+        assert_eq!(project.run(0)["steps"][0]["verdict"], "match", "{planned}");
+
+        let older = [&answers[..], &[assistant("b", "claude-sonnet-5-5", "")]].concat();
+        stopped_at(&planning("claude", planned), &older);
+    }
+}

@@ -1,6 +1,7 @@
 //! Pointing tools at the witness, and refusing the set-ups that it cannot serve.
 
-use serde_json::json;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
 
 use crate::{
     fake::{Project, one_step},
@@ -108,5 +109,22 @@ fn a_wire_format_that_the_witness_lacks_is_refused_by_name() {
         let step = one_step(tool, &format!("model: {model}"));
         Project::new(&format!("witness: {{ openai: 'https://o.invalid/v1' }}\n{step}"))
             .refuses(["anthropic", "witness"]);
+    }
+}
+
+#[test]
+fn a_token_in_an_upstreams_path_is_not_published_and_the_run_still_resumes() {
+    let witness = "witness: { anthropic: 'https://a.invalid/v1/hunter2/anthropic' }\n";
+    let project = Project::new(&format!("{witness}steps: [{{ id: a, command: 'true' }}]"));
+    let id = project.run(0)["run_id"].as_str().unwrap().to_owned();
+    let verified = project.modelgov("verify --workflow modelgov.yaml --allow-unverified");
+    verified.expect(0).says(["https://a.invalid/v1/sha256:"]);
+    project.modelgov("run --resume").expect(0);
+    let [ledger, receipt] = ["ledger.jsonl", "receipt.json"]
+        .map(|name| project.read(format!(".modelgov/runs/{id}/{name}")));
+    let receipt: Value = serde_json::from_str(&receipt).unwrap();
+    let statement = BASE64_STANDARD.decode(receipt["payload"].as_str().unwrap()).unwrap();
+    for published in [ledger, String::from_utf8(statement).unwrap()] {
+        assert!(published.contains("a.invalid") && !published.contains("hunter2"), "{published}");
     }
 }
