@@ -3,10 +3,12 @@
 use std::ffi::c_int;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use super::{Stop, sys};
 
@@ -16,6 +18,15 @@ const ECHO: Duration = Duration::from_millis(200);
 
 /// The first interrupt ends the work, the second ends the grace period and the third any winding up.
 const HEEDED: usize = 3;
+
+/// Whether this process shares its group, and so the terminal's signals, with an attached child.
+static ATTACHED: AtomicBool = AtomicBool::new(false);
+
+/// Whether a typed Ctrl-C is that child's own affair.
+static CHILD_HAS_KEYBOARD: AtomicBool = AtomicBool::new(false);
+
+/// Caught signals, each with its origin.
+pub(super) type Signals = SignalsInfo<WithRawSiginfo>;
 
 /// The user's requests to stop.
 #[derive(Clone, Debug)]
@@ -30,7 +41,10 @@ impl Interrupts {
         std::thread::Builder::new().name("interrupts".into()).spawn(move || {
             let mut unthrown = switches.iter();
             let mut last: Option<Instant> = None;
-            for _ in &mut signals {
+            for signal in &mut signals {
+                if is_ctrl_c(&signal) && CHILD_HAS_KEYBOARD.load(Ordering::SeqCst) {
+                    continue;
+                }
                 if last.is_none_or(|last| last.elapsed() > ECHO) {
                     last = Some(Instant::now());
                     unthrown.next().inspect(|switch| switch.stop());
@@ -60,5 +74,22 @@ impl Interrupts {
 
 /// The signals that ask a run to stop. Under `nohup`, a hangup is not one of them.
 pub(super) fn interrupting_signals() -> impl Iterator<Item = c_int> {
-    [SIGINT, SIGTERM].into_iter().chain((!sys::is_ignored(SIGHUP)).then_some(SIGHUP))
+    // To catch a signal that is being ignored would take that away from an attached child.
+    let may_be_ignored = |signal| signal == SIGHUP || ATTACHED.load(Ordering::SeqCst);
+    let is_heeded = move |&signal: &c_int| !(may_be_ignored(signal) && sys::is_ignored(signal));
+    [SIGINT, SIGTERM, SIGHUP].into_iter().filter(is_heeded)
+}
+
+pub(super) fn is_ctrl_c(signal: &libc::siginfo_t) -> bool {
+    signal.si_signo == SIGINT && sys::is_from_terminal(signal)
+}
+
+/// Says that an attached child is to come.
+pub(super) fn expect_an_attached_child() {
+    ATTACHED.store(true, Ordering::SeqCst);
+}
+
+/// For good: the Ctrl-C that ends the child, or one too many, must not also cancel the run.
+pub(super) fn leave_the_keyboard_to_the_child() {
+    CHILD_HAS_KEYBOARD.store(true, Ordering::SeqCst);
 }

@@ -28,6 +28,10 @@ pub struct Job {
     /// Whether descendants that left its process group end with it too. Otherwise they last until
     /// the run ends. It needs [`guard`](super::guard) and Linux, and no other job starting meanwhile.
     pub leaves_nothing: bool,
+    /// Whether it has our own stdin, stdout, stderr and terminal, so that no output is captured and
+    /// `stdin` is not used. Whatever any job has left running ends with it. It needs
+    /// [`guard_attached`](super::guard_attached), and no other job running meanwhile.
+    pub attached: bool,
 }
 
 impl Job {
@@ -67,6 +71,8 @@ pub enum Flow {
 pub struct Exit {
     /// Its exit code, or -1 if a signal ended it or it never started.
     pub code: i32,
+    /// The signal that ended it, if it was [attached](Job::attached).
+    pub signal: Option<i32>,
     /// `StartFailed`, `DeadlineExceeded`, `Cancelled` or `PipeTimeout`, if one of them applies.
     pub cause: Option<Cause>,
     /// Why it could not start.

@@ -71,6 +71,35 @@ pub(super) fn end_all() {
     end(|_, _| true);
 }
 
+/// Whether the keeper has a child besides the worker.
+pub(super) fn are_any() -> bool {
+    let Some(keeper) = KEEPER.get().map(|keeper| keeper.as_raw_pid()) else { return false };
+    // This list spares a look at every process, but not every kernel has it.
+    match std::fs::read_to_string(format!("/proc/{keeper}/task/{keeper}/children")) {
+        Ok(children) => children.split_whitespace().count() > 1,
+        Err(_) => all_processes().iter().filter(|it| it.parent == keeper).count() > 1,
+    }
+}
+
+/// What any job has left, and the descendants of those and of `child`.
+pub(super) fn descendants(child: Pid) -> Vec<Pid> {
+    let Some(&keeper) = KEEPER.get() else { return Vec::new() };
+    let (mut rest, worker) = (all_processes(), getpid().as_raw_pid());
+    let (mut parents, mut found) = (vec![keeper, child], Vec::new());
+    while let Some(parent) = parents.pop() {
+        let born = rest.extract_if(.., |it| it.parent == parent.as_raw_pid() && it.id != worker);
+        for id in born.filter_map(|it| Pid::from_raw(it.id)) {
+            parents.push(id);
+            found.push(id);
+        }
+    }
+    found
+}
+
+fn all_processes() -> Vec<Process> {
+    everyone().into_iter().filter_map(|id| Process::read(id.as_raw_pid())).collect()
+}
+
 /// Whether no process that began after `leader` is alive. This spares a look at every process.
 fn nothing_came_after(leader: &Process) -> bool {
     let last_id = || {
@@ -90,8 +119,7 @@ fn end(doomed: impl Fn(&Process, &[Process]) -> bool) {
     let Some(keeper) = KEEPER.get().map(|keeper| keeper.as_raw_pid()) else { return };
     let (worker, started) = (getpid().as_raw_pid(), Instant::now());
     while started.elapsed() < PATIENCE {
-        let all = everyone().into_iter().filter_map(|id| Process::read(id.as_raw_pid()));
-        let all: Vec<_> = all.collect();
+        let all = all_processes();
         let orphans = all.iter().filter(|it| it.parent == keeper && it.id != worker);
         let doomed = orphans.filter(|it| doomed(it, &all)).filter_map(|it| Pid::from_raw(it.id));
         if doomed.filter(|id| kill_process(*id, Signal::KILL).is_ok()).count() == 0 {

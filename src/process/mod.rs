@@ -13,6 +13,7 @@
 //! assert_eq!((exit.code, exit.stdout.as_slice()), (0, &b"hello\n"[..]));
 //! ```
 
+mod attached;
 mod guardian;
 mod interrupts;
 mod job;
@@ -23,8 +24,9 @@ mod stop;
 mod strays;
 mod supervisor;
 mod sys;
+mod terminal;
 
-pub use guardian::{Role, guard};
+pub use guardian::{Role, die_by, guard, guard_attached};
 pub use interrupts::Interrupts;
 pub use job::{Exit, Flow, Job, Stream, TAIL_BYTES};
 pub use stop::Stop;

@@ -202,11 +202,11 @@ impl<'a> Running<'a> {
     }
 }
 
-fn is_thrown(switch: Option<&Stop>) -> bool {
+pub(super) fn is_thrown(switch: Option<&Stop>) -> bool {
     switch.is_some_and(Stop::is_stopped)
 }
 
-fn is_past(moment: Option<Instant>) -> bool {
+pub(super) fn is_past(moment: Option<Instant>) -> bool {
     moment.is_some_and(|moment| moment <= Instant::now())
 }
 

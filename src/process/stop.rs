@@ -4,6 +4,9 @@ use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 /// Ends, from any thread, every job that holds a clone of it.
 #[derive(Clone, Debug)]
@@ -34,6 +37,15 @@ impl Stop {
     /// Whether [`Stop::stop`] has been called.
     pub fn is_stopped(&self) -> bool {
         self.0.thrown.load(Ordering::SeqCst)
+    }
+
+    /// Returns when one of `switches` is thrown, at `until`, or sooner after a signal.
+    pub(super) fn wait_for_any(switches: &[Option<&Self>], until: Option<Instant>) {
+        let bells = switches.iter().flatten().map(|switch| switch.bell());
+        let mut bells: Vec<_> =
+            bells.map(|bell| PollFd::from_borrowed_fd(bell, PollFlags::IN)).collect();
+        let left = until.map(|until| until.saturating_duration_since(Instant::now()));
+        _ = poll(&mut bells, left.and_then(|left| Timespec::try_from(left).ok()).as_ref());
     }
 
     /// Readable once stopped.

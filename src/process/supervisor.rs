@@ -14,7 +14,7 @@ use rustix::fs::Access;
 
 use super::leftovers::{self, Process};
 use super::running::{Limits, Running};
-use super::{Exit, Flow, Interrupts, Job, Stop, Stream};
+use super::{Exit, Flow, Interrupts, Job, Stop, Stream, attached};
 use crate::model::Cause;
 
 /// Runs children in one directory and one environment, any number at a time.
@@ -93,15 +93,19 @@ impl Supervisor {
             cancel,
             hurry,
         };
+        let failed =
+            |error| Exit { cause: Some(Cause::StartFailed), start_error: Some(error), ..unstarted };
+        if job.attached {
+            let exit = self.command(job).and_then(|command| attached::run(command, &limits));
+            return Exit { duration: started.elapsed(), ..exit.unwrap_or_else(failed) };
+        }
         let input = job.stdin.as_deref().unwrap_or_default();
         let child = self.spawn(job);
         let watched = child.as_ref().ok().filter(|_| job.leaves_nothing);
         let leader = watched.and_then(|child| Process::read(child.id() as i32));
         let exit = match child.and_then(|child| Running::new(child, input, limits)) {
             Ok(running) => running.finish(&mut sink),
-            Err(error) => {
-                Exit { cause: Some(Cause::StartFailed), start_error: Some(error), ..unstarted }
-            }
+            Err(error) => failed(error),
         };
         if let Some(leader) = leader {
             leftovers::end_those_of(&leader, started.elapsed());

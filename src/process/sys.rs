@@ -51,6 +51,27 @@ pub(super) fn is_ignored(signal: c_int) -> bool {
     }
 }
 
+/// Whether a signal came from the terminal, and not from a process.
+pub(super) fn is_from_terminal(signal: &libc::siginfo_t) -> bool {
+    #[cfg(target_os = "linux")]
+    return signal.si_code == libc::SI_KERNEL;
+    #[cfg(not(target_os = "linux"))]
+    return signal.si_pid == 0;
+}
+
+/// Lets `signal` do to this process what it does to one that neither catches nor ignores it.
+pub(super) fn raise_uncaught(signal: c_int) {
+    // SAFETY: all zeroes is the default action, and the action that it displaces is put back whole.
+    unsafe {
+        let (default, mut former): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
+        let displaced = libc::sigaction(signal, &default, &mut former) == 0;
+        libc::raise(signal);
+        if displaced {
+            libc::sigaction(signal, &former, std::ptr::null_mut());
+        }
+    }
+}
+
 /// The session of `pid`. Some system processes are in session 0, which `rustix` takes to be impossible.
 pub(super) fn session_of(pid: Pid) -> Option<Pid> {
     // SAFETY: the call takes no pointer and changes nothing.
