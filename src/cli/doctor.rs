@@ -46,7 +46,7 @@ pub fn run(args: Args, console: &Console) -> Outcome {
         Some(plan) => {
             let store_url = run::store_url(plan);
             let (store, host, store_url) = (&store, &host, store_url.as_deref());
-            findings.rehearse(Site { plan, store, host, withheld: &withheld, store_url });
+            findings.rehearse(Site { plan, store, host, store_url });
         }
         None => findings.installed_tools(&host),
     }

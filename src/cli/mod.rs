@@ -14,6 +14,7 @@ mod key;
 mod locate;
 mod models;
 mod places;
+mod prune;
 mod replay;
 mod report;
 mod run;
@@ -62,6 +63,7 @@ enum Command {
     Attest(attest::Args),
     Replay(replay::Args),
     Ack(ack::Args),
+    Prune(prune::Args),
     Budget(budget::Args),
     Key(key::Args),
     Demo(demo::Args),
@@ -92,6 +94,7 @@ pub fn main() -> ExitCode {
         Command::Attest(args) => attest::run(args, console),
         Command::Replay(args) => replay::run(args, console),
         Command::Ack(args) => ack::run(args, console),
+        Command::Prune(args) => prune::run(args, console),
         Command::Budget(args) => budget::run(args, console),
         Command::Key(args) => key::run(args, console),
         Command::Demo(args) => demo::run(args, console),

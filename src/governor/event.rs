@@ -10,8 +10,8 @@ use super::{conventions::Conventions, fault::Fault, verdicts::RunVerdict};
 use crate::{
     gate::{Effort, Intent, RequestId, Settlement, Sighting, Tally},
     model::{
-        Cause, Digest, Evidence, ListPrice, Name, Reason, ReservedCall, Score, Spend, Tokens,
-        UsedCall, Verdict, is_default,
+        Cause, ChangePart, Digest, Evidence, ListPrice, Name, Reason, ReservedCall, Score, Spend,
+        Tokens, UsedCall, Verdict, is_default,
     },
     plan::{RunPolicy, Selection},
 };
@@ -154,6 +154,8 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         replaced: Option<Digest>,
     },
+    /// A piece of what became of the files, or of what the first tree leaves out.
+    FilesRecorded(Box<ChangePart>),
     /// A reason to stop.
     Fault(Box<Fault>),
     /// The run has stopped. Its reason and totals follow from earlier records.
@@ -190,6 +192,9 @@ pub struct Start {
     /// The digest of the protected files' digests.
     #[serde(default, skip_serializing_if = "is_default")]
     pub protected: Option<Digest>,
+    /// The tracked programs of the check and the hooks, which are protected though no pattern says so.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protected_programs: Vec<String>,
     /// The rules.
     pub policy: RunPolicy,
     /// The starting files. Absent outside git.
@@ -212,7 +217,8 @@ pub struct Start {
 /// The files of a repository at one moment.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Tree {
-    /// The id of the tree that a commit of them would hold.
+    /// The id of the tree that a commit of them would hold, less the untracked files that
+    /// `files_recorded` lists.
     pub tree: String,
     /// At the start, `HEAD`. At a halt, `HEAD` only if it holds exactly this tree.
     #[serde(default, skip_serializing_if = "is_default")]

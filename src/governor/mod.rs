@@ -44,7 +44,7 @@ pub use verdicts::{RoleVerdict, RunVerdict};
 use self::{admission::Admission, calls::Closing, error::ensure, spending::Placed};
 use crate::{
     gate::{Intent, RequestId},
-    model::{Amount, Cause, Reason, Spend, call_id_prefix},
+    model::{Amount, Cause, Change, Reason, Spend, call_id_prefix},
     plan::Mode,
 };
 
@@ -65,6 +65,7 @@ pub struct Governor {
     role_verdicts: Vec<RoleVerdict>,
     faults: fault::Faults,
     trusted: Vec<Span>,
+    change: Change,
     halt: Option<Box<Halt>>,
 }
 
@@ -79,6 +80,11 @@ impl Governor {
         let owed = std::mem::take(&mut self.owed);
         owed.iter().try_for_each(|conclusion| self.conclude(conclusion))?;
         Ok(std::iter::once(fact).chain(owed))
+    }
+
+    /// What the run did to the files, as far as its last halt.
+    pub fn change(&self) -> &Change {
+        &self.change
     }
 
     /// The first of the conclusions that a crash kept from being written after their fact.
@@ -151,6 +157,7 @@ impl Governor {
             Event::Upgraded(conventions) => self.adopt(conventions)?,
             Event::Resumed(resumption) => {
                 self.trusted.extend(resumption.trusted);
+                self.change.resume();
                 (self.halt, spending.reserved) = (None, None);
                 self.faults.resume(resumption.trusted.is_some());
                 iterations.resume(policy);
@@ -254,6 +261,7 @@ impl Governor {
                 self.raise(fault);
             }
             &Event::CandidateRestored { to, replaced } => iterations.restored(to, replaced),
+            Event::FilesRecorded(part) => self.change.add(part),
             Event::Fault(fault) => self.on_fault(fault)?,
             Event::Halted(halt) => {
                 let follows = self.conclusion(halt.at, halt.tree.clone()).is_some_and(|derived| {
@@ -265,6 +273,7 @@ impl Governor {
                 });
                 ensure(follows, "its reason or totals do not follow from the run")?;
                 self.halt = Some(halt.clone());
+                self.change.halt();
             }
         }
         Ok(())

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     governor::Fault,
-    model::{Cause, Digest, Reason, Spend},
+    model::{Cause, Digest, FileNotes, Reason, Spend, is_default},
     plan::{Selection, WorkKind},
 };
 
@@ -38,6 +38,8 @@ pub struct RunJson<'a> {
     model_selection: Option<&'a Selection>,
     #[serde(skip_serializing_if = "Option::is_none")]
     accounting: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    files: Option<&'a FileNotes>,
     duration_ms: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<String>,
@@ -70,6 +72,7 @@ impl<'a> View<'a> {
             check_exit: governor.last_check().map(|(_, check)| check.exit),
             model_selection: policy.model_selection.as_ref(),
             accounting: policy.metering.map(|_| self.accounting()),
+            files: Some(&governor.change().notes).filter(|notes| !is_default(*notes)),
             duration_ms: governor.ms(),
             hint: halt.map(|_| self.next_step()),
             roles: self.roles_json(),

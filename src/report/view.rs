@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     governor::{Fault, Governor},
-    model::{Cause, Digest, Evidence, Micros, Reason, Verdict},
+    model::{Cause, Digest, Evidence, FileNotes, Micros, Reason, Verdict},
     plan::WorkKind,
     vendors,
 };
@@ -134,6 +134,18 @@ impl<'a> View<'a> {
         self.report.hosts.iter().filter(|host| !vendors::is_makers_host(host))
     }
 
+    /// A sentence for each kind of file that a person should look at before trusting the check.
+    pub(crate) fn file_notes(&self) -> impl Iterator<Item = String> + use<'a> {
+        let FileNotes { steering, ignored, unchecked } = &self.governor.change().notes;
+        let kinds = [
+            ("Files that steer the check were changed", steering),
+            ("Files were put where git ignores them, so no commit holds them", ignored),
+            ("Files kept changing, so the last check did not see them as they ended", unchecked),
+        ];
+        let found = kinds.into_iter().filter(|(_, names)| !names.is_empty());
+        found.map(|(kind, names)| format!("{kind}: {}", list(names)))
+    }
+
     /// The launches that are at work, or were when the run crashed.
     pub(super) fn running(&self) -> impl Iterator<Item = &'a TimedLaunch> + use<'a> {
         let halted = self.governor.halt().is_some();
@@ -252,7 +264,8 @@ impl<'a> View<'a> {
             let versions = list(&row.versions);
             format!("More than one version served {name}: {versions}. Pin `version` in its profile to halt on that.")
         });
-        let warnings = warnings.into_iter().flatten().chain(gateways).chain(unpinned);
+        let warnings =
+            warnings.into_iter().flatten().chain(self.file_notes()).chain(gateways).chain(unpinned);
         let progress = self.running().filter_map(requests_so_far);
         progress.chain(quiet).chain(warnings.map(|text| Warn.of(text))).collect()
     }

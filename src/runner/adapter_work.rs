@@ -41,6 +41,7 @@ impl Run<'_> {
             let variables = variables.flat_map(|all| all.no_proxy.into_iter().chain(all.base_urls));
             job.env.extend(variables.map(|(name, value)| (name.into(), Some(value.into()))));
             (job.timeout, job.stop) = (timeout, channel.map(|channel| channel.stop.clone()));
+            job.leaves_nothing = true;
             supervisor.run(&job, |_, _| Flow::Continue)
         };
         self.launch(Launch::Adapter, None, work, |run, exit| {

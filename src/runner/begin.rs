@@ -14,7 +14,7 @@ use super::{
 use crate::{
     fs::{At, if_present, make_private_directory},
     governor::{Conventions, Event, Governor, Resumption, Start, Tree},
-    model::Cause,
+    model::{Cause, ChangePart},
     workspace::{Protected, Repository},
 };
 
@@ -64,9 +64,9 @@ fn start<'a>(
     let (resources, (repository, protected), parent) = (resources?, files?, parent?);
     resources.notices().iter().for_each(|notice| observer.notice(notice));
     let protected = Some(protected).filter(|protected| !protected.is_empty());
-    let base = repository
-        .as_ref()
-        .map(|repository| repository.tree_and_head().map(|(tree, commit)| Tree { tree, commit }));
+    let survey = repository.as_ref().map(Repository::begin).transpose()?;
+    let left_out = survey.as_ref().map(|survey| ChangePart::split(true, &[], &survey.beside));
+    let base = survey.map(|it| Tree { tree: it.tree, commit: it.head.map(|(commit, _)| commit) });
     let saved = Saved::new(options.setup, plan, options.withheld).at(&directory.path)?;
     let start = Start {
         conventions: Conventions::of(&plan.policy),
@@ -77,8 +77,9 @@ fn start<'a>(
         config_hash: plan.config_hash,
         setup: directory.keep(&saved)?,
         protected: protected.as_ref().map(|protected| directory.keep(protected)).transpose()?,
+        protected_programs: protected.iter().flat_map(Protected::programs).cloned().collect(),
         policy: plan.policy.published(),
-        base: base.transpose()?,
+        base,
         workdir: repository.as_ref().map(|it| it.prefix().to_string()).unwrap_or_default(),
         workdir_ignored: repository.as_ref().is_some_and(Repository::ignores_workdir),
         parent: None,
@@ -98,7 +99,8 @@ fn start<'a>(
         observer.notice(&format!("the protected pattern `{pattern}` matches no file yet"));
     }
     let start = Start { parent, ..start };
-    let journal = Journal::create(store, directory, start, ms.unwrap_or(0), observer)?;
+    let mut journal = Journal::create(store, directory, start, ms.unwrap_or(0), observer)?;
+    journal.record_files(left_out.unwrap_or_default())?;
     Ok(Begun { journal, resources, repository, protected, untidy: false })
 }
 
@@ -133,7 +135,7 @@ fn resume<'a>(
     let done = sealed && governor.succeeded() && !governor.is_halting();
     let untidy = governor.halt().is_none() || governor.has_fault(Cause::RestorationFailed);
     let paused = repository.as_ref().filter(|_| !done && governor.halt().is_some());
-    let tree = paused.map(Repository::tree).transpose()?;
+    let tree = paused.map(Repository::begin).transpose()?.map(|survey| survey.tree);
     store.mark(Marker::Latest, id.as_str())?;
     let (mut journal, resumption) = Journal::reopen(store, directory, recalled, observer)?;
     if !done {

@@ -34,6 +34,8 @@ pub enum Error {
     Continued { id: RunId, by: String },
     #[error("run {id} cannot be continued: {why}")]
     Uncontinuable { id: String, why: String },
+    #[error("run {0} was pruned, so only its ledger and receipt are left; start a new run")]
+    Pruned(RunId),
     #[error("run {0} has no check to replay")]
     NothingToReplay(RunId),
     #[error("the files are not the ones that the run checked: {0}")]
@@ -71,6 +73,9 @@ impl Error {
             }
             Self::Altered(_) | Self::Unreplayed(_) => (Reason::ObjectiveUnverified, None),
             Self::Io(_) => (Reason::InternalError, Some(Cause::StateWriteFailed)),
+            Self::Workspace(workspace::Error::GitStopped { cause, .. }) => {
+                (Reason::ExecutionFailure, Some(*cause))
+            }
             Self::Inconsistent(_) => (Reason::InternalError, None),
             Self::NothingToAcknowledge(_)
             | Self::NoRun { .. }
@@ -78,6 +83,7 @@ impl Error {
             | Self::Differs { .. }
             | Self::Continued { .. }
             | Self::Uncontinuable { .. }
+            | Self::Pruned(_)
             | Self::NothingToReplay(_)
             | Self::Workspace(_) => (Reason::WorkspaceInvalid, None),
         }

@@ -22,10 +22,15 @@ const LONGEST_LIST: usize = 16 << 20;
 
 /// Names the first few of some things, for a halt's message.
 pub(super) fn some_of(all: &[impl ToString]) -> String {
+    first_of(all).join(", ")
+}
+
+/// The first few of some things, and how many more there are.
+pub(super) fn first_of(all: &[impl ToString]) -> Vec<String> {
     const SHOWN: usize = 20;
     let mut names: Vec<_> = all.iter().take(SHOWN).map(ToString::to_string).collect();
     names.extend((all.len() > SHOWN).then(|| format!("and {} more", all.len() - SHOWN)));
-    names.join(", ")
+    names
 }
 
 pub(super) fn open_snapshots(
@@ -35,6 +40,18 @@ pub(super) fn open_snapshots(
 ) -> Result<Snapshots, workspace::Error> {
     let Candidate { root, include, exclude, .. } = candidate;
     Snapshots::open(store, &workdir.join(root), include, exclude)
+}
+
+/// How to lift the protection that these programs have by default, if there are any.
+fn exception_for<'a>(programs: impl Iterator<Item = &'a String>) -> Option<String> {
+    let patterns: Vec<_> = programs.map(|path| format!("!{}", globset::escape(path))).collect();
+    (!patterns.is_empty()).then(|| {
+        format!(
+            ". A program that the workflow runs is protected by default. If the work is meant to \
+             change it, start a new run with this in the workflow: protected: {}",
+            serde_json::Value::from(patterns)
+        )
+    })
 }
 
 impl Run<'_> {
@@ -76,6 +93,9 @@ impl Run<'_> {
         otherwise: &str,
     ) -> RunResult<T> {
         result.or_else(|error| {
+            if matches!(error, workspace::Error::GitStopped { .. }) {
+                self.ensure_may_go_on()?;
+            }
             self.fail(Fault::new(Reason::ObjectiveUnverified, cause, otherwise), &error.to_string())
         })
     }
@@ -87,7 +107,11 @@ impl Run<'_> {
         match protected.changes() {
             Ok(changes) if changes.is_empty() => Ok(()),
             Ok(changes) => {
-                let detail = format!("protected files changed: {}", some_of(&changes));
+                let mut detail = format!("protected files changed: {}", some_of(&changes));
+                let programs = self.governor().start().protected_programs.iter();
+                let changed =
+                    programs.filter(|it| changes.iter().any(|change| change.path == **it));
+                detail.extend(exception_for(changed));
                 self.fail(Fault::new(reason, cause, detail), "")
             }
             Err(error) => self.fail(
@@ -193,6 +217,7 @@ impl Run<'_> {
 
     fn restore(&mut self, to: Digest) -> RunResult {
         self.check_snapshot(to)?;
+        self.checked_tree = None;
         // A resume goes back to unjudged work, so the ledger must name it before it is disturbed.
         let ahead = self.governor().current().is_some_and(|open| open.set_aside.is_none());
         if ahead && let Some(unjudged) = self.restoring(Snapshots::take)? {

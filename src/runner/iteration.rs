@@ -68,7 +68,7 @@ impl Run<'_> {
         self.prepare_guards()?;
         let checked = self.options.plan.hooks.check.as_ref().zip(self.governor().kept_check());
         let Some((command, (iteration, passed))) = checked else { return Ok(()) };
-        let (exit, _) = self.check_or_halt(command, iteration, passed.candidate)?;
+        let (exit, _) = self.final_check(command, iteration, passed.candidate)?;
         if exit.code == 0 {
             return self.guard_candidate(passed.candidate);
         }
@@ -127,12 +127,26 @@ impl Run<'_> {
         iteration: u64,
         candidate: Option<Digest>,
     ) -> RunResult<bool> {
-        let (exit, output) = self.check_or_halt(command, iteration, candidate)?;
+        let (exit, output) = match iteration {
+            0 => self.check_or_halt(command, iteration, candidate)?,
+            _ => self.final_check(command, iteration, candidate)?,
+        };
         let fed_back = exit.code != 0 && self.options.plan.reads("feedback");
         let why = || format!("The check {}.\n{}", ending(&exit), last_output(&exit));
         let note = fed_back.then(|| self.journal.directory.keep(&why())).transpose()?;
         self.journal.record(Event::Checked(Check { exit: exit.code, output, candidate, note }))?;
         Ok(exit.code == 0)
+    }
+
+    /// Runs a check that may be the one to end the run.
+    fn final_check(
+        &mut self,
+        command: &Command,
+        iteration: u64,
+        candidate: Option<Digest>,
+    ) -> RunResult<(Exit, Option<Digest>)> {
+        let check = |run: &mut Self| run.check_or_halt(command, iteration, candidate);
+        self.on_steady_files(check, |(exit, _)| exit.code == 0)
     }
 
     /// Runs the check, and halts the run if it gives no verdict.

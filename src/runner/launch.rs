@@ -72,7 +72,8 @@ impl Run<'_> {
 
         // Of an adapter, only a failure raises the question.
         let watch = watch.filter(|_| is_prompt || self.governor().is_halting());
-        let unchanged = watch.map(|it| self.is_unchanged(path, it.changed())).transpose()?;
+        let changed = watch.map(|watch| self.despite_an_interrupt(|_| watch.changed()));
+        let unchanged = changed.map(|changed| self.is_unchanged(path, changed)).transpose()?;
         let finished = finished.map(|it| Finished { changed: unchanged == Some(false), ..it });
         // A step that a halt cut short gets no end, so it runs again on resume.
         let end = step.zip(finished).filter(|_| !self.governor().is_halting());
@@ -131,7 +132,7 @@ impl Run<'_> {
         if step.is_none() && !witnessed {
             return Ok(None);
         }
-        let watch = match (Watch::start(self.repository.as_ref(), self.host.workdir), step) {
+        let watch = match (Watch::start(self.repository(), self.host.workdir), step) {
             // An adapter may write what it likes, so files that cannot be listed count as changed.
             (Err(_), None) => return Ok(None),
             (watch, _) => {

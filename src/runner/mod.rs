@@ -10,6 +10,7 @@ mod channel;
 mod children;
 mod continuation;
 mod error;
+mod files;
 mod guards;
 mod id;
 mod iteration;
@@ -17,6 +18,7 @@ mod journal;
 mod launch;
 mod preflight;
 mod prepare;
+mod prune;
 mod publish;
 mod replay;
 mod result;
@@ -37,6 +39,7 @@ pub use id::{InvalidRunId, RunId};
 pub use journal::Observer;
 pub use preflight::{PreflightError, Resources};
 pub use prepare::{Preparation, Site};
+pub use prune::{KeptBecause, Pruned, prune};
 pub use publish::attest;
 pub use replay::{Replay, Replayed};
 pub use setup::Setup;
@@ -71,7 +74,7 @@ pub struct RunOptions<'a> {
     pub key: &'a SigningKey,
     /// Runs every child.
     pub supervisor: &'a Supervisor,
-    /// The variables that git does not inherit either.
+    /// The variables that the supervisor keeps from children, as a replay must too.
     pub withheld: &'a [String],
     /// The user's home, where agent CLIs keep their settings.
     pub home: Option<Utf8PathBuf>,
@@ -95,8 +98,7 @@ pub fn run(options: &RunOptions<'_>, observer: &mut dyn Observer) -> Result<Gove
     make_private_directory(&scratch)?;
     let (workdir, home) = (store.workdir(), options.home.as_deref());
     let host = &Host { supervisor, workdir, home, scratch: &scratch };
-    let (withheld, store_url) = (options.withheld, options.store_url.as_deref());
-    let site = Site { plan, store, host, withheld, store_url };
+    let site = Site { plan, store, host, store_url: options.store_url.as_deref() };
     let Begun { journal, resources, repository, protected, untidy } =
         begin(options, site, observer)?;
     // If this is gone at the halt, so are the other runs that were published in it.
@@ -111,6 +113,7 @@ pub fn run(options: &RunOptions<'_>, observer: &mut dyn Observer) -> Result<Gove
         repository,
         protected,
         snapshots,
+        checked_tree: None,
         untidy,
         tails,
     };
@@ -130,6 +133,8 @@ struct Run<'a> {
     repository: Option<Repository>,
     protected: Option<Protected>,
     snapshots: Option<Snapshots>,
+    /// The tree that the last check began with, if that check may be the one that ends the run.
+    checked_tree: Option<String>,
     /// Whether a crash or a failed restore may have left an attempt's files in place.
     untidy: bool,
     tails: children::Tails,

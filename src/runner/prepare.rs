@@ -1,17 +1,20 @@
 //! The one preparation for a run, which `doctor` rehearses: all that is looked at before the first
 //! child does any work.
 
+use std::time::Duration;
+
 use camino::Utf8Path;
 
 use super::{
     Error, Resources, RunId, Store,
     continuation::{self, Inheritance},
+    files::git_limit,
     guards::open_snapshots,
     preflight::preflight,
 };
 use crate::{
     agents::Host,
-    plan::Plan,
+    plan::{Command, Plan, Work},
     workspace::{Protected, Repository},
 };
 
@@ -24,8 +27,6 @@ pub struct Site<'a> {
     pub store: &'a Store,
     /// The machine.
     pub host: &'a Host<'a>,
-    /// The variables that git does not inherit either.
-    pub withheld: &'a [String],
     /// The value of the variable that `call_scope.store_url_env` names.
     pub store_url: Option<&'a str>,
 }
@@ -67,7 +68,9 @@ impl Site<'_> {
     }
 
     pub(super) fn repository(&self, scratch: &Utf8Path) -> Result<Option<Repository>, Error> {
-        Ok(Repository::find(self.store.workdir(), &scratch.join("git"), self.withheld)?)
+        let timeout = self.plan.policy.limits.timeout_ms.map(Duration::from_millis);
+        let (workdir, limit) = (self.store.workdir(), git_limit(timeout, false));
+        Ok(Repository::open(workdir, &scratch.join("git"), self.host.supervisor, limit)?)
     }
 
     fn files(&self, scratch: &Utf8Path) -> Result<(Option<Repository>, Protected), Error> {
@@ -75,8 +78,22 @@ impl Site<'_> {
             (self.plan, self.store.workdir());
         let repository = self.repository(scratch)?;
         let required = candidate.as_ref().map_or(&[][..], |candidate| &candidate.protected);
-        let protected =
+        let mut protected =
             Protected::take(workdir, repository.as_ref(), protected, sources, required)?;
+        if let Some(repository) = &repository {
+            protected.add_programs(workdir, repository, &programs(self.plan))?;
+        }
         Ok((repository, protected))
     }
+}
+
+/// The first word of the check and of each hook that the workflow gives as a list.
+fn programs(Plan { hooks, work, .. }: &Plan) -> Vec<&str> {
+    let work = if let Work::Adapter(command) = work { Some(command) } else { None };
+    let commands = [&hooks.check, &hooks.score, &hooks.reserve, &hooks.usage].into_iter().flatten();
+    let lists = commands.chain(work).filter_map(|command| match command {
+        Command::Hook(argv) | Command::Exact(argv) => argv.first(),
+        Command::Shell(_) => None,
+    });
+    lists.map(String::as_str).collect()
 }

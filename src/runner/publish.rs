@@ -16,7 +16,6 @@ use crate::{
     ledger,
     model::{Cause, Reason},
     receipt::{self, Authentic, Receipt, SigningKey},
-    workspace::{self, Repository},
 };
 
 pub(super) fn ledger_changed() -> Fault {
@@ -26,15 +25,11 @@ pub(super) fn ledger_changed() -> Fault {
 
 impl Run<'_> {
     pub(super) fn finish(mut self) -> Result<Governor, Error> {
-        let (options, journal) = (self.options, &mut self.journal);
-        if journal.governor.halt().is_none() {
-            let tree = self.repository.as_ref().map(final_tree).transpose().or_else(|error| {
-                let (reason, cause) = (Reason::ObjectiveUnverified, Cause::WorkspaceUnreadable);
-                let fault = Fault::new(reason, cause, "git cannot tell the final tree");
-                journal.fault_with(fault, &error.to_string()).map(|()| None)
-            })?;
-            journal.halt(tree)?;
+        if self.governor().halt().is_none() {
+            let tree = self.record_final_files()?;
+            self.journal.halt(tree)?;
         }
+        let (options, journal) = (self.options, &mut self.journal);
         let wiped = !options.store.published_root().exists();
         journal.sign_and_publish(options.key)?;
         if wiped {
@@ -45,10 +40,6 @@ impl Run<'_> {
         }
         Ok(self.journal.governor)
     }
-}
-
-fn final_tree(repository: &Repository) -> Result<Tree, workspace::Error> {
-    repository.tree_and_commit().map(|(tree, commit)| Tree { tree, commit })
 }
 
 impl Journal<'_> {

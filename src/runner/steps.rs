@@ -147,7 +147,7 @@ impl Run<'_> {
 
     /// The run's change so far.
     fn diff(&mut self) -> RunResult<String> {
-        let base = self.repository.as_ref().zip(self.governor().start().base.as_ref());
+        let base = self.repository().zip(self.governor().start().base.as_ref());
         let Some(diff) = base.map(|(repository, base)| repository.diff(&base.tree)) else {
             let (reason, cause) = (Reason::ObjectiveUnverified, Cause::WorkspaceUnreadable);
             return self.fail(Fault::new(reason, cause, "`diff` needs a git repository"), "");

@@ -210,10 +210,18 @@ impl RunDir {
         self.path.join("snapshots")
     }
 
+    /// The file that says that its working state was freed on purpose.
+    pub(super) fn pruned_mark(&self) -> Utf8PathBuf {
+        self.path.join("pruned")
+    }
+
     /// The value that a ledger holds only as `digest`, checked against it.
     pub fn note<T: DeserializeOwned>(&self, digest: Digest) -> Result<T, Error> {
         let path = self.note_path(digest);
         let bytes = if_present(fs::read(&path)).at(&path)?;
+        if bytes.is_none() && self.pruned_mark().exists() {
+            return Err(Error::Pruned(self.id.clone()));
+        }
         let intact = bytes.filter(|bytes| Digest::of(bytes) == digest);
         intact.and_then(|bytes| serde_json::from_slice(&bytes).ok()).ok_or(Error::NoteChanged(path))
     }

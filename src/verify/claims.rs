@@ -24,6 +24,7 @@ impl Audit {
         let names_a_tree = required.base.is_some() || !required.results.is_empty();
         let mut audit = Self::of_work(run, receipt, id, required, names_a_tree);
         audit.base(run, required.base.as_ref());
+        required.base.iter().for_each(|base| audit.riders(run, base, &required.results));
         audit.result(run, &required.results);
         audit.ending(run);
         audit
@@ -94,6 +95,7 @@ impl Audit {
                 self.failed(Topic::Outcome, reason, detail);
             }
         }
+        self.noted_files(run);
         self.budget(run);
         self.unwatched(run);
     }

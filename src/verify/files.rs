@@ -1,7 +1,20 @@
 //! The claims about the files that a run started and ended with.
 
 use super::{Audit, NamedTree, Topic, audit::UNMET};
-use crate::{governor::Tree, report::RecordedRun};
+use std::collections::HashSet;
+
+use crate::{
+    governor::Tree,
+    model::{BesideTree, path_digest},
+    report::{
+        RecordedRun,
+        words::{list_some, plural},
+    },
+    workspace::{self, Difference},
+};
+
+/// How many files that ride along are named.
+const MOST_FILES: usize = 10;
 
 /// The start or the end of a run, in the words of its claim.
 struct RunEnd {
@@ -16,7 +29,8 @@ const END: RunEnd =
 
 impl Audit {
     pub(super) fn base(&mut self, run: &RecordedRun, required: Option<&NamedTree>) {
-        self.trees(run, &START, run.governor.start().base.as_ref(), required);
+        let (signed, beside) = (run.governor.start().base.as_ref(), &run.governor.change().base);
+        self.trees(run, &START, signed, beside, required);
         // An edit during a pause rides along just as one before the start would.
         let detail = "the files were changed while the run was halted, before it was resumed";
         match (run.report.edited_while_halted, required) {
@@ -27,7 +41,52 @@ impl Audit {
     }
 
     pub(super) fn result(&mut self, run: &RecordedRun, required: &[NamedTree]) {
-        self.trees(run, &END, run.governor.halt().and_then(|halt| halt.tree.as_ref()), required);
+        let signed = run.governor.halt().and_then(|halt| halt.tree.as_ref());
+        let beside = &run.governor.change().result;
+        self.trees(run, &END, signed, beside, required);
+        if signed.is_some() && !beside.untracked.is_empty() {
+            let seen = if run.report.checks.count > 0 { "the check" } else { "the run" };
+            let files = plural(beside.untracked.len() as u64, "untracked file");
+            self.unchecked(
+                Topic::Result,
+                format!("{seen} could also see {files}, which a commit need not hold"),
+            );
+        }
+    }
+
+    /// Each tree may match with the user's untracked files, but a `base` without one and a commit
+    /// with it differ by more than the run's work.
+    pub(super) fn riders(&mut self, run: &RecordedRun, base: &NamedTree, results: &[NamedTree]) {
+        let change = run.governor.change();
+        let riders = |result: &NamedTree| -> Result<Vec<_>, workspace::Error> {
+            let mut held = result.untracked_held(&change.result)?;
+            if !held.is_empty() {
+                let in_base = base.untracked_held(&change.base)?.into_iter();
+                let made = change.files.iter().map(|file| (file.path, file.after.clone()));
+                let known: HashSet<_> =
+                    in_base.map(|it| (path_digest(&it.path), it.after)).chain(made).collect();
+                held.retain(|file| !known.contains(&(path_digest(&file.path), file.after.clone())));
+            }
+            Ok(held.iter().map(Difference::name).collect())
+        };
+        for result in results.iter().filter(|result| !result.on_disk) {
+            match riders(result) {
+                Ok(names) if names.is_empty() => {}
+                Ok(names) => {
+                    let (name, names) = (&result.name, list_some(&names, MOST_FILES));
+                    let detail = format!(
+                        "{name} adds what was untracked before the run, and is not its work: {names}"
+                    );
+                    self.failed(Topic::Base, UNMET, detail);
+                }
+                Err(error) => self.failed(Topic::Base, UNMET, error),
+            }
+        }
+    }
+
+    /// Names the files that may have made a green check mean less.
+    pub(super) fn noted_files(&mut self, run: &RecordedRun) {
+        run.view().file_notes().for_each(|note| self.unchecked(Topic::Outcome, note));
     }
 
     fn trees<'a>(
@@ -35,6 +94,7 @@ impl Audit {
         run: &RecordedRun,
         &RunEnd { topic, verb, flags }: &RunEnd,
         signed: Option<&Tree>,
+        beside: &BesideTree,
         required: impl IntoIterator<Item = &'a NamedTree>,
     ) {
         let mut required = required.into_iter().peekable();
@@ -53,13 +113,19 @@ impl Audit {
             self.unchecked(topic, format!("the run {verb} tree {tree:.12}; give {flags}"));
         }
         for given @ NamedTree { name, id, .. } in required {
-            if id == tree {
-                self.proved(topic, format!("the run {verb} exactly {name} (tree {id:.12})"));
-            } else {
-                let detail = format!("{name} is tree {id:.12}, but the run {verb} {tree:.12}");
-                let files =
-                    given.files_unlike(tree).map(|files| format!("; they differ in {files}"));
-                self.failed(topic, UNMET, detail + &files.unwrap_or_default());
+            match given.as_signed(beside) {
+                Ok(same) if same == *tree => {
+                    self.proved(topic, format!("the run {verb} exactly {name} (tree {id:.12})"));
+                }
+                Ok(other) => {
+                    let detail = format!("{name} is tree {id:.12}, but the run {verb} {tree:.12}");
+                    let files = given.files_unlike(&other, tree);
+                    let files = files.map(|files| format!("; they differ in {files}"));
+                    self.failed(topic, UNMET, detail + &files.unwrap_or_default());
+                }
+                Err(error) => {
+                    self.failed(topic, UNMET, format!("{name} cannot be compared: {error}"))
+                }
             }
         }
     }

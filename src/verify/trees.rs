@@ -6,8 +6,9 @@ use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
 use crate::{
+    model::BesideTree,
     report::words::list_some,
-    workspace::{self, Repository},
+    workspace::{self, Difference, Repository},
 };
 
 /// How many differing files are named.
@@ -18,6 +19,8 @@ const MOST_FILES: usize = 10;
 pub struct NamedTree {
     pub(super) name: String,
     pub(super) id: String,
+    /// Whether it is the files as they are now, and no commit.
+    pub(super) on_disk: bool,
     repository: Repository,
     _scratch: TempDir,
 }
@@ -58,15 +61,28 @@ impl NamedTree {
             }
             None => (format!("the checkout at {}", repository.root()), repository.tree_on_disk()?),
         };
-        Ok(Self { name, id, repository, _scratch: scratch })
+        Ok(Self { name, id, on_disk: revision.is_none(), repository, _scratch: scratch })
     }
 
-    /// The files in which it differs from the tree `signed`, if the repository has that tree.
-    pub(super) fn files_unlike(&self, signed: &str) -> Option<String> {
+    /// The tree that a run with this `beside` signs for its files.
+    pub(super) fn as_signed(&self, beside: &BesideTree) -> Result<String, workspace::Error> {
+        self.repository.as_signed(&self.id, beside, self.on_disk)
+    }
+
+    /// The untracked files of a run that it holds.
+    pub(super) fn untracked_held(
+        &self,
+        beside: &BesideTree,
+    ) -> Result<Vec<Difference>, workspace::Error> {
+        self.repository.differences(&self.as_signed(beside)?, &self.id)
+    }
+
+    /// The files in which its form `as_signed` differs from the tree `signed`, if the repository has that tree.
+    pub(super) fn files_unlike(&self, as_signed: &str, signed: &str) -> Option<String> {
         // It comes from a stranger's ledger, and goes on git's command line.
         let is_id =
             matches!(signed.len(), 40 | 64) && signed.bytes().all(|b| b.is_ascii_hexdigit());
-        let files = is_id.then(|| self.repository.changed(signed, &self.id))?.ok()?;
+        let files = is_id.then(|| self.repository.changed(signed, as_signed))?.ok()?;
         (!files.is_empty()).then(|| list_some(&files, MOST_FILES))
     }
 }

@@ -62,6 +62,8 @@ pub struct Protected {
     #[serde(skip)]
     globs: Option<Globs>,
     #[serde(skip)]
+    programs: Vec<String>,
+    #[serde(skip)]
     contents: Contents,
 }
 
@@ -103,6 +105,7 @@ impl Protected {
             named,
             files: BTreeMap::new(),
             globs: Some(compiled),
+            programs: Vec::new(),
             contents: Contents::default(),
         };
         protected.files = protected.survey()?;
@@ -115,31 +118,35 @@ impl Protected {
     }
 
     /// Also protects those of `programs`, as commands name them, that git tracks and no exception
-    /// covers. It gives their paths, relative to the workdir.
+    /// covers.
     pub fn add_programs(
         &mut self,
         workdir: &Utf8Path,
         repository: &Repository,
         programs: &[&str],
-    ) -> Result<Vec<String>, Error> {
-        let mut added = Vec::new();
+    ) -> Result<(), Error> {
         // A name with no slash is looked up on PATH.
         for program in programs.iter().map(Utf8Path::new).filter(|it| it.as_str().contains('/')) {
             let path = program.strip_prefix(workdir).unwrap_or(program);
             let name = globs::parts(path.as_str()).join("/");
             let is_settled = path.is_absolute()
                 || self.files.contains_key(&name)
-                || added.contains(&name)
+                || self.programs.contains(&name)
                 || self.globs.as_ref().is_some_and(|globs| globs.excepts(name.as_ref()));
             if !is_settled && repository.tracks(path)? {
                 self.named.push(workdir.join(&name));
-                added.push(name);
+                self.programs.push(name);
             }
         }
-        if !added.is_empty() {
+        if !self.programs.is_empty() {
             self.files = self.survey()?;
         }
-        Ok(added)
+        Ok(())
+    }
+
+    /// What [`Self::add_programs`] added, relative to the workdir. A resume finds it in the ledger.
+    pub fn programs(&self) -> &[String] {
+        &self.programs
     }
 
     /// The patterns that matched no file at the start. That is often a slip, unless the pattern is

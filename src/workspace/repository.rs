@@ -178,16 +178,6 @@ impl Repository {
         state.top.put_away()
     }
 
-    /// The tree and `HEAD`.
-    pub fn tree_and_head(&self) -> Result<(String, Option<String>), Error> {
-        self.survey().map(|it| (it.tree, it.head.map(|(commit, _)| commit)))
-    }
-
-    /// The tree, and the commit that is checked out if it holds exactly that.
-    pub fn tree_and_commit(&self) -> Result<(String, Option<String>), Error> {
-        self.survey().map(|it| (it.tree, it.head.filter(|head| head.1).map(|head| head.0)))
-    }
-
     /// The commit that is checked out; `None` on a branch that has none yet.
     pub fn head(&self) -> Result<Option<String>, Error> {
         self.stand_in.resolve("HEAD")

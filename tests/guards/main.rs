@@ -6,8 +6,10 @@ mod support;
 mod project;
 
 mod candidate;
+mod checked;
 mod collectors;
 mod continuation;
 mod git;
 mod protected;
+mod prune;
 mod score;
