@@ -274,9 +274,9 @@ impl Launcher {
         let said = reader.finish(ending, &String::from_utf8_lossy(&exit.stderr));
         let resumes = said.usage_limit.as_ref().and_then(|limit| limit.resumes);
         let failure = match (said.usage_limit, said.error) {
-            _ if halted => None,
+            _ if halted || exit.cause == Some(Cause::Cancelled) => None,
             (Some(limit), _) => Some((Cause::UsageLimited, limit.to_string())),
-            _ if matches!(exit.cause, Some(Cause::DeadlineExceeded | Cause::Cancelled)) => None,
+            _ if exit.cause == Some(Cause::DeadlineExceeded) => None,
             // The work may be complete, and the check can tell.
             _ if said.cutoff == Some(Cutoff::Turns) && self.policy.checked => None,
             (_, Some(error)) if said.out_of_budget && options.dollars_left.is_some() => {

@@ -121,20 +121,21 @@ pub struct Survey {
     pub credential: String,
     /// The variables and settings that choose a model, an effort or a host.
     pub overrides: Vec<Override>,
-    /// The entry of `witness` that would serve it. Absent if the settings do not tell, if the URL
-    /// holds a password or a query, or if the witness cannot serve this set-up.
-    pub upstream: Option<(WireFormat, String)>,
 }
 
 /// Reads `tool`'s variables and settings. Runs nothing.
 pub fn survey(tool: Tool, host: &Host) -> Survey {
     let driver = drivers::of(tool);
     let settings = driver.settings(host.place());
-    Survey {
-        credential: driver.credential(&settings),
-        overrides: driver.overrides(&settings),
-        upstream: driver.upstream(&settings).filter(|(_, url)| without_secrets(url) == *url),
-    }
+    Survey { credential: driver.credential(&settings), overrides: driver.overrides(&settings) }
+}
+
+/// The entry of `witness` that would serve `model` on `tool`. `None` if the settings do not tell, if
+/// the URL holds a password or a query, or if the witness cannot serve this set-up.
+pub fn upstream(tool: Tool, model: &str, host: &Host) -> Option<(WireFormat, String)> {
+    let driver = drivers::of(tool);
+    let upstream = driver.upstream_of(&driver.settings(host.place()), model);
+    upstream.filter(|(_, url)| without_secrets(url) == *url)
 }
 
 /// The version that the program at `path` gives for `--version`, or why it gives none.

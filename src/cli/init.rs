@@ -60,12 +60,13 @@ pub fn run(args: Args, console: &Console) -> Outcome {
             .hint(format!("install one of {}, or name one with --tool", NAMES.join(", ")))
     })?;
     let tests = project::tests(&host, &withheld, args.check.as_deref())?;
+    let model = args.model.map_or_else(|| first_model(tool), Ok)?;
     let mut draft = Draft {
         tool,
-        model: args.model.map_or_else(|| first_model(tool), Ok)?,
+        upstream: agents::upstream(tool, &model, &host),
+        model,
         check: tests.check,
         protected: tests.protected,
-        upstream: agents::survey(tool, &host).upstream,
     };
     let mut warnings = tests.warnings;
     if let Err(refusal) = save(workdir, path, &draft) {

@@ -137,10 +137,14 @@ impl Meter {
         match &self.report {
             None => self.wire.spend,
             Some(report) if self.wire.requests == 0 => report.spend,
-            Some(report) => Spend {
-                tokens: self.wire.spend.tokens.max(Amount::exactly(report.spend.tokens.known)),
-                cost: self.cost(report),
-            },
+            Some(report) => {
+                let (wire, reported) =
+                    (self.wire.spend.tokens, Amount::exactly(report.spend.tokens.known));
+                // A tool's totals hold its own guess at a reply that broke off.
+                let is_guess = report.tokens.is_some() && wire.exact().is_none();
+                let reported = if is_guess { reported.as_estimate() } else { reported };
+                Spend { tokens: wire.max(reported), cost: self.cost(report) }
+            }
         }
     }
 

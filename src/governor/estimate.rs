@@ -17,17 +17,23 @@ const USUAL_OUTPUT: u64 = 500;
 /// The output that is expected of a request in flight that sets no limit.
 const LONG_OUTPUT: u64 = 16_384;
 const SHORT_OUTPUT: u64 = 4_096;
+/// No provider caches a shorter prompt.
+const SHORTEST_CACHED: u64 = 1_024;
 
 /// What the finished replies to one model have shown.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct History {
     /// The last request's size in tokens as it would be guessed, and what it turned out to use.
     last: Option<(u64, Tokens)>,
+    /// Whether the last request could have been read from a cache, as a first one cannot.
+    cache_was_warm: bool,
     longest_output: u64,
 }
 
 impl History {
     pub fn learn(&mut self, intent: &Intent, counted: Tokens) {
+        self.cache_was_warm =
+            self.last.is_some_and(|(_, last)| last.all_input() >= SHORTEST_CACHED);
         self.last = Some((size(intent), counted));
         self.longest_output = self.longest_output.max(counted.output);
     }
@@ -70,7 +76,13 @@ impl History {
         };
         *new = added;
         tokens += match last.all_input() - last.input {
-            0 => last,
+            0 if self.cache_was_warm || last.input < SHORTEST_CACHED => last,
+            // A provider that caches unasked has had no chance to show it. A read costs about a
+            // tenth, so this share errs as little as it can either way.
+            0 => {
+                let cached_input = last.input / 4 * 3;
+                Tokens { input: last.input - cached_input, cached_input, ..Tokens::default() }
+            }
             _ => Tokens { cached_input: last.all_input(), ..Tokens::default() },
         };
         tokens

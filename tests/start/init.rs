@@ -168,6 +168,25 @@ fn the_witness_is_set_only_where_the_upstream_is_known_and_no_secret() {
 }
 
 #[test]
+fn opencodes_witness_is_the_provider_of_its_model() {
+    let at = |url| json!({ "options": { "baseURL": url } });
+    let settings = json!({ "provider": {
+        "local": at("http://127.0.0.1:9/v1"), "google": at("http://127.0.0.1:9/v1beta/"),
+    }});
+    for (model, witness) in [
+        ("anthropic/claude-sonnet-4-5", json!({ "anthropic": "https://api.anthropic.com" })),
+        ("google/gemini-2.5-pro", json!({ "gemini": "http://127.0.0.1:9" })),
+        ("local/qwen3", json!({ "openai": "http://127.0.0.1:9/v1" })),
+        ("openrouter/gpt-5.5", Value::Null),
+    ] {
+        let sandbox = rust_project("opencode cargo");
+        sandbox.write("opencode.json", settings.to_string());
+        assert_eq!(init(&sandbox, &format!("--model {model}"))["witness"], witness, "{model}");
+        sandbox.modelgov("doctor").expect(0);
+    }
+}
+
+#[test]
 fn an_upstream_that_a_plan_refuses_is_left_out_with_the_reason() {
     let sandbox = rust_project("claude cargo");
     let output =

@@ -40,6 +40,11 @@ pub(super) trait Driver: Sync {
     /// Where its requests go, if its settings tell and the witness could stand in for that.
     fn upstream(&self, settings: &Settings) -> Option<(WireFormat, String)>;
 
+    /// The same for `model`, whose name may choose the provider.
+    fn upstream_of(&self, settings: &Settings, _model: &str) -> Option<(WireFormat, String)> {
+        self.upstream(settings)
+    }
+
     /// The host that a step's requests go to with no witness, if its settings tell.
     fn host(&self, context: &LaunchContext) -> Option<String>;
 

@@ -59,7 +59,8 @@ impl Dialect for Codex {
                 if message.starts_with("Reconnecting") {
                     self.begun = true;
                     let why = message.split_once('(').map(|(_, why)| why.trim_end_matches(')'));
-                    notes.retry(why.unwrap_or("a failed request"), None);
+                    // No failure yet, so a 429 here must not be blamed for a later stop.
+                    return notes.retry(why.unwrap_or("a failed request"), None);
                 }
                 reroute(&message, notes);
                 notes.fail(&message);

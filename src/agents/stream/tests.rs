@@ -161,6 +161,14 @@ fn a_reply_of_opencodes_that_broke_off_leaves_its_totals_incomplete() {
 }
 
 #[test]
+fn a_429_that_codex_retried_is_not_blamed_for_a_later_stop() {
+    let message = "Reconnecting... 1/5 (exceeded retry limit, last status: 429 Too Many Requests)";
+    let mut reader = StreamReader::new(Tool::Codex);
+    reader.feed(format!("{}\n", json!({ "type": "error", "message": message })).as_bytes());
+    assert_eq!(reader.finish(Some("a signal ended it".into()), "").usage_limit, None);
+}
+
+#[test]
 fn each_tool_shows_what_it_is_using_and_when_it_retries() {
     let using = |what: &str| Activity::Using(what.into());
     let retrying = |after: &str, ms: Option<u64>| Activity::Retrying {

@@ -262,6 +262,31 @@ fn a_silent_reply_is_estimated_with_the_caching_of_the_one_before() {
 }
 
 #[test]
+fn only_a_second_reply_shows_that_a_provider_does_not_cache() {
+    let price = Price { rates: RATES, ..Price::default() };
+    for (replies, estimate) in [(1, 1_000 + 300), (2, 4_000)] {
+        let mut run = start(Pricing::Declared, Mode::Observed, false, price, price);
+        let large = || Intent { max_input_tokens: None, text_bytes: 12_000, ..request() };
+        for _ in 0..replies {
+            run.exchange(large(), OPUS, Settlement::Complete(used(4_000, 0).into()));
+        }
+        run.exchange(large(), OPUS, Settlement::Partial(Usage::NONE));
+        assert_eq!(run.end().spend.cost.estimated, estimate);
+    }
+}
+
+#[test]
+fn a_tools_own_guess_at_a_broken_reply_is_no_count() {
+    let price = Price { rates: RATES, ..Price::default() };
+    let mut run = start(Pricing::Declared, Mode::Observed, false, price, price);
+    let cut = Usage { output_bytes: 60, ..used(100, 0).into() };
+    run.exchange(request(), OPUS, Settlement::Partial(cut));
+    run.tell(run.tally(&[(OPUS, 125)], true));
+    let tokens = run.end().spend.tokens;
+    assert_eq!((tokens.known, tokens.estimated), (100, 25));
+}
+
+#[test]
 fn a_helper_is_booked_apart_from_the_model_that_it_helps() {
     let mut run = Run::step(witnessed(steps("opus"), 1000));
     run.exchange(intent(OPUS, Thread::Main), OPUS, Settlement::Complete(tokens(50).into()));

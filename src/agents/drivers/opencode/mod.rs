@@ -58,6 +58,10 @@ impl Driver for OpenCode {
         None
     }
 
+    fn upstream_of(&self, settings: &Settings, model: &str) -> Option<(WireFormat, String)> {
+        providers::upstream(settings, model)
+    }
+
     fn host(&self, context: &LaunchContext) -> Option<String> {
         providers::host(context)
     }

@@ -38,6 +38,17 @@ pub(super) fn host(context: &LaunchContext) -> Option<String> {
     }
 }
 
+/// The entry of `witness` that would serve the provider of `model`.
+pub(super) fn upstream(settings: &Settings, model: &str) -> Option<(WireFormat, String)> {
+    let provider = Provider { id: model.split_once('/')?.0, settings };
+    let (format, suffix) = provider.format().filter(|_| provider.subscription().is_none())?;
+    let url = match provider.base_url(format) {
+        Some(url) => url.value.trim_end_matches('/').strip_suffix(suffix)?.into(),
+        None => provider.is_vendor().then(|| format.default_upstream().into())?,
+    };
+    Some((format, url))
+}
+
 /// The step's model as `PROVIDER/MODEL`.
 fn full_model(context: &LaunchContext) -> Option<String> {
     let default = || context.settings.get(&["model"]).map(|model| model.value);
