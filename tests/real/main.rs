@@ -11,6 +11,7 @@ mod http;
 mod provider;
 mod rig;
 
+mod bad_day;
 mod litellm;
 mod models;
 mod permissions;

@@ -28,7 +28,8 @@ pub const TOOLS: [(&str, &str, &str); 4] = [
 pub fn offline(test: impl FnOnce()) {
     let Some(mut again) = again_offline() else { return test() };
     let name = thread::current().name().expect("a test's thread has its name").to_owned();
-    again.args([&name, "--exact", "--include-ignored"]).finish().expect(0).says(["1 passed"]);
+    let output = again.args([&name, "--exact", "--include-ignored", "--show-output"]).finish();
+    print!("{}", output.expect(0).says(["1 passed"]).stdout);
 }
 
 /// The command that starts this program in a new network namespace, unless it is in one already.
