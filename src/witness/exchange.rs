@@ -1,6 +1,6 @@
 //! One request, from its first byte to the head of its reply.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{borrow::Cow, convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
@@ -76,12 +76,12 @@ impl Exchange<'_> {
             return Err(Denial::WebSocket);
         }
         let route = Route::of(format, &head.method, path, &head.headers).ok_or(Denial::Route)?;
-        let body = receive(body, Room::new(&launch.memory.requests)).await?;
+        let mut body = receive(body, Room::new(&launch.memory.requests)).await?;
         let Route::Work(work, model) = route else {
             let reply = send(upstream, self.outgoing(upstream, head, body)?, |_| {}).await?;
             return untouched(reply);
         };
-        let intent = self.intent(&head, &body, work, model).await?;
+        let intent = self.intent(&head, &mut body.bytes, work, model).await?;
         let request = self.outgoing(upstream, head, body)?;
         let mut ticket = Ticket::admit(launch, intent.clone()).await?;
         let reply = send(upstream, request, |settlement| ticket.stands_at(settlement)).await?;
@@ -97,23 +97,31 @@ impl Exchange<'_> {
     async fn intent(
         &self,
         head: &Parts,
-        body: &[u8],
+        body: &mut [u8],
         work: Work,
         addressed: Option<&str>,
     ) -> Result<Intent, Denial> {
         let encoding = text(&head.headers, header::CONTENT_ENCODING);
-        // Parsing can take a copy of the decoded body, and another of its longest string.
-        let decoded = if encoding.is_empty() { body.len() } else { LARGEST_BODY };
+        // Parsing can take a copy of the longest string, beside the decompressed body.
+        let needed = if encoding.is_empty() { body.len() } else { 2 * LARGEST_BODY };
         let mut room = Room::new(&self.launch.memory.reading);
-        if decoded > SMALL_REQUEST {
-            room.fit(2 * decoded).await;
+        if needed > SMALL_REQUEST {
+            room.fit(needed).await;
         }
-        let body = Decoder::new(&encoding).and_then(|mut decoder| decoder.decode(body));
-        Ok(work.api.intent(body.map_err(Denial::Request)?, addressed, work.thread)?)
+        let decoded = Decoder::new(&encoding).and_then(|mut decoder| decoder.decode(body));
+        Ok(match decoded.map_err(Denial::Request)? {
+            Cow::Owned(mut decoded) => work.api.intent(&mut decoded, addressed, work.thread)?,
+            Cow::Borrowed(_) => work.api.intent(body, addressed, work.thread)?,
+        })
     }
 
-    fn outgoing(&self, upstream: &Upstream, head: Parts, body: Bytes) -> Result<Outgoing, Denial> {
-        let mut request = Request::new(Full::new(body));
+    fn outgoing(
+        &self,
+        upstream: &Upstream,
+        head: Parts,
+        body: Received,
+    ) -> Result<Outgoing, Denial> {
+        let mut request = Request::new(Full::new(Bytes::from_owner(body)));
         *request.method_mut() = head.method;
         *request.headers_mut() = end_to_end(head.headers);
         let path = route::upstream_path(self.format, upstream.base_path(), self.path);
@@ -145,16 +153,20 @@ impl Exchange<'_> {
     }
 }
 
-/// Reads a request's body once there is room for it. The room is freed with the last of the bytes.
-async fn receive(body: &mut Incoming, mut room: Room) -> Result<Bytes, Denial> {
-    struct Received(Vec<u8>, #[expect(dead_code, reason = "it is only held")] Room);
+/// A request's body. Its room is freed with it, once it has been sent on.
+struct Received {
+    bytes: Vec<u8>,
+    _room: Room,
+}
 
-    impl AsRef<[u8]> for Received {
-        fn as_ref(&self) -> &[u8] {
-            &self.0
-        }
+impl AsRef<[u8]> for Received {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
+}
 
+/// Reads a request's body once there is room for it.
+async fn receive(body: &mut Incoming, mut room: Room) -> Result<Received, Denial> {
     let (mut whole, mut arrived) = (Vec::new(), Bytes::new());
     loop {
         let expected =
@@ -168,7 +180,7 @@ async fn receive(body: &mut Incoming, mut room: Room) -> Result<Bytes, Denial> {
         match body.frame().await {
             Some(Ok(frame)) => arrived = frame.into_data().unwrap_or_default(),
             Some(Err(_)) => return Err(Denial::Incomplete),
-            None => return Ok(Bytes::from_owner(Received(whole, room))),
+            None => return Ok(Received { bytes: whole, _room: room }),
         }
     }
 }

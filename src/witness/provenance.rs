@@ -6,7 +6,7 @@ use hyper::HeaderMap;
 
 use crate::{
     model::{Evidence, Name},
-    vendors::{GATEWAYS, Gateway, SERVED_MODEL_HEADERS},
+    vendors::{self, GATEWAYS, Gateway, SERVED_MODEL_HEADERS},
 };
 
 /// One word on which model served a request.
@@ -54,7 +54,8 @@ impl Provenance {
                 continue;
             }
             let evidence = Evidence::Gateway;
-            let word = models.iter().map(|it| Served { model: Name::new(it), evidence, rerouted });
+            let word =
+                models.iter().map(|it| Served { model: vendors::name(it), evidence, rerouted });
             if rerouted || gateway.renames.is_some() {
                 served.extend(word);
             } else {

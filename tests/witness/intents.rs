@@ -134,7 +134,7 @@ fn every_choice_counts_towards_the_most_output() {
 #[test]
 fn half_an_emoji_is_left_to_the_provider() {
     let upstream = Server::answering("");
-    let body = r#"{"model":"planned-1","messages":[{"role":"user","content":"cut \ud83d"}]}"#;
+    let body = r#"{"model":"planned-1","messages":[{"role":"user","content":"cut \ud83d, \uD83D, \\ud"}]}"#;
     assert_eq!(Harness::before(&upstream).post(MESSAGES, body).status(), 200);
     assert_eq!(upstream.requests()[0].text(), body);
 }

@@ -2,7 +2,7 @@
 //!
 //! The model is in the request's path, and a request's keys may be in either of two cases.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, de::IgnoredAny};
 
@@ -93,7 +93,7 @@ impl From<Function> for Contents {
     }
 }
 
-pub fn ask(body: Cow<[u8]>) -> Result<Ask, RequestError> {
+pub fn ask(body: &mut [u8]) -> Result<Ask, RequestError> {
     let request: Request = request::parse(body)?;
     let config = request.generation_config.unwrap_or_default();
     let thinking = config.thinking_config.unwrap_or_default();

@@ -11,15 +11,14 @@ mod progress;
 mod request;
 mod responses;
 
-use std::borrow::Cow;
-
 pub(super) use progress::Progress;
 pub(super) use request::RequestError;
 use strum::VariantArray;
 
 use crate::{
     gate::Intent,
-    model::{Name, Thread, WireFormat},
+    model::{Thread, WireFormat},
+    vendors,
 };
 
 /// Tokens that a provider adds to a request's own: chat templates, and instructions on tool use.
@@ -46,7 +45,7 @@ impl Api {
     /// Reads a request. `addressed` is the model in its path, if the API puts it there.
     pub(super) fn intent(
         self,
-        body: Cow<[u8]>,
+        body: &mut [u8],
         addressed: Option<&str>,
         thread: Option<Thread>,
     ) -> Result<Intent, RequestError> {
@@ -78,7 +77,7 @@ impl Api {
             service: ask.service,
             provider_tools: contents.provider_tools,
             caches_for_an_hour: contents.caches_for_an_hour,
-            ..Intent::new(format, Name::new(model.ok_or(RequestError::NoModel)?))
+            ..Intent::new(format, vendors::name(model.ok_or(RequestError::NoModel)?))
         })
     }
 

@@ -1,6 +1,6 @@
 //! What a request's body asks for, whatever its API.
 
-use std::{borrow::Cow, ops::Add};
+use std::ops::Add;
 
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -147,12 +147,12 @@ pub fn effort(level: Option<String>, budget: Option<(&str, i64)>) -> Effort {
     }
 }
 
-/// Parses a request's body.
-pub fn parse<T: DeserializeOwned>(body: Cow<[u8]>) -> Result<T, RequestError> {
-    let text = str::from_utf8(&body).ok().filter(|text| text.trim_start().starts_with('{'));
+/// Parses a request's body, and leaves it as it was.
+pub fn parse<T: DeserializeOwned>(body: &mut [u8]) -> Result<T, RequestError> {
+    let text = str::from_utf8(body).ok().filter(|text| text.trim_start().starts_with('{'));
     let parsed = match serde_json::from_str(text.ok_or(RequestError::NotAnObject)?) {
         // JavaScript can cut an emoji in half. That is for the provider to accept or refuse.
-        Err(error) if error.is_syntax() => serde_json::from_slice(&without_surrogates(body)),
+        Err(error) if error.is_syntax() => without_surrogates(body),
         parsed => parsed,
     };
     // The parser's other messages quote the body.
@@ -164,12 +164,21 @@ pub fn parse<T: DeserializeOwned>(body: Cow<[u8]>) -> Result<T, RequestError> {
     })
 }
 
-fn without_surrogates(body: Cow<[u8]>) -> Vec<u8> {
-    let mut body = body.into_owned();
+/// Parses `body` with each `\udXXX` turned into another escape for the while. A copy would take as
+/// much memory again.
+fn without_surrogates<T: DeserializeOwned>(body: &mut [u8]) -> serde_json::Result<T> {
+    // As `0` and `1`, so that each letter's case is kept too.
+    const LETTERS: [u8; 2] = *b"dD";
+    let mut changed = Vec::new();
     for end in 2..body.len() {
-        if matches!(body[end - 2..=end], [b'\\', b'u', b'd' | b'D']) {
-            body[end] = b'0';
+        if let [b'\\', b'u', letter @ (b'd' | b'D')] = body[end - 2..=end] {
+            body[end] = b'0' + u8::from(letter == LETTERS[1]);
+            changed.push(end as u32);
         }
     }
-    body
+    let parsed = serde_json::from_slice(body);
+    for place in changed {
+        body[place as usize] = LETTERS[usize::from(body[place as usize] - b'0')];
+    }
+    parsed
 }

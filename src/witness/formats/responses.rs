@@ -1,7 +1,5 @@
 //! OpenAI Responses: <https://developers.openai.com/api/reference/resources/responses>.
 
-use std::borrow::Cow;
-
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
@@ -110,7 +108,7 @@ impl From<ShellEnvironment> for Contents {
     }
 }
 
-pub fn ask(body: Cow<[u8]>) -> Result<Ask, RequestError> {
+pub fn ask(body: &mut [u8]) -> Result<Ask, RequestError> {
     let request: Request = request::parse(body)?;
     if request.background == Some(true) {
         return Err(RequestError::Background);

@@ -169,3 +169,41 @@ fn a_request_that_failed_is_no_wire_evidence() {
     assert_eq!(adapter.ask(&Sample::honest()).status(), 401);
     halted(adapter.finish(), 19, "evidence_missing");
 }
+
+#[test]
+fn pro_mode_is_not_the_planned_effort() {
+    let mut sample = Sample::new(Api::Responses, true, PLANNED, PLANNED);
+    sample.request =
+        sample.request.replace(r#""effort":"high""#, r#""effort":"high","mode":"pro""#);
+    let project = Project::before(&serving(&sample));
+    let adapter = project.start();
+    adapter.ask(&sample);
+    let result = adapter.expect_halt(19, "model_request_mismatch");
+    assert_eq!(drift(&result), ["effort", "high", "high+pro", "wire"]);
+}
+
+#[test]
+fn a_header_decides_where_the_body_only_repeats_the_request() {
+    let fallback = "x-litellm-model-name: planned-1\r\nx-litellm-attempted-fallbacks: 1";
+    for (headers, drifted) in [
+        ("x-ms-served-model: other-2", Some([WRONG, "wire"])),
+        (fallback, Some([PLANNED, "gateway"])),
+        ("x-ms-served-model: planned-1-2026-01-31", None),
+        ("x-kong-llm-model: acme/planned-1", None),
+    ] {
+        let sample = Sample::new(Api::Responses, true, PLANNED, PLANNED);
+        let events = sample.events.clone();
+        let upstream =
+            Server::start(move |_, peer| peer.stream(&format!("{headers}\r\n"), &events));
+        let mut project = Project::before(&upstream);
+        project.workflow["require_evidence"] = "wire".into();
+        let adapter = project.start();
+        adapter.ask(&sample);
+        match drifted {
+            Some(seen) => {
+                assert_eq!(drift(&adapter.expect_halt(19, "model_usage_mismatch"))[2..], seen)
+            }
+            None => drop(adapter.finish().expect(0)),
+        }
+    }
+}
