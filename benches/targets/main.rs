@@ -21,6 +21,7 @@ mod allowance;
 mod children;
 mod commands;
 mod files;
+mod ranges;
 mod records;
 mod traffic;
 mod witness;
@@ -45,6 +46,7 @@ const GROUPS: &[Group] = &[
     ("sized-commands", commands::sized),
     ("verify", records::verify),
     ("runs", records::many_runs),
+    ("range", ranges::range),
     ("snapshot", files::snapshot),
     ("read-only", files::read_only),
     ("claims", allowance::claims),

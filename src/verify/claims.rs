@@ -35,6 +35,7 @@ impl Audit {
     pub(super) fn of_link(run: &RecordedRun, required: &Requirements) -> Self {
         let receipt = run.receipt.as_ref().expect("a link is authentic");
         let mut audit = Self::of_work(run, receipt, None, required, true);
+        audit.untracked(run);
         let (first, code) = (audit.claims.len(), audit.exit_code);
         audit.ending(run);
         if STOPPED_SHORT.contains(&receipt.predicate.outcome.halt_reason.exit_code()) {

@@ -44,9 +44,14 @@ impl Audit {
         let signed = run.governor.halt().and_then(|halt| halt.tree.as_ref());
         let beside = &run.governor.change().result;
         self.trees(run, &END, signed, beside, required);
-        if signed.is_some() && !beside.untracked.is_empty() {
+        self.untracked(run);
+    }
+
+    pub(super) fn untracked(&mut self, run: &RecordedRun) {
+        let untracked = run.governor.change().result.untracked.len() as u64;
+        if untracked > 0 {
             let seen = if run.report.checks.count > 0 { "the check" } else { "the run" };
-            let files = plural(beside.untracked.len() as u64, "untracked file");
+            let files = plural(untracked, "untracked file");
             self.unchecked(
                 Topic::Result,
                 format!("{seen} could also see {files}, which a commit need not hold"),

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs, process::Command};
 
 use crate::{
     support::{BINARY, Finish, Output, PROJECT, Sandbox, markdown},
-    team::{Team, by_hand, governed},
+    team::{KEYS, Team, by_hand, governed, run_with},
 };
 
 /// One step of `action.yml`, which is written so that its lines can be told apart by their indent.
@@ -130,6 +130,32 @@ fn the_action_passes_a_governed_change_and_names_a_file_that_rode_along() {
     );
     run_action(&runner, &head, &[("allow-uncovered", "true")]).0.expect(0);
     assert_eq!(runner.git("worktree list").lines().count(), 1);
+}
+
+#[test]
+fn a_pull_request_cannot_bring_its_own_key_or_workflow() {
+    let (team, author) = pull_request();
+    let own_key = author.modelgov("key new --key ../own.pem").expect(0).stdout;
+    run_with(
+        &author,
+        "--run-id r2 --key ../own.pem",
+        &format!("printf %s '{own_key}' >>{KEYS}"),
+        &[],
+    )
+    .expect(0);
+    author.commit();
+    let head = offer(&author);
+    let (output, summary) = run_action(&runner(&team, "work"), &head, &[]);
+    output.expect(13);
+    assert!(summary.contains("no trusted key signed it"), "{summary}");
+
+    author.git("reset -q --hard HEAD~");
+    author.write("modelgov.yaml", author.read("modelgov.yaml").replace("the change", "anything"));
+    governed(&author, "r3", "echo 3 >>c");
+    let head = offer(&author);
+    let (output, summary) = run_action(&runner(&team, "work"), &head, &[]);
+    output.expect(13);
+    assert!(summary.contains("c: run r3 fails"), "{summary}");
 }
 
 #[test]

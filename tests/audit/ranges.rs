@@ -4,7 +4,9 @@ use crate::{
     expected,
     scribe::key,
     support::{Finish, PROJECT, Sandbox},
-    team::{self, KEYS, NONE, by_hand, governed, only_uncovered, run_with, uncovered, unfinished},
+    team::{
+        self, KEYS, NONE, Team, by_hand, governed, only_uncovered, run_with, uncovered, unfinished,
+    },
 };
 
 const RANGE: &str = "main..work";
@@ -14,6 +16,43 @@ fn on_the_base(sandbox: &Sandbox, edit: &str) {
     sandbox.git("checkout -q main");
     by_hand(sandbox, edit);
     sandbox.git("checkout -q work");
+}
+
+#[test]
+fn three_runs_travel_to_another_clone_through_a_rebase_and_a_squash() {
+    let team = Team::new();
+    let (author, reviewer) = (team.author(), team.reviewer(""));
+    author.git("checkout -qb work");
+    governed(&author, "first", "echo 1 >>a");
+    unfinished(&author, "second", "echo 2 >>a; echo 2 >>b");
+    governed(&author, "third", "echo 3 >>a; echo 3 >new");
+    author.modelgov("push").expect(0).says(["Sent 3 runs to origin"]);
+
+    by_hand(&reviewer, "echo moved >>c");
+    reviewer.git("push -q origin main");
+    author.git("pull -q --rebase origin main");
+    author.git("reset -q --soft origin/main");
+    author.git("commit -qm squashed");
+    author.git("push -q origin work");
+
+    let range = "origin/main..origin/work --workflow modelgov.yaml --require-evidence tool";
+    reviewer.git("fetch -q");
+    assert_eq!(uncovered(&reviewer, range).len(), 3);
+    reviewer.modelgov("fetch").expect(0).says(["Got 3 new runs from origin"]);
+    let line = format!("verify --trust {KEYS} --range {range}");
+    reviewer.modelgov(&line).expect(0).says([
+        "in 3 files, did so during 3 runs (first, second, third)",
+        "no receipt shows that a check saw the head's exact tree",
+        "max_iterations_reached",
+    ]);
+    let files = &reviewer.modelgov(&format!("{line} --json")).json()["range"]["files"];
+    assert_eq!(files[0], serde_json::json!({"path": "a", "runs": ["first", "second", "third"]}));
+    reviewer.modelgov(&format!("report second --trust {KEYS}")).expect(0).says(["Signed by"]);
+
+    by_hand(&author, "echo 'by hand' >>b");
+    author.git("push -q origin work");
+    reviewer.git("fetch -q");
+    assert_eq!(uncovered(&reviewer, range), ["b: it changed outside the runs, after run second"]);
 }
 
 #[test]
@@ -82,6 +121,32 @@ fn an_edit_between_a_halt_and_its_resume_is_not_the_runs() {
     run_with(&sandbox, "--resume", "echo 2 >>a", &[]).expect(0);
     sandbox.commit();
     assert_eq!(uncovered(&sandbox, RANGE), ["b: no run made this change"]);
+}
+
+#[test]
+fn a_link_that_is_missing_forged_or_anothers_is_named() {
+    let sandbox = team::branch();
+    governed(&sandbox, "r1", "echo 1 >>a");
+    governed(&sandbox, "r2", "echo 2 >>a");
+    assert_eq!(uncovered(&sandbox, &format!("{RANGE} r1 r2")), NONE);
+    only_uncovered(
+        &sandbox,
+        &format!("{RANGE} r2"),
+        "a: it changed outside the runs, before run r2",
+    );
+
+    sandbox.write("../other.pub", sandbox.modelgov("key new --key ../other.pem").expect(0).stdout);
+    let untrusting = sandbox.modelgov(&format!("verify --range {RANGE} --trust ../other.pub"));
+    untrusting.expect(13).says(["no trusted key signed it"]);
+
+    let genuine = sandbox.git("rev-parse work:a");
+    by_hand(&sandbox, "echo 'by hand' >>a");
+    let ledger = ".modelgov/runs/r2/ledger.jsonl";
+    let forged = sandbox.read(ledger).replace(&genuine, &sandbox.git("rev-parse work:a"));
+    assert_ne!(forged, sandbox.read(ledger));
+    sandbox.write(ledger, forged);
+    let found = uncovered(&sandbox, RANGE);
+    assert!(found[0].starts_with("a: ") && found[0].contains("r2 is not authentic"), "{found:?}");
 }
 
 #[test]
@@ -180,6 +245,77 @@ fn runs_in_two_directories_each_cover_their_own() {
     run_with(&sandbox, "--workdir y --run-id y", "echo 1 >own", &[]).expect(0);
     sandbox.commit();
     assert_eq!(uncovered(&sandbox, RANGE), ["y/beside: no run made this change"]);
+}
+
+#[test]
+fn a_change_inside_a_submodule_is_covered_file_by_file() {
+    let (library, sandbox) = (team::repository(), team::repository());
+    sandbox.git(&format!("-c protocol.file.allow=always submodule add -q '{}' lib", library.work));
+    sandbox.commit();
+    sandbox.git("checkout -qb work");
+    run_with(&sandbox, "--run-id r1", "echo 1 >>lib/a", &[]).expect(0);
+    sandbox.git("-C lib commit -qam fix");
+    sandbox.commit();
+    assert_eq!(uncovered(&sandbox, RANGE), NONE);
+    sandbox.write("lib/b", "by hand");
+    sandbox.git("-C lib commit -qam more");
+    sandbox.commit();
+    only_uncovered(&sandbox, RANGE, "lib/b: no run made this change");
+
+    sandbox.git("clone -q . ../bare-of-it");
+    let line = "verify --workdir ../bare-of-it --range origin/main..origin/work";
+    sandbox.modelgov(line).expect(13).says(["lib: ", "git submodule update --init"]);
+}
+
+#[test]
+fn a_shallow_clone_is_told_what_to_fetch_and_then_verifies() {
+    let team = Team::new();
+    let author = team.author();
+    author.git("checkout -qb work");
+    governed(&author, "r1", "echo 1 >>a");
+    on_the_base(&author, "echo base >>b");
+    author.git("push -q origin main work");
+    author.modelgov("push").expect(0);
+    let line = format!("verify --trust {KEYS} --range origin/main..origin/work");
+    let refused_then_verified = |options, missing| {
+        let shallow = team.reviewer(&format!("{options} --no-single-branch"));
+        shallow.modelgov("fetch").expect(0);
+        shallow.modelgov(&line).expect(30).says([missing, "git fetch --unshallow"]);
+        shallow.git("fetch -q --unshallow");
+        shallow.modelgov(&line).expect(0);
+    };
+    refused_then_verified("--depth 1", "where the two ends");
+    on_the_base(&author, "echo more >>b");
+    author.git("rebase -q main");
+    author.git("push -qf origin main work");
+    refused_then_verified("--depth 2", "since the runs began");
+}
+
+#[test]
+fn an_untracked_file_of_the_users_is_not_the_runs_even_if_the_agent_adds_it() {
+    let sandbox = team::branch();
+    sandbox.write("left-alone", "mine");
+    sandbox.write("added", "mine");
+    run_with(&sandbox, "--run-id r1", "echo 1 >>a; git add added", &[]).expect(0);
+    sandbox.git("commit -qam work");
+    only_uncovered(&sandbox, RANGE, "added: no run made this change");
+    sandbox.modelgov(&format!("verify --range {RANGE}")).says(["could also see"]);
+}
+
+#[test]
+fn a_large_change_and_a_sha_256_repository_verify() {
+    let sandbox = team::repository();
+    std::fs::remove_dir_all(sandbox.work.join(".git")).unwrap();
+    sandbox.git("init -qb main --object-format=sha256");
+    sandbox.git("add -A");
+    sandbox.git("commit -qm base");
+    sandbox.git("checkout -qb work");
+    run_with(&sandbox, "--run-id r1", "for n in $(seq 120); do echo $n >f$n; done", &[]).expect(0);
+    sandbox.git("add -A");
+    sandbox.git("commit -qm work");
+    assert_eq!(uncovered(&sandbox, RANGE), NONE);
+    sandbox.git("clean -qfdx");
+    sandbox.modelgov(&format!("verify --range {RANGE}")).expect(13).says(["and 20 more files"]);
 }
 
 #[test]

@@ -172,7 +172,7 @@ impl RangeAudit {
             }
             None => {
                 let detail =
-                    format!("no check of these runs passed on the head's exact tree {tree}");
+                    format!("no receipt shows that a check saw the head's exact tree {tree}");
                 self.audit.unchecked(Topic::Result, detail);
             }
         }

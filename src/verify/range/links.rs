@@ -158,20 +158,25 @@ pub(super) fn hops_by_file<'a>(
     hops
 }
 
-/// What `run` did to the range's files: as it recorded, or else as its trees differ.
+/// What `run` did to the range's files: as it recorded, and in format 1 as its trees differ.
 fn edits_of(
     run: &RecordedRun,
     range: &CommitRange,
     index: &FileIndex,
 ) -> Result<Vec<Edit>, RangeError> {
-    let start = run.governor.start();
+    let (start, recorded) = (run.governor.start(), run.governor.change().files.iter());
+    let mut edits: Vec<_> =
+        recorded.filter_map(|it| index.edit(it.path, &it.before, &it.after)).collect();
+    // Later trees leave out untracked files, so one that was only added to git would look new.
+    if start.conventions.format != 1 {
+        return Ok(edits);
+    }
     let workdir =
         if start.workdir.is_empty() { String::new() } else { format!("{}/", start.workdir) };
     let has_tree = |id: &str| {
         let exists = range.git.local(["cat-file", "-e", "--end-of-options", id]).finish();
         exists.map(|(_, exit)| exit.code == 0)
     };
-    let mut edits = Vec::new();
     for (from, to) in &run.report.worked_between {
         if has_tree(from)? && has_tree(to)? {
             let files = range.git.differences(from, to)?;
@@ -188,7 +193,9 @@ impl SignedRun {
     fn of(run: &RecordedRun, required: &Requirements) -> Self {
         let governor = &run.governor;
         let (start, halt) = (governor.start(), governor.halt().expect("a signed run has halted"));
-        let passed = halt.reason == Reason::SuccessConditionMet && governor.last_check().is_some();
+        let passed = halt.reason == Reason::SuccessConditionMet
+            && governor.last_check().is_some()
+            && governor.change().notes.unchecked.is_empty();
         Self {
             id: start.run_id.clone(),
             started: start.at,

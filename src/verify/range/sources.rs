@@ -68,7 +68,7 @@ impl FileIndex {
 #[derive(Debug, Default)]
 pub(super) struct Preview {
     pub edits: Vec<Edit>,
-    /// The trees that it names, if it records no change.
+    /// The trees that it names, if it is in format 1, which records no change.
     pub trees: Vec<String>,
     /// Whether it has more edits or trees than are kept here, so that it must be read in full.
     pub is_partial: bool,
@@ -84,6 +84,7 @@ struct Previewer<'a> {
     index: &'a FileIndex,
     file: Finder<'static>,
     tree: Finder<'static>,
+    format_1: Finder<'static>,
 }
 
 impl Previewer<'_> {
@@ -94,32 +95,30 @@ impl Previewer<'_> {
     }
 
     fn search(&self, ledger: impl Read, preview: &mut Preview) -> io::Result<()> {
-        let (mut ledger, mut line, mut records_files) = (BufReader::new(ledger), Vec::new(), false);
+        let (mut ledger, mut line, mut format_1) = (BufReader::new(ledger), Vec::new(), None);
         let longest = ledger::LONGEST_RECORD as u64 + 1;
-        while ledger.by_ref().take(longest).read_until(b'\n', &mut line)? > 0 {
-            for at in self.file.find_iter(&line) {
-                records_files = true;
-                preview.edits.extend(self.edit(&line[at..]));
-                if preview.edits.len() == MOST_KEPT {
-                    preview.is_partial = true;
-                    return Ok(());
-                }
+        while !preview.is_partial && ledger.by_ref().take(longest).read_until(b'\n', &mut line)? > 0
+        {
+            let edits = self.file.find_iter(&line).filter_map(|at| self.edit(&line[at..]));
+            preview.edits.extend(edits.take(MOST_KEPT - preview.edits.len()));
+            if *format_1.get_or_insert_with(|| self.format_1.find(&line).is_some()) {
+                let trees = self.tree.find_iter(&line).filter_map(|at| self.tree(&line[at..]));
+                preview.trees.extend(trees.take(MOST_KEPT - preview.trees.len()));
             }
-            let ids = self.tree.find_iter(&line).filter_map(|at| {
-                let id =
-                    line[at + self.tree.needle().len()..].split(|byte| *byte == b'"').next()?;
-                str::from_utf8(id).ok().filter(|id| is_object_id(id)).map(String::from)
-            });
-            let room = MOST_KEPT - preview.trees.len();
-            preview.trees.extend(ids.take(room));
+            preview.is_partial = preview.edits.len().max(preview.trees.len()) == MOST_KEPT;
             line.clear();
         }
-        preview.is_partial = !records_files && preview.trees.len() == MOST_KEPT;
         preview.trees.dedup();
-        if records_files || preview.trees.len() < 2 {
+        if preview.trees.len() < 2 {
             preview.trees = Vec::new();
         }
         Ok(())
+    }
+
+    /// The id of the tree that `text` begins with.
+    fn tree(&self, text: &[u8]) -> Option<String> {
+        let id = text[self.tree.needle().len()..].split(|byte| *byte == b'"').next()?;
+        str::from_utf8(id).ok().filter(|id| is_object_id(id)).map(String::from)
     }
 
     /// The edit that `text` begins with, if it is to a file of the range.
@@ -142,8 +141,12 @@ pub(super) fn previews(
     sources: &[RunSource],
     index: &FileIndex,
 ) -> Result<Vec<Preview>, RangeError> {
-    let previewer =
-        Previewer { index, file: Finder::new(br#"{"path":""#), tree: Finder::new(br#""tree":""#) };
+    let previewer = Previewer {
+        index,
+        file: Finder::new(br#"{"path":""#),
+        tree: Finder::new(br#""tree":""#),
+        format_1: Finder::new(br#"{"format":1,"#),
+    };
     let sources: Vec<_> = sources.iter().collect();
     in_batches(&sources, |batch| match batch {
         Batch::Directory(path) => {
