@@ -132,7 +132,7 @@ impl Launcher {
         context.facts = driver.probe_program(&context, &program, probe)?;
         let start = driver.recipe(&context)?;
         let described = Described {
-            upstream: driver.host(&context).filter(|_| policy.witness.is_empty()),
+            upstream: None,
             model: context.model().map(Into::into),
             effort: start.effort,
             applied: start.applied.map(Into::into),
@@ -146,9 +146,21 @@ impl Launcher {
         Ok((Self { driver, invocation, policy, program, facts, described, live, network }, notices))
     }
 
-    /// What each launch asks for.
-    pub fn describe(&self) -> Described {
-        self.described.clone()
+    /// What the next launch asks for, and where. An earlier step may have changed the tool's settings.
+    pub fn describe(&self, host: &Host) -> Described {
+        let settings = self.driver.settings(host.place());
+        let context = LaunchContext {
+            invocation: &self.invocation,
+            policy: &self.policy,
+            settings: &settings,
+            facts: self.facts.clone(),
+            prompt: "",
+            endpoints: &self.policy.witness,
+            dollars_left: None,
+            scratch: host.scratch,
+        };
+        let upstream = self.driver.host(&context).filter(|_| self.policy.witness.is_empty());
+        Described { upstream, ..self.described.clone() }
     }
 
     /// What the tool is doing, whenever this launcher runs it.

@@ -123,6 +123,11 @@ pub(super) fn close_prompt(
     if covered == Coverage::Partial {
         own.seen = own.seen.without_witness();
     }
+    // On the tool's word alone, the helper may have done any part of the step's own work.
+    let on_tools_word = own.seen.answer().filter(|(evidence, _)| *evidence == Evidence::Tool);
+    if let Some(answer) = on_tools_word.filter(|_| prompt.hides_threads && helper.is_some()) {
+        own.seen.opaque = Some(answer.clone());
+    }
     let mut call = metered(judged(id, &role.name, Some(role), &own.seen), &own);
     for (holder, account) in helpers {
         let spend = account.meter.spend();

@@ -18,6 +18,7 @@ type Applies = fn(&RunPolicy) -> bool;
 const FEATURES: &[(&str, Applies)] = &[
     ("estimates", |_| true),
     ("list_prices", |_| true),
+    ("waits", |policy| policy.limits.wait_ms > 0),
     ("step_caps", |policy| policy.roles.iter().any(|role| role.usd.is_some())),
 ];
 

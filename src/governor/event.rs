@@ -104,6 +104,21 @@ pub enum Event {
         /// What it says.
         tally: Tally,
     },
+    /// An agent CLI said why it switched models. The state directory keeps its words.
+    FallbackExplained {
+        /// Its step's path.
+        step: String,
+        /// The digest of the words.
+        note: Digest,
+    },
+    /// A step has met a usage limit, and runs again on the same model after this wait.
+    WaitStarted(Box<Wait>),
+    /// The wait is over.
+    WaitEnded {
+        /// When, by the signer's clock.
+        #[schemars(with = "String")]
+        at: Timestamp,
+    },
     /// The child is gone.
     LaunchEnded {
         /// Its number.
@@ -331,6 +346,23 @@ pub struct PromptLaunch {
     /// The length of the prompt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prompt_bytes: u64,
+    /// Whether the tool lists the models that answered without saying which part of the work each
+    /// did. A helper among them may then have done the step's own work.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hides_threads: bool,
+}
+
+/// A wait for a usage limit to reset. It is not running time.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Wait {
+    /// The path of the step that waits.
+    pub step: String,
+    /// Its start, by the signer's clock.
+    #[schemars(with = "String")]
+    pub from: Timestamp,
+    /// Its end.
+    #[schemars(with = "String")]
+    pub until: Timestamp,
 }
 
 /// One call, judged and booked. A run's totals are the sum of its calls and its parent's totals.

@@ -54,6 +54,7 @@ pub(super) struct PromptWork {
     /// The step's index among the policy's roles.
     pub role: usize,
     pub prompt_bytes: u64,
+    pub hides_threads: bool,
     /// The host that the tool calls, with or without the witness between them.
     pub upstream: Option<String>,
     pub tally_is_final: bool,

@@ -29,6 +29,7 @@ mod tariff;
 #[cfg(test)]
 mod tests;
 mod verdicts;
+mod waits;
 
 use std::collections::VecDeque;
 
@@ -62,6 +63,7 @@ pub struct Governor {
     recorded: recorded::Recorded,
     iterations: iterations::Iterations,
     spending: spending::Spending,
+    waits: waits::Waits,
     role_verdicts: Vec<RoleVerdict>,
     faults: fault::Faults,
     trusted: Vec<Span>,
@@ -189,6 +191,7 @@ impl Governor {
             Event::LaunchStarted { launch, kind } => {
                 let allowed = !halting && (recorded || spending.obstacle(policy, kind).is_none());
                 ensure(allowed, "a launch starts although the run must halt")?;
+                ensure(self.waits.open.is_none(), "a launch starts during a wait")?;
                 let iteration = iterations.open_mut()?;
                 spending.start(policy, *launch, kind)?;
                 let step = spending.open[launch].step();
@@ -210,8 +213,14 @@ impl Governor {
                 let passed = spending.tally(policy, *launch, tally)?;
                 self.raise(passed.filter(|_| !halting));
             }
+            Event::FallbackExplained { .. } => {}
+            Event::WaitStarted(wait) => self.waits.start(policy, wait)?,
+            Event::WaitEnded { .. } => {
+                ensure(self.waits.open.take().is_some(), "a wait ends that never started")?;
+            }
             &Event::LaunchEnded { launch, exit, cause, unchanged, ref step, .. } => {
-                let finished = step.is_some() || !halting && (exit, cause) == (0, None);
+                let cut_short = halting || self.waits.open.is_some();
+                let finished = step.is_some() || !cut_short && (exit, cause) == (0, None);
                 spending.ending(launch)?.end(finished, cause, unchanged);
                 let id = |step: &str| step_call_id(&self.start, iterations.latest, step, launch);
                 if let Some(closing) = spending.close(policy, launch, id) {
@@ -237,7 +246,10 @@ impl Governor {
                 }
             }
             Event::CallEnded(_) => Err(InconsistencyError("no earlier record leads to this call"))?,
-            Event::StepEnded(step) => iterations.open_mut()?.steps.push((**step).clone()),
+            Event::StepEnded(step) => {
+                iterations.open_mut()?.steps.push((**step).clone());
+                self.waits.in_a_row = 0;
+            }
             Event::Checked(check) => {
                 iterations.open_mut()?.check = Some(*check);
                 iterations.last_check = Some((iterations.latest, *check));

@@ -156,6 +156,7 @@ impl Spending {
                         "a step that the plan does not have is launched",
                     ))?,
                     prompt_bytes: prompt.prompt_bytes,
+                    hides_threads: prompt.hides_threads,
                     // Behind the witness, each request is priced at its own upstream.
                     upstream: prompt.upstream.clone().filter(|_| policy.witness.is_empty()),
                     ..PromptWork::default()

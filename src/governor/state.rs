@@ -4,7 +4,8 @@ use jiff::Timestamp;
 
 use super::{
     Attempt, Check, Conventions, Event, Fault, Governor, Halt, Iteration, Launch, LaunchId,
-    Prepared, RoleVerdict, RunVerdict, Scores, Span, Start, Totals, Tree, budget::Unit, replies,
+    Prepared, RoleVerdict, RunVerdict, Scores, Span, Start, Totals, Tree, Wait, budget::Unit,
+    replies,
 };
 use crate::{
     gate::{Intent, RequestId},
@@ -19,6 +20,8 @@ pub enum Next {
     Iterate(u64),
     /// Do the open iteration's work, and then check it.
     Work,
+    /// Wait until a usage limit has reset; see [`Governor::wait`].
+    Wait,
     /// Record this fault, and halt.
     Refuse(Box<Fault>),
     /// Halt: it has succeeded, or has a fault.
@@ -221,12 +224,30 @@ impl Governor {
     pub fn next(&self) -> Next {
         if self.is_halting() || self.succeeded() {
             Next::Halt
+        } else if self.wait().is_some() {
+            Next::Wait
         } else if self.current().is_some() {
             Next::Work
         } else {
             let refusal = self.obstacle_to_iteration().map(|fault| Next::Refuse(fault.into()));
             refusal.unwrap_or(Next::Iterate(self.next_iteration()))
         }
+    }
+
+    /// The wait for a usage limit that must end before the next launch.
+    pub fn wait(&self) -> Option<&Wait> {
+        self.waits.open.as_ref()
+    }
+
+    /// The milliseconds of `limits.wait` that are used, an open wait's included.
+    pub fn waited_ms(&self) -> u64 {
+        self.waits.total_ms
+    }
+
+    /// When to run a step again that `now` meets a usage limit, which `resets` then if the tool
+    /// says. `None` if `limits.wait` leaves too little, so that the run must halt.
+    pub fn retry_time(&self, now: Timestamp, resets: Option<Timestamp>) -> Option<Timestamp> {
+        self.waits.until(self.policy(), now, resets)
     }
 
     /// Why iteration [`next_iteration`](Self::next_iteration) must not start, if there is a reason.

@@ -67,6 +67,10 @@ impl RunPolicy {
                 found.push(format!("the limit on {} was {was}, and would be {is}", kind.noun()));
             }
         }
+        if then.limits.wait_ms != now.limits.wait_ms {
+            let [was, is] = [&then, &now].map(|it| LimitKind::Timeout.show(it.limits.wait_ms));
+            found.push(format!("`limits.wait` was {was}, and would be {is}"));
+        }
         if found.is_empty() && then != now {
             found.push("a guard differs, or where a limit is set".into());
         }
@@ -135,6 +139,11 @@ impl Differences {
         for kind in run.limits.looser_than(file.limits).filter(binds) {
             let [run, file] = [run, file].map(|it| it.limits.get(kind).map(|it| kind.show(it)));
             self.values(kind.key(), run, file);
+        }
+        if run.limits.wait_ms > file.limits.wait_ms {
+            let [run, file] =
+                [run, file].map(|it| Some(LimitKind::Timeout.show(it.limits.wait_ms)));
+            self.values("limits.wait", run, file);
         }
     }
 

@@ -113,6 +113,9 @@ impl Planner<'_> {
             self.reader
                 .report(problem.remedy("a flag may only tighten it, so raise it in the file"));
         }
+        if let Some(keys) = keys.filter(|_| file.is_some_and(|file| !file.steps.is_given())) {
+            keys.wait.forbid(&mut self.reader, "only a prompt step can report a usage limit");
+        }
         // A dropped cap is reported once, and not again as missing.
         limits.microusd = limits.microusd.or(written.microusd);
         limits.iterations = self.iterations(file, iterations);
@@ -150,6 +153,7 @@ fn written(file: &Workflow) -> Limits {
         tokens: metering.and_then(|it| cap(&it.max_tokens)),
         timeout_ms: limits.and_then(|it| time(&it.timeout)),
         command_timeout_ms: limits.and_then(|it| time(&it.command_timeout)),
+        wait_ms: limits.and_then(|it| it.wait.copied()).map_or(0, millis),
     }
 }
 

@@ -272,6 +272,9 @@ pub struct Limits {
     /// Any one child's running time.
     #[serde(skip_serializing_if = "is_default")]
     pub command_timeout_ms: Option<u64>,
+    /// The time that it may spend, in all, waiting for usage limits to reset. Not running time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wait_ms: u64,
 }
 
 /// How spend is counted.

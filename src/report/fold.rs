@@ -15,7 +15,7 @@ use crate::{
         Acknowledgement, Call, Event, Fault, Governor, Launch, RoleVerdict, StepEnd, StepOutcome,
     },
     ledger::Record,
-    model::{Name, Spend, Verdict},
+    model::{Digest, Name, Spend, Verdict},
     plan::WorkKind,
 };
 
@@ -55,6 +55,8 @@ pub struct Report {
     working_from: Option<String>,
     pub(super) acknowledgement: Option<Acknowledgement>,
     pub(super) last_failed_step: Option<StepEnd>,
+    /// The steps whose tool explained a switch of model, each with the digest of its words.
+    pub(super) fallbacks: IndexSet<(String, Digest)>,
     pub(super) steps: Steps,
     pub(super) timeline: Timeline,
     pub(super) launches: Launches,
@@ -87,6 +89,8 @@ pub(crate) struct RoleTotals {
     /// Whether a format-1 call counts the tool's own figure as its cost.
     pub estimated: bool,
     pub underreported: bool,
+    /// Whether its tool does not say which part of the work each model did.
+    pub hides_threads: bool,
     pub helpers: BTreeMap<String, Spend>,
     /// The time of the launches that it worked in. Absent if there was none.
     pub ms: Option<u64>,
@@ -171,6 +175,7 @@ impl Report {
             }
             Event::LaunchStarted { kind: Launch::Prompt(prompt), .. } => {
                 row(rows, &prompt.step).last_pass = Some(PassState::Begun);
+                row(rows, &prompt.step).hides_threads |= prompt.hides_threads;
                 self.ran_an_agent = true;
                 prompt.upstream.iter().for_each(|host| note_name(&mut self.hosts, host));
             }
@@ -185,6 +190,9 @@ impl Report {
                 if end.failure.is_some() && self.last_failed_step.is_none() {
                     self.last_failed_step = Some((**end).clone());
                 }
+            }
+            Event::FallbackExplained { step, note } if self.fallbacks.len() < MOST_FAULTS => {
+                self.fallbacks.insert((step.clone(), *note));
             }
             Event::Checked(_) => {
                 self.checks.count += 1;

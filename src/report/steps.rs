@@ -62,6 +62,7 @@ impl Steps {
                 };
                 pass.ended = true;
             }
+            (Event::WaitEnded { .. }, _) => self.cut_short(Some(Cause::UsageLimited)),
             (Event::Halted(halt), _) => self.cut_short(halt.cause),
             _ => {}
         }

@@ -174,6 +174,11 @@ impl<'a> View<'a> {
             let detail = Plain.of(format!("and {} more", faults.len() - MOST_FAULTS));
             problems.push(Problem { code: Quiet.of("[--json lists them]"), detail, note: None });
         }
+        problems.extend(self.report.fallbacks.iter().map(|(step, note)| Problem {
+            code: Quiet.of("[fallback]"),
+            detail: Plain.of(format!("{step}: the tool said that it switched models")),
+            note: Some(*note),
+        }));
         if !self.governor.succeeded() {
             problems.extend(self.why_red());
         }
@@ -226,6 +231,12 @@ impl<'a> View<'a> {
                 .map(|names| format!("The cost of {names} is the tool's own estimate.")),
             (start.policy.work == WorkKind::Adapter && timed > 1)
                 .then(|| "Roles that share a launch each show all of its time.".into()),
+            Some(governor.waited_ms()).filter(|&ms| ms > 0).map(|ms| {
+                format!(
+                    "Waits for usage limits came to {}, which is not running time.",
+                    words::duration(ms)
+                )
+            }),
             governor.scores().best.map(|best| format!("The best score is {best}.")),
             start.parent.as_ref().map(|parent| {
                 format!("The total includes run {}, which this one continues.", parent.run_id)
@@ -239,6 +250,16 @@ impl<'a> View<'a> {
             governor.totals().pending.then(|| "The last launch is not yet booked.".into()),
             rows_that(|row| row.underreported).map(|names| {
                 format!("{names} used more tokens on the wire than in the usage report; the larger figure is booked.")
+            }),
+            governor.wait().map(|wait| {
+                format!("{} waits for a usage limit until {}.", wait.step, words::moment(wait.until))
+            }),
+            rows_that(|row| {
+                let is_unverified = row.judged.verdict == Some(Verdict::Unverified);
+                is_unverified && row.hides_threads && !row.helpers.is_empty()
+            })
+            .map(|names| {
+                format!("In {names} a helper answered too, and the tool does not say which model did what. A `witness` would show that.")
             }),
             (!trusted.is_empty()).then(|| {
                 format!(

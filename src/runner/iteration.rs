@@ -43,6 +43,7 @@ impl Run<'_> {
                     self.ensure_may_go_on()?;
                     self.start_iteration(number)?;
                 }
+                Next::Wait => self.finish_wait()?,
                 Next::Work => self.work_and_judge()?,
             }
         }

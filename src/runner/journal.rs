@@ -12,6 +12,7 @@ use jiff::Timestamp;
 
 use super::{Error, RunDir, Store, store::Marker};
 use crate::{
+    agents::LiveActivity,
     fs::{self, At, sync_directory, write_durably},
     governor::{Conventions, Event, Fault, Governor, Resumption, Span, Start, Torn},
     ledger::{self, Folded, Ledger, Record, WriteError},
@@ -28,7 +29,9 @@ pub trait Observer {
     fn recorded(&mut self, _record: &Record, _governor: &Governor) {}
     /// Something that a person should know and the ledger does not hold.
     fn notice(&mut self, _text: &str) {}
-    /// A step is still at work, `ms` into the run. Comes a few times a second.
+    /// The next launch is an agent CLI's, which tells `activity` what it is doing.
+    fn agent_starting(&mut self, _activity: LiveActivity) {}
+    /// A step is still at work or waiting, `ms` into the run. Comes a few times a second.
     fn tick(&mut self, _ms: u64, _governor: &Governor) {}
 }
 
@@ -164,6 +167,13 @@ impl<'a> Journal<'a> {
         base.saturating_add(since.elapsed().as_millis().try_into().unwrap_or(u64::MAX))
     }
 
+    /// Does `wait`, whose time is not running time. It must record nothing.
+    pub fn with_clock_stopped(&mut self, wait: impl FnOnce(&mut Self)) {
+        let ms = self.ms();
+        wait(self);
+        self.clock = (ms, Instant::now());
+    }
+
     /// What is left of the run's timeout.
     pub fn time_left(&self) -> Option<Duration> {
         let timeout = self.governor.policy().limits.timeout_ms?;
@@ -255,6 +265,10 @@ impl<'a> Journal<'a> {
 
     pub fn notice(&mut self, text: &str) {
         self.observer.notice(text);
+    }
+
+    pub fn agent_starting(&mut self, activity: LiveActivity) {
+        self.observer.agent_starting(activity);
     }
 
     pub fn tick(&mut self) {

@@ -27,6 +27,7 @@ mod share;
 mod step_launch;
 mod steps;
 mod store;
+mod wait;
 
 use std::{collections::BTreeMap, time::Duration};
 

@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     adapter::Capture,
-    agents::{self, Described, LaunchOptions, WitnessEndpoints},
-    governor::{Fault, Launch, PromptLaunch},
+    agents::{self, Cutoff, Described, LaunchOptions, WitnessEndpoints},
+    governor::{Event, Fault, Launch, PromptLaunch},
     model::{Cause, Digest, Reason},
     plan::{Prompt, Step, unfit_variable},
     process::{Exit, Flow, Job},
@@ -93,13 +93,13 @@ impl Run<'_> {
         let with = prompt.with.iter().map(|(name, binding)| (name.clone(), binding.value(scope)));
         scope["with"] = Value::Object(with.collect());
         let mut text = prompt.template.render(scope);
-        let structured = prompt.gate || step.output.is_some();
-        if structured {
+        if prompt.gate || step.output.is_some() {
             text += &result::request(step.output.as_ref(), prompt.gate);
         }
         let agents = self.resources.agents.as_ref().expect("preflight prepares each prompt step");
         let (host, launcher) = (self.host, agents.launcher(&step.path));
-        let Described { model, effort, applied, version, upstream } = launcher.describe();
+        let Described { model, effort, applied, version, upstream } = launcher.describe(host);
+        self.journal.agent_starting(launcher.live_activity());
         let launch = PromptLaunch {
             step: step.path.clone(),
             prompt: Digest::of(&text),
@@ -108,6 +108,7 @@ impl Run<'_> {
             applied,
             upstream,
             prompt_bytes: text.len() as u64,
+            hides_threads: prompt.invocation.tool.hides_threads(),
         };
         let work = |Granted { channel, timeout, dollars_left }: Granted| {
             let channel = channel.expect("a step has a channel");
@@ -124,13 +125,42 @@ impl Run<'_> {
         };
         self.launch(Launch::Prompt(launch.into()), Some(step), work, |run, outcome| {
             run.report_trouble(step, &outcome)?;
-            let finished = match structured {
-                true => result::read(outcome.text, step.output.as_ref()),
-                false => Finished::with(outcome.text, Value::Null, None),
-            };
+            let finished = run.read_answer(step, prompt, outcome.text, outcome.cutoff);
+            let finished = Some(finished).filter(|_| run.governor().wait().is_none());
             let tool_version = outcome.version.or(version);
-            Ok(Ended { exit: outcome.exit, tool_version, finished: Some(finished) })
+            Ok(Ended { exit: outcome.exit, tool_version, finished })
         })
+    }
+
+    /// Ends a prompt step by its final message, and by the `cutoff` that its tool stopped at.
+    fn read_answer(
+        &mut self,
+        step: &Step,
+        prompt: &Prompt,
+        text: String,
+        cutoff: Option<Cutoff>,
+    ) -> Finished {
+        let structured = prompt.gate || step.output.is_some();
+        // What a model said before its last turn is no verdict.
+        let (what, has_no_answer) = match cutoff {
+            None => ("", false),
+            Some(Cutoff::Turns) => ("stopped at its tool's turn limit", structured),
+            Some(Cutoff::Output) => {
+                ("was cut off at the model's output limit", text.trim().is_empty())
+            }
+        };
+        if has_no_answer {
+            let why = format!("It {what} before it gave an answer.");
+            return Finished::with(text, Value::Null, None).failing(Cause::InvalidOutput, why);
+        }
+        if cutoff.is_some() {
+            self.journal
+                .notice(&format!("step {} {what}, so its work may be unfinished", step.path));
+        }
+        match structured {
+            true => result::read(text, step.output.as_ref(), prompt.gate),
+            false => Finished::with(text, Value::Null, None),
+        }
     }
 
     /// Why a step's child did not end by itself.
@@ -157,7 +187,7 @@ impl Run<'_> {
             .fault_with(Fault::new(reason, cause, format!("step {} {what}", step.path)), note)
     }
 
-    /// Shows what the tool was denied, and halts the run if it could not do its job.
+    /// Shows what the tool was denied, and halts the run if it could not do its job and may not wait.
     fn report_trouble(
         &mut self,
         step: &Step,
@@ -168,7 +198,8 @@ impl Run<'_> {
             self.journal.notice(&format!("step {} was denied: {}", step.path, some_of(denials)));
         }
         if let Some(reason) = reroute {
-            self.journal.notice(&format!("step {}: the tool says: {reason}", step.path));
+            let note = self.journal.directory.keep(reason)?;
+            self.journal.record(Event::FallbackExplained { step: step.path.clone(), note })?;
         }
         // A tool that the run itself stopped has not failed.
         if self.governor().is_halting() {
@@ -179,7 +210,15 @@ impl Run<'_> {
             return cut_short
                 .map_or(Ok(()), |cause| self.step_fault(step, cause, &ending(exit), ""));
         };
+        if *cause == Cause::UsageLimited && self.start_wait(&step.path, outcome.resumes)? {
+            self.journal.notice(&format!("step {}: {words}", step.path));
+            return Ok(());
+        }
+        let may_wait = self.governor().policy().limits.wait_ms > 0;
         let what = match cause {
+            Cause::UsageLimited if may_wait => {
+                "reached the provider's usage limit, and too little of `limits.wait` is left"
+            }
             Cause::UsageLimited => "reached the provider's usage limit",
             Cause::ObservedAllowanceExhausted => "used up what was left of the dollar cap",
             _ => "failed in its agent CLI",

@@ -82,10 +82,12 @@ impl Run<'_> {
     ) -> RunResult<Option<StepEnd>> {
         let mut failed = None;
         for step in &sequence.steps {
-            if self.end_of(step).is_none() {
+            // Only a step that must wait out a usage limit comes back with no end and no halt.
+            while self.end_of(step).is_none() {
+                self.finish_wait()?;
                 self.run_step(step, scope)?;
             }
-            let end = self.end_of(step).expect("a step that did not halt the run has ended");
+            let end = self.end_of(step).expect("the step has ended");
             let Product { text, outputs, .. } = self.product_of(&end)?;
             scope["steps"][&step.id] =
                 json!({ "outcome": end.outcome, "text": text, "outputs": outputs });

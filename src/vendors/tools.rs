@@ -49,6 +49,11 @@ impl Tool {
         }
     }
 
+    /// Whether it lists the models that answered without saying which part of the work each did.
+    pub fn hides_threads(self) -> bool {
+        self == Self::Gemini
+    }
+
     /// Whether its output estimates a cost.
     pub fn estimates_cost(self) -> bool {
         matches!(self, Self::Claude | Self::OpenCode)

@@ -117,6 +117,8 @@ records! {
         timeout: Limit<Duration>,
         /// The longest running time of any one command or step.
         command_timeout: Limit<Duration>,
+        /// How long, in all, the run may wait for a provider's usage limit to reset. The default is 0s.
+        wait: Duration,
     }
 
     /// A model's price in US dollars per million tokens.

@@ -109,3 +109,35 @@ fn a_tool_runs_an_agent_that_is_filed_under_another_name_with_loose_front_matter
         }
     });
 }
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn a_reply_of_only_thinking_that_is_cut_off_fails_opencodes_step() {
+    offline(|| {
+        let rig = Rig::new();
+        let events = json!([
+            { "type": "message_start", "message": { "id": "m", "usage": { "input_tokens": 9 } } },
+            { "type": "content_block_start", "index": 0, "content_block": { "type": "thinking", "thinking": "" } },
+            { "type": "content_block_delta", "index": 0, "delta": { "type": "thinking_delta", "thinking": "Hm" } },
+            { "type": "content_block_stop", "index": 0 },
+            { "type": "message_delta", "delta": { "stop_reason": "max_tokens" }, "usage": { "output_tokens": 9 } },
+            { "type": "message_stop" },
+        ]);
+        rig.provider.script([Turn::Events(events.as_array().unwrap().clone())]);
+        let result = rig.govern(OPENCODE).says(["output limit"]).json();
+        assert_eq!(result["steps"][0]["outcome"], "failed");
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn opencode_waits_out_a_usage_limit_behind_the_witness() {
+    offline(|| {
+        let rig = Rig::new();
+        let error = json!({ "type": "error", "error": { "message": "Usage limit reached" } });
+        rig.provider.script([Turn::Fail(400, "", error)]);
+        let workflow = format!("{OPENCODE}{}limits: {{ wait: 1s, usd: 5 }}", rig.witness());
+        rig.govern(&workflow).expect(0).says(["waiting for the usage limit"]);
+        rig.modelgov("verify").expect(0);
+    });
+}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    events::{assistant, gemini, init, print, result},
+    events::{assistant, gemini, init, opencode, print, result},
     fake::{Project, one_step, outcomes},
 };
 
@@ -29,7 +29,8 @@ fn a_step_at_its_turn_limit_is_judged_by_the_check() {
         let project = Project::new(&(one_step(tool, "model: opus, workspace: write") + CHECKED));
         project.on_launch(1, &format!("touch started\n{}", out_of_turns(tool)));
         project.on_launch(2, &format!("touch fixed\n{}", out_of_turns(tool)));
-        assert_eq!(outcomes(&project.run(0)), ["ask:success"; 2], "{tool}");
+        let result = project.run_aloud(0).says(["turn limit"]).json();
+        assert_eq!(outcomes(&result), ["ask:success"; 2], "{tool}");
         project.modelgov("verify").expect(0);
     }
 }
@@ -39,4 +40,25 @@ fn with_no_check_to_judge_it_a_step_at_its_turn_limit_has_failed() {
     let project = Project::new(&one_step("claude", "model: opus"));
     project.on_launch(1, &out_of_turns("claude"));
     project.run_aloud(40).says(["maximum number of turns"]);
+}
+
+#[test]
+fn a_gate_at_its_turn_limit_has_approved_nothing() {
+    let check = "check: ['true']\nlimits: { iterations: 1 }";
+    let project = Project::new(&(one_step("claude", "model: opus, gate: true") + check));
+    project.on_launch(1, &out_of_turns("claude"));
+    assert_eq!(outcomes(&project.run(12)), ["ask:failed"]);
+}
+
+#[test]
+fn a_reply_that_is_cut_off_fails_its_step_only_if_it_has_no_text() {
+    for (text, outcome) in [("", "ask:failed"), ("Half an ans", "ask:success")] {
+        let project = Project::new(&one_step("opencode", "model: acme/big"));
+        let mut events = opencode(text);
+        events[2]["part"]["reason"] = json!("length");
+        project.replies(1, &events);
+        let output = project.modelgov("run --json").says(["output limit"]);
+        assert_eq!(outcomes(&output.json()), [outcome]);
+        assert_eq!(output.code == 0, !text.is_empty());
+    }
 }

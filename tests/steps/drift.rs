@@ -79,6 +79,44 @@ fn gemini_drifts_when_only_a_helper_answered() {
 }
 
 #[test]
+fn gemini_is_unverified_when_a_helper_answered_too() {
+    let (pro, flash) = ("gemini-2.5-pro", "gemini-2.5-flash");
+    for (served, verdict, verified) in
+        [(&[pro][..], "match", true), (&[pro, flash], "unverified", false)]
+    {
+        let project = planning("gemini", pro);
+        project.replies(1, &gemini("done", pro, served));
+        assert_eq!(project.run(0)["steps"][0]["verdict"], verdict);
+        assert_eq!(project.modelgov("verify").code == 0, verified);
+        let report = project.modelgov("report").expect(0).stdout;
+        assert_eq!(report.contains("A `witness` would show that."), !verified, "{report}");
+    }
+}
+
+#[test]
+fn a_tools_reason_for_a_fallback_is_in_the_report_and_not_in_the_ledger() {
+    let error = |message| json!({ "type": "item.completed", "item": { "type": "error", "message": message } });
+    let warning =
+        error("Your account was flagged and this request was routed to gpt-5.2 as a fallback.");
+    let rerouted = error("model rerouted: gpt-5.5 -> gpt-5.2 (HighRiskCyberActivity)");
+    let fallback = json!({
+        "type": "system", "subtype": "model_fallback", "fallback_model": SONNET,
+        "content": "Your account was flagged, so Opus is unavailable",
+    });
+    for (tool, model, events, code) in [
+        ("claude", OPUS, vec![init(OPUS), fallback], 19),
+        ("codex", "gpt-5.5", vec![rerouted, warning.clone()], 19),
+        ("codex", "gpt-5.5", [vec![warning], codex("done")].concat(), 0),
+    ] {
+        let project = planning(tool, model);
+        project.replies(1, &events);
+        project.modelgov("run --run-id r").expect(code).says(["Your account was flagged"]);
+        project.modelgov("report").expect(0).says(["Your account was flagged"]);
+        assert!(!project.read(".modelgov/runs/r/ledger.jsonl").contains("flagged"));
+    }
+}
+
+#[test]
 fn codex_drifts_when_it_says_that_it_was_rerouted() {
     let message = "model rerouted: gpt-5.5 -> gpt-5.2 (HighRiskCyberActivity)";
     let event =

@@ -50,6 +50,15 @@ fn the_host_that_a_tool_calls_with_no_witness_is_recorded() {
 }
 
 #[test]
+fn a_host_that_an_earlier_step_sets_is_the_one_recorded() {
+    let project = Project::new(
+        "tool: claude\nsteps: [{ id: a, command: mkdir .claude; cp new .claude/settings.json }, { id: b, prompt: Hi }]",
+    );
+    project.write("new", r#"{ "env": { "ANTHROPIC_BASE_URL": "https://llm.example" } }"#);
+    assert_eq!(recorded_upstream(&project, &project.run(0)).as_deref(), Some("llm.example"));
+}
+
+#[test]
 fn strict_metering_takes_away_what_has_no_worst_case() {
     let strict = |tool, model: &str, more_rates: &str| {
         let price = format!(

@@ -186,6 +186,8 @@ fn limits(plan: &PlanOverview) -> Vec<String> {
         limits.tokens.map(|tokens| count(tokens, "token")),
         limits.timeout_ms.map(|ms| format!("{} in all", time(ms))),
         limits.command_timeout_ms.map(|ms| format!("{} for each command", time(ms))),
+        (limits.wait_ms > 0)
+            .then(|| format!("{} of waiting for usage limits", time(limits.wait_ms))),
     ];
     all.into_iter().flatten().collect()
 }

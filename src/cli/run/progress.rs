@@ -7,6 +7,7 @@ use std::{
 
 use anstyle::Style;
 use modelgov::{
+    agents::LiveActivity,
     gate::Settlement,
     governor::{Call, Event, Governor, Launch, StepEnd, StepOutcome},
     ledger::Record,
@@ -31,6 +32,8 @@ pub struct Progress<'a> {
     pub report: Report,
     pub last_end: LastEnd,
     working: Option<Status>,
+    /// What the agent CLI of the next launch will be doing.
+    next_tool: LiveActivity,
     refreshed: Option<Instant>,
 }
 
@@ -51,7 +54,7 @@ impl Observer for Progress<'_> {
             Event::Requested { .. } | Event::Observed { .. } => self.traffic(None, governor),
             Event::Settled { settlement, .. } => self.traffic(Some(settlement), governor),
             Event::Tallied { .. } => self.refresh(governor),
-            Event::LaunchEnded { .. } => self.working = None,
+            Event::LaunchEnded { .. } | Event::WaitEnded { .. } => self.working = None,
             Event::CallEnded(call) => self.call(call),
             Event::StepEnded(end) => self.step(end),
             Event::Checked(check) if check.exit == 0 => self.line("check", GOOD, "passed", ""),
@@ -70,14 +73,32 @@ impl Observer for Progress<'_> {
         self.console.note_styled(&[(BOLD, "note: "), (PLAIN, text)]);
     }
 
+    fn agent_starting(&mut self, activity: LiveActivity) {
+        self.next_tool = activity;
+    }
+
     fn tick(&mut self, _ms: u64, governor: &Governor) {
+        // A wait is announced when it takes effect, which may be after a resume.
+        if let Some(wait) = governor.wait().filter(|_| self.working.is_none()) {
+            let until = format!("until {}", words::moment(wait.until));
+            self.line(&wait.step, WARN, "waiting for the usage limit", &until);
+            let what = format!("{}  waiting {until}", wait.step);
+            self.working = Some(Status::new(what, false, Instant::now()));
+        }
         self.refresh(governor);
     }
 }
 
 impl<'a> Progress<'a> {
     pub fn new(console: &'a Console, report: Report) -> Self {
-        Self { console, report, last_end: LastEnd::default(), working: None, refreshed: None }
+        Self {
+            console,
+            report,
+            last_end: LastEnd::default(),
+            working: None,
+            next_tool: LiveActivity::default(),
+            refreshed: None,
+        }
     }
 
     fn traffic(&mut self, settlement: Option<&Settlement>, governor: &Governor) {
@@ -137,7 +158,9 @@ impl<'a> Progress<'a> {
             }
         };
         let calls_models = !matches!(launch, Launch::Command { .. });
-        self.working = Some(Status::new(what, calls_models, Instant::now()));
+        let mut status = Status::new(what, calls_models, Instant::now());
+        status.tool = std::mem::take(&mut self.next_tool);
+        self.working = Some(status);
     }
 
     fn call(&self, call: &Call) {
