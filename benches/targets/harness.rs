@@ -78,13 +78,13 @@ impl Bench {
 
     /// Prints a peak of memory, in bytes, against its limit.
     pub fn memory(&self, work: &str, peak: u64, under: Option<u64>) {
-        let target = under.map(|limit| (format!("under {}", megabytes(limit)), peak < limit));
-        self.print(
-            &format!("{work}, peak memory"),
-            "",
-            &format!("**{}**", megabytes(peak)),
-            target,
-        );
+        self.size_of(&format!("{work}, peak memory"), peak, under);
+    }
+
+    /// Prints a number of bytes against its limit.
+    pub fn size_of(&self, what: &str, bytes: u64, under: Option<u64>) {
+        let target = under.map(|limit| (format!("under {}", megabytes(limit)), bytes < limit));
+        self.print(what, "", &format!("**{}**", megabytes(bytes)), target);
     }
 
     pub fn skip(&self, work: &str, needs: &str) {

@@ -49,6 +49,7 @@ const GROUPS: &[Group] = &[
     ("range", ranges::range),
     ("snapshot", files::snapshot),
     ("read-only", files::read_only),
+    ("large-repository", files::large_repository),
     ("claims", allowance::claims),
     ("nginx", witness::nginx),
     ("first-token", witness::first_token),

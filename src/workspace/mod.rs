@@ -42,7 +42,8 @@ use std::{
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-pub(crate) use crate::fs::if_present;
+use crate::fs::if_present;
+
 pub use differences::Difference;
 pub(crate) use differences::RAW_DIFF;
 pub use error::Error;
