@@ -7,6 +7,7 @@ mod activity;
 mod drivers;
 mod launcher;
 mod probe;
+mod program;
 mod settings;
 mod stream;
 
@@ -15,6 +16,7 @@ use std::{collections::BTreeMap, ffi::OsString};
 pub use activity::{Activity, LiveActivity};
 use camino::Utf8Path;
 pub use launcher::{Described, LaunchOptions, LaunchOutcome, Launcher, WitnessEndpoints};
+pub use program::{Attachment, BaseUrls, ignores_base_urls, other_clients_variables, upstreams};
 pub use settings::Override;
 use settings::Surroundings;
 pub use stream::{Cutoff, Finding, MOST_EVENT_BYTES, StreamReader};

@@ -171,8 +171,11 @@ impl RunPlaces {
 
     /// This user's latest run in the workdir, or else the one that was published there last.
     fn latest(&self) -> Result<Located, Failure> {
-        let own =
-            self.store()?.map(|store| store.latest()).transpose().map_err(Failure::invalid)?;
+        let own = self
+            .store()?
+            .map(|store| store.latest_or_exec())
+            .transpose()
+            .map_err(Failure::invalid)?;
         if let Some(id) = own.flatten() {
             return self.by_id(&id);
         }

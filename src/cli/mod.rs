@@ -7,6 +7,7 @@ mod completions;
 mod console;
 mod demo;
 mod doctor;
+mod exec;
 mod failure;
 mod files;
 mod init;
@@ -54,6 +55,7 @@ enum Command {
     Models(models::Args),
     Doctor(doctor::Args),
     Run(Box<run::Args>),
+    Exec(Box<exec::Args>),
     Show(show::Args),
     Report(report::Args),
     Runs(runs::Args),
@@ -85,6 +87,7 @@ pub fn main() -> ExitCode {
         Command::Models(args) => models::run(args, console),
         Command::Doctor(args) => doctor::run(args, console),
         Command::Run(args) => run::run(*args, console),
+        Command::Exec(args) => exec::run(*args, console),
         Command::Show(args) => show::run(args, console),
         Command::Report(args) => report::run(args, console),
         Command::Runs(args) => runs::run(args, console),

@@ -150,7 +150,7 @@ pub fn print(console: &Console, lines: &[Line]) {
     }
 }
 
-fn style(tone: Tone) -> Style {
+pub fn style(tone: Tone) -> Style {
     match tone {
         Tone::Plain => PLAIN,
         Tone::Strong => BOLD,

@@ -4,7 +4,7 @@ use super::{
     budget::{Gauge, Unit},
     fault::Fault,
     launch::{OpenLaunch, OpenRequest},
-    replies,
+    program, replies,
 };
 use crate::{
     model::{Cause, Reason},
@@ -41,7 +41,8 @@ pub(super) fn decide<'a>(
         } else {
             Some(no_worst_case(request))
         };
-        if let Some(fault) = refusal {
+        let unpriced = || program::unpriced(launch, request).filter(|_| unit == Unit::Dollars);
+        if let Some(fault) = refusal.or_else(unpriced) {
             return Admission::Refuse(fault.into());
         }
         if in_flight > 0 && !gauge.has_room(in_flight.saturating_add(own)) {

@@ -27,11 +27,13 @@ pub(super) struct Closing {
     pub finished: bool,
     /// For each call that any evidence matches, the best of it, before the bypass rule.
     pub shown: Vec<Option<Evidence>>,
+    /// Whether its unknown spend is no reason to halt, since it is the last launch and sent nothing.
+    pub spares_caps: bool,
 }
 
 /// How far the witness can speak for what a model was said to have done.
 #[derive(Clone, Copy, PartialEq)]
-enum Coverage {
+pub(super) enum Coverage {
     /// It saw the work, or there is no witness to ask.
     Covered,
     /// It saw some, and much more was reported.
@@ -46,7 +48,12 @@ enum Coverage {
 
 /// The one bypass rule. `claimed` says that the adapter or tool reports work by this model, and
 /// `expected` that the launch cannot have finished without asking for it.
-fn coverage(account: &Account, ending: Ending, claimed: bool, expected: bool) -> Coverage {
+pub(super) fn coverage(
+    account: &Account,
+    ending: Ending,
+    claimed: bool,
+    expected: bool,
+) -> Coverage {
     let wire = &account.meter.wire;
     let asked = wire.requests > 0 || account.turned_away;
     match (wire.worked || account.seen.drift.is_some(), claimed) {
@@ -63,7 +70,7 @@ fn coverage(account: &Account, ending: Ending, claimed: bool, expected: bool) ->
     }
 }
 
-fn bypassed(role: &str) -> Fault {
+pub(super) fn bypassed(role: &str) -> Fault {
     let detail = format!("{role}: a model was called, but the witness saw no answer from it");
     Fault::new(Reason::ModelDriftDetected, Cause::WitnessBypassed, detail)
 }
@@ -83,20 +90,8 @@ pub(super) fn close_prompt(
     let helpers = &launch.accounts;
     let mut faults = Vec::new();
 
-    let helper = helpers.values().find_map(|account| account.seen.answer());
-    if let Some(helper) = helper.filter(|_| ending.finished && role.claimed && !own.seen.answered())
-    {
-        own.seen.drift.get_or_insert(helper.clone());
-        let drift = Drift {
-            role: role.name.clone(),
-            field: DriftField::Model,
-            planned: judge.planned(role),
-            reported: Some(helper.1.raw.clone()),
-            evidence: helper.0,
-            thread: Thread::Main,
-        };
-        let how = "the only answers came from the helper";
-        faults.push(Fault::drift(Cause::ModelUsageMismatch, how, drift));
+    if ending.finished && role.claimed {
+        faults.extend(only_helpers_answered(judge, role, &mut own, helpers));
     }
 
     let used = |account: &Account| account.meter.report.is_some_and(|it| it.spend.tokens.known > 0);
@@ -125,26 +120,53 @@ pub(super) fn close_prompt(
     }
     // On the tool's word alone, the helper may have done any part of the step's own work.
     let on_tools_word = own.seen.answer().filter(|(evidence, _)| *evidence == Evidence::Tool);
-    if let Some(answer) = on_tools_word.filter(|_| prompt.hides_threads && helper.is_some()) {
+    let helped = helpers.values().any(|account| account.seen.answer().is_some());
+    if let Some(answer) = on_tools_word.filter(|_| prompt.hides_threads && helped) {
         own.seen.opaque = Some(answer.clone());
     }
     let mut call = metered(judged(id, &role.name, Some(role), &own.seen), &own);
-    for (holder, account) in helpers {
+    add_others(&mut call, helpers);
+    let harmless = ending.unchanged || witnessed && !went_around || call.spend == Spend::default();
+    if !worked && harmless {
+        reached_no_model(&mut call);
+    }
+    Closing { calls: vec![call], faults, finished: ending.finished, shown, spares_caps: false }
+}
+
+/// Drift, if a helper has answered and the role's `own` model has not.
+pub(super) fn only_helpers_answered(
+    judge: &Judge,
+    role: &Role,
+    own: &mut Account,
+    helpers: &BTreeMap<Holder, Account>,
+) -> Option<Fault> {
+    let helper = helpers.values().find_map(|account| account.seen.answer());
+    let helper = helper.filter(|_| !own.seen.answered())?;
+    own.seen.drift.get_or_insert(helper.clone());
+    let drift = Drift {
+        role: role.name.clone(),
+        field: DriftField::Model,
+        planned: judge.planned(role),
+        reported: Some(helper.1.raw.clone()),
+        evidence: helper.0,
+        thread: Thread::Main,
+    };
+    Some(Fault::drift(Cause::ModelUsageMismatch, "the only answers came from the helper", drift))
+}
+
+/// Books on `call` what the other models of its launch have used.
+pub(super) fn add_others(call: &mut Call, others: &BTreeMap<Holder, Account>) {
+    for (holder, account) in others {
         let spend = account.meter.spend();
         call.spend += spend;
         call.requests += account.meter.wire.requests;
         if let Some(tokens) = account.meter.tokens() {
             *call.tokens.get_or_insert_default() += tokens;
         }
-        if let Holder::Other(name) = holder {
-            call.helpers.insert(name.clone(), spend);
+        if let Holder::Other(name) | Holder::Further(name) = holder {
+            *call.helpers.entry(name.clone()).or_default() += spend;
         }
     }
-    let harmless = ending.unchanged || witnessed && !went_around || call.spend == Spend::default();
-    if !worked && harmless {
-        reached_no_model(&mut call);
-    }
-    Closing { calls: vec![call], faults, finished: ending.finished, shown }
 }
 
 /// Closes an adapter's launch with a usage reply that is valid.
@@ -284,14 +306,14 @@ impl Closing {
 }
 
 /// A call that no model answered is no claim about any model.
-fn reached_no_model(call: &mut Call) {
+pub(super) fn reached_no_model(call: &mut Call) {
     if call.verdict == Some(Verdict::Unverified) {
         (call.verdict, call.effort_verdict, call.served) = (None, None, None);
     }
 }
 
 /// A call as the tool or the wire showed it, with nothing booked.
-fn judged(id: String, name: &str, role: Option<&Role>, seen: &Sightings) -> Call {
+pub(super) fn judged(id: String, name: &str, role: Option<&Role>, seen: &Sightings) -> Call {
     let role = role.filter(|role| role.claimed);
     let (verdict, basis) = seen.verdict();
     let effort = seen.effort.clone().unwrap_or_default();
@@ -316,7 +338,7 @@ fn judged(id: String, name: &str, role: Option<&Role>, seen: &Sightings) -> Call
     }
 }
 
-fn metered(call: Call, Account { meter, .. }: &Account) -> Call {
+pub(super) fn metered(call: Call, Account { meter, .. }: &Account) -> Call {
     Call {
         spend: meter.spend(),
         tokens: meter.tokens(),

@@ -19,6 +19,7 @@ const FEATURES: &[(&str, Applies)] = &[
     ("estimates", |_| true),
     ("list_prices", |_| true),
     ("waits", |policy| policy.limits.wait_ms > 0),
+    ("programs", |policy| policy.roles.iter().any(|role| role.program)),
     ("step_caps", |policy| policy.roles.iter().any(|role| role.usd.is_some())),
 ];
 

@@ -11,7 +11,7 @@ use crate::{
     gate::{Effort, Intent, RequestId, Settlement, Sighting, Tally},
     model::{
         Cause, ChangePart, Digest, Evidence, ListPrice, Name, Reason, ReservedCall, Score, Spend,
-        Tokens, UsedCall, Verdict, is_default,
+        Tokens, UsedCall, Verdict, WireFormat, is_default,
     },
     plan::{RunPolicy, Selection},
 };
@@ -72,7 +72,8 @@ pub enum Event {
         /// What it is.
         kind: Launch,
     },
-    /// The witness holds a request. It is admitted unless the run has a fault, or one follows.
+    /// The witness holds a request. It is admitted unless a fault or a denial follows, or the run
+    /// has a fault and nobody is at its terminal.
     Requested {
         /// The launch that sent it.
         launch: LaunchId,
@@ -81,6 +82,9 @@ pub enum Event {
         /// What it asks for.
         intent: Box<Intent>,
     },
+    /// A request is not sent, or its reply is withheld, and the launch goes on. Always follows
+    /// from earlier records.
+    Denied(Box<Denial>),
     /// Somebody named a model.
     Observed {
         /// The launch that used it.
@@ -322,6 +326,36 @@ pub enum Launch {
     },
     /// A prompt step.
     Prompt(Box<PromptLaunch>),
+    /// A program behind the witness: that of `exec`, or a command step with a `model`.
+    Program(Box<ProgramLaunch>),
+}
+
+/// How a program was started.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ProgramLaunch {
+    /// The step's path.
+    pub step: String,
+    /// Where its requests go, if the policy has no `witness`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub upstreams: BTreeMap<WireFormat, String>,
+    /// Whether its requests tell a side call from the work. If not, a helper may take any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub marks_side_calls: bool,
+    /// Whether it is known to call a host that no variable moves.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignores_base_urls: bool,
+}
+
+/// Why one request came to nothing, though the run is not halting for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Denial {
+    /// The request.
+    pub request: RequestId,
+    /// The cause of the halt that it stands in for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cause: Option<Cause>,
+    /// What the client was told.
+    pub detail: String,
 }
 
 /// How an agent CLI was started.

@@ -70,10 +70,11 @@ impl Judge {
     /// The role's model as a person should read it: `sonnet (claude-sonnet-5-6 in this run)`.
     pub fn planned(&self, role: &Role) -> Option<String> {
         let model = role.model.as_ref()?;
-        Some(match self.pins.get(&role.name) {
+        let first = match self.pins.get(&role.name) {
             Some(pin) => format!("{model} ({pin} in this run)"),
             None => model.raw.clone(),
-        })
+        };
+        Some(role.further_models.iter().fold(first, |all, next| format!("{all} or {next}")))
     }
 }
 

@@ -7,6 +7,7 @@ use super::{
     budget::Held,
     fault::{Drift, DriftField, Fault},
     identity::{self, Fit, Judge},
+    program::{self, ProgramWork},
     replies,
     sightings::{Named, Sightings},
     tariff::{ListPrices, Tariff},
@@ -38,6 +39,7 @@ pub(super) struct OpenLaunch {
 pub(super) enum LaunchKind {
     Adapter(AdapterWork),
     Prompt(PromptWork),
+    Program(ProgramWork),
     /// A command step, which is given no way to a model.
     Command,
 }
@@ -79,6 +81,8 @@ pub(super) enum Holder {
     Role(usize),
     /// Any model, for an adapter whose plan claims nothing.
     Anyone,
+    /// A model that a program may use besides its first, by its reduced name.
+    Further(String),
     /// A helper, or a model outside the plan, by its reduced name.
     Other(String),
 }
@@ -120,9 +124,16 @@ impl OpenLaunch {
         launch
     }
 
-    /// A prompt step's index among the policy's roles.
+    /// A prompt step's or a program's index among the policy's roles.
     pub fn step(&self) -> Option<usize> {
-        if let LaunchKind::Prompt(prompt) = &self.kind { Some(prompt.role) } else { None }
+        match &self.kind {
+            LaunchKind::Prompt(prompt) => Some(prompt.role),
+            _ => self.program().map(|program| program.role),
+        }
+    }
+
+    pub fn program(&self) -> Option<&ProgramWork> {
+        if let LaunchKind::Program(program) = &self.kind { Some(program) } else { None }
     }
 
     pub fn adapter(&self) -> Option<&AdapterWork> {
@@ -198,7 +209,16 @@ impl OpenLaunch {
         let mut wrong_effort = None;
         for (index, role) in self.roles(policy) {
             let planned = role.model.as_ref().filter(|_| role.claimed);
-            match judge.fit(policy, role, model, *thread) {
+            let for_helpers = self.program().map_or(*thread, |it| it.helper_thread(*thread));
+            let fit = judge.fit(policy, role, model, for_helpers);
+            if let Some(holder) = program::further_holder(&self.accounts, role, model, fit) {
+                if !identity::effort_differs(role, effort, *thread) {
+                    return request(Some(index), holder, None);
+                }
+                wrong_effort = Some(role);
+                continue;
+            }
+            match fit {
                 Fit::Helper(helper) => {
                     return request(Some(index), Holder::Other(helper.base().into()), Some(helper));
                 }
@@ -230,7 +250,7 @@ impl OpenLaunch {
         holder: Holder,
         planned: Option<&Name>,
     ) -> OpenRequest {
-        let tariff = wire_tariff(terms, intent, planned, &intent.model);
+        let tariff = wire_tariff(terms, &self.kind, intent, planned, &intent.model);
         // What a provider's own tools read is billed as input, again at each of their turns.
         let input = intent.max_input_tokens.or(tariff.context_window());
         let input = input.filter(|_| !intent.provider_tools);
@@ -265,6 +285,9 @@ impl OpenLaunch {
         }
         if let (Some(index), Holder::Role(_)) = (it.role, &it.holder) {
             judge.pin(policy, &policy.roles[index], &intent.model, intent.thread);
+        }
+        if let (LaunchKind::Program(program), Holder::Other(_)) = (&mut self.kind, &it.holder) {
+            program.helper_led |= intent.thread == Thread::Main && !program::is_probe(intent);
         }
         self.held_in_flight = self.held_in_flight + it.held;
         self.in_flight.insert(id, it);
@@ -306,18 +329,23 @@ impl OpenLaunch {
             return None;
         };
         let role = &policy.roles[index];
-        let helper = request.as_ref().filter(|request| matches!(request.holder, Holder::Other(_)));
+        let helper = request
+            .as_ref()
+            .filter(|it| matches!(it.holder, Holder::Other(_) | Holder::Further(_)));
         let (asked, helper) =
             helper.map(|request| (request.intent.model.clone(), request.holder.clone())).unzip();
         let fit = match &asked {
             _ if it.rerouted && role.claimed => Fit::Outside,
+            Some(asked) if matches!(helper, Some(Holder::Further(_))) => {
+                program::answers(policy, asked, model)
+            }
             Some(asked) => identity::served_as_asked(policy, asked, model),
             // A reply to a request for the planned model cannot pass as a helper's.
             None if request.is_some() => judge.fit(policy, role, model, Thread::Main),
             None => judge.fit(policy, role, model, *thread),
         };
         if let Some(request) = request.filter(|_| fit == Fit::Outside || !role.claimed) {
-            let served = wire_tariff(terms, &request.intent, None, model);
+            let served = wire_tariff(terms, &self.kind, &request.intent, None, model);
             request.tariff = served.or(request.tariff);
         }
         let own = self.holder(policy, index);
@@ -389,7 +417,7 @@ impl OpenLaunch {
 
     /// Replaces what the tool has reported so far. Gives `false` if this is no prompt step.
     pub fn tally(&mut self, terms: Terms, judge: &Judge, tally: &Tally) -> bool {
-        let Some(step) = self.step() else { return false };
+        let Some(step) = self.step().filter(|_| self.program().is_none()) else { return false };
         let role = &terms.policy.roles[step];
         let own_tokens = |launch: &mut Self| {
             let report = launch.account(Holder::Role(step)).meter.report;
@@ -445,7 +473,17 @@ impl OpenLaunch {
     }
 }
 
-fn wire_tariff(terms: Terms, intent: &Intent, planned: Option<&Name>, seen: &Name) -> Tariff {
-    let upstream = terms.policy.witness.get(&intent.format).map(String::as_str);
+fn wire_tariff(
+    terms: Terms,
+    kind: &LaunchKind,
+    intent: &Intent,
+    planned: Option<&Name>,
+    seen: &Name,
+) -> Tariff {
+    let upstreams = match kind {
+        LaunchKind::Program(it) if terms.policy.witness.is_empty() => &it.launch.upstreams,
+        _ => &terms.policy.witness,
+    };
+    let upstream = upstreams.get(&intent.format).map(String::as_str);
     terms.list.tariff(terms.policy, planned, Some(seen), upstream)
 }

@@ -18,6 +18,7 @@ mod fault;
 mod identity;
 mod iterations;
 mod launch;
+mod program;
 mod quality;
 mod recorded;
 mod replies;
@@ -49,6 +50,9 @@ use crate::{
     plan::Mode,
 };
 
+/// How many wrong replies of one run at a terminal get a fault each. All are withheld.
+const MOST_DRIFTS: usize = 16;
+
 type Checked = Result<(), InconsistencyError>;
 
 /// The state of one run: the fold of its events. The default has seen none.
@@ -67,6 +71,8 @@ pub struct Governor {
     role_verdicts: Vec<RoleVerdict>,
     faults: fault::Faults,
     trusted: Vec<Span>,
+    /// Why the request of the last fact is denied, if it is.
+    denial: Option<String>,
     change: Change,
     halt: Option<Box<Halt>>,
 }
@@ -78,6 +84,7 @@ impl Governor {
         ms: u64,
         fact: Event,
     ) -> Result<impl Iterator<Item = Event> + use<>, InconsistencyError> {
+        self.denial = None;
         self.apply(ms, &fact)?;
         let owed = std::mem::take(&mut self.owed);
         owed.iter().try_for_each(|conclusion| self.conclude(conclusion))?;
@@ -104,7 +111,8 @@ impl Governor {
             "a run must start with its first record, and only once",
         )?;
         if let Some(request) = self.recorded.undecided.take() {
-            let refused = matches!(event, Event::Fault(it) if it.reason != Reason::InternalError);
+            let refused = matches!(event, Event::Fault(it) if it.reason != Reason::InternalError)
+                || matches!(event, Event::Denied(_));
             self.spending.let_through(&self.start.policy, *request, !refused);
         }
         if let Event::Upgraded(conventions) = event {
@@ -144,6 +152,10 @@ impl Governor {
 
     /// Gives effect to an event that may be owed.
     fn conclude(&mut self, event: &Event) -> Checked {
+        if let Event::Denied(denial) = event {
+            self.denial = Some(denial.detail.clone());
+            return Ok(());
+        }
         let Event::CallEnded(call) = event else { return self.apply_fact(event) };
         self.spending.books.add_call(call, self.start.policy.mode());
         self.weigh(call);
@@ -203,7 +215,10 @@ impl Governor {
             }
             Event::Observed { launch, sighting } => {
                 let drift = spending.observe(policy, *launch, sighting)?;
-                self.raise(drift);
+                let withheld = sighting.request.filter(|_| policy.attended).zip(drift.clone());
+                let has_room = withheld.is_none() || self.faults().len() < MOST_DRIFTS;
+                self.raise(drift.filter(|_| has_room));
+                withheld.into_iter().for_each(|(request, fault)| self.deny(request, fault));
             }
             &Event::Settled { launch, request, settlement } => {
                 let unshown = spending.settle(policy, launch, request, settlement)?;
@@ -220,8 +235,14 @@ impl Governor {
             }
             &Event::LaunchEnded { launch, exit, cause, unchanged, ref step, .. } => {
                 let cut_short = halting || self.waits.open.is_some();
-                let finished = step.is_some() || !cut_short && (exit, cause) == (0, None);
-                spending.ending(launch)?.end(finished, cause, unchanged);
+                let open = spending.ending(launch)?;
+                // A program's step also ends when it fails, perhaps before any request.
+                let has_answered = step.is_some() && open.program().is_none();
+                open.end(
+                    has_answered || !cut_short && (exit, cause) == (0, None),
+                    cause,
+                    unchanged,
+                );
                 let id = |step: &str| step_call_id(&self.start, iterations.latest, step, launch);
                 if let Some(closing) = spending.close(policy, launch, id) {
                     self.book(closing);
@@ -245,6 +266,7 @@ impl Governor {
                     Err(faults) => self.raise(faults),
                 }
             }
+            Event::Denied(_) => ensure(recorded, "no earlier record leads to this denial")?,
             Event::CallEnded(_) => Err(InconsistencyError("no earlier record leads to this call"))?,
             Event::StepEnded(step) => {
                 iterations.open_mut()?.steps.push((**step).clone());
@@ -316,18 +338,27 @@ impl Governor {
 
     fn on_requested(&mut self, launch: LaunchId, number: RequestId, intent: &Intent) -> Checked {
         let policy = &self.start.policy;
-        let request = match self.spending.place(policy, launch, number, intent)? {
+        // Format 1 took a probe for drift.
+        let knows_probes = self.conventions.as_ref().is_some_and(|it| it.format > 1);
+        let excused = policy.attended || knows_probes && program::is_probe(intent);
+        let request = match self.spending.place(policy, launch, number, intent, excused)? {
             Placed::Fits(request) => *request,
+            Placed::Outside(drift) if excused => {
+                self.deny(number, *drift);
+                return Ok(());
+            }
             Placed::Outside(drift) => {
                 self.raise([*drift]);
                 return Ok(());
             }
         };
-        let refusal = if self.is_halting() {
+        let refusal = if self.stops_work() {
             Some(None)
         } else if self.takes_as_recorded() {
             self.recorded.undecided = Some((launch, number, request).into());
             return Ok(());
+        } else if let Some(late) = self.past_timeout(self.ms).filter(|_| policy.attended) {
+            Some(Some(late))
         } else {
             match self.spending.admission(policy, launch, &request) {
                 Admission::Admit => None,
@@ -338,8 +369,16 @@ impl Governor {
             }
         };
         self.spending.let_through(policy, (launch, number, request), refusal.is_none());
-        self.raise(refusal.flatten());
+        match refusal.flatten() {
+            Some(fault) if policy.attended => self.deny(number, fault),
+            fault => self.raise(fault),
+        }
         Ok(())
+    }
+
+    /// Owes a denial of one request, in place of the halt that `fault` would bring.
+    fn deny(&mut self, request: RequestId, Fault { cause, detail, .. }: Fault) {
+        self.owed.push_back(Event::Denied(Denial { request, cause, detail }.into()));
     }
 
     fn on_fault(&mut self, fault: &Fault) -> Checked {
@@ -391,6 +430,10 @@ fn step_call_id(start: &Start, iteration: u64, step: &str, launch: LaunchId) -> 
 fn expect(owed: &Event, found: &Event) -> Checked {
     match (owed, found) {
         (Event::Fault(owed), Event::Fault(found)) if owed.is_like(found) => Ok(()),
+        (Event::Denied(owed), Event::Denied(found)) => ensure(
+            (owed.request, owed.cause) == (found.request, found.cause),
+            "the records before it lead to another denial",
+        ),
         (Event::Fault(_), _) => {
             Err(InconsistencyError("the records before it lead to a fault that is not recorded"))
         }

@@ -43,6 +43,13 @@ impl Sightings {
         }
     }
 
+    /// Adds what was said of another model that the same role plans.
+    pub fn absorb(&mut self, other: &Self) {
+        other.answer().inspect(|(evidence, name)| self.fits(*evidence, name));
+        other.effort.iter().for_each(|effort| self.sent(effort));
+        self.opaque = self.opaque.take().or_else(|| other.opaque.clone());
+    }
+
     /// The answer that fits the plan, if there was one. A request alone is none.
     pub fn answer(&self) -> Option<&Named> {
         self.fitting().filter(|(evidence, _)| *evidence > Evidence::Requested)

@@ -12,6 +12,7 @@ use super::{
     fault::{DriftField, Fault},
     identity::{self, Judge},
     launch::{AdapterWork, LaunchKind, OpenLaunch, OpenRequest, PromptWork, Terms},
+    program::{self, ProgramWork},
     replies,
     tariff::ListPrices,
 };
@@ -143,18 +144,33 @@ impl Spending {
             *launch == Launch::Adapter && policy.metering.is_some_and(|it| it.reserves);
         let fits = needs_reservation == self.reserved.is_some();
         ensure(fits, "a launch does not fit its reservation")?;
+        let role = |step: &str| {
+            let role = policy.roles.iter().position(|role| role.name == step);
+            let is_program = matches!(launch, Launch::Program(_));
+            role.filter(|&role| policy.roles[role].program == is_program)
+                .ok_or(InconsistencyError("a step that the plan does not have is launched"))
+        };
         let kind = match launch {
             Launch::Adapter => LaunchKind::Adapter(AdapterWork {
                 reserved: self.reserved.take(),
                 unbooked: vec![],
             }),
-            Launch::Command { .. } => LaunchKind::Command,
+            Launch::Command { step } => {
+                ensure(
+                    policy.role(step).is_none(),
+                    "a step with a model is launched with no witness",
+                )?;
+                LaunchKind::Command
+            }
+            Launch::Program(launch) => LaunchKind::Program(ProgramWork {
+                role: role(&launch.step)?,
+                launch: (**launch).clone(),
+                asked: false,
+                helper_led: false,
+            }),
             Launch::Prompt(prompt) => {
-                let role = policy.roles.iter().position(|role| role.name == prompt.step);
                 LaunchKind::Prompt(PromptWork {
-                    role: role.ok_or(InconsistencyError(
-                        "a step that the plan does not have is launched",
-                    ))?,
+                    role: role(&prompt.step)?,
                     prompt_bytes: prompt.prompt_bytes,
                     hides_threads: prompt.hides_threads,
                     // Behind the witness, each request is priced at its own upstream.
@@ -180,21 +196,28 @@ impl Spending {
         request.is_ok_and(|it| matches!(self.admission(policy, id, &it), Admission::Wait))
     }
 
-    /// Numbers a request, and finds the role that it is for.
+    /// Numbers a request, and finds the role that it is for. One that is `excused` marks no role
+    /// as drifted.
     pub fn place(
         &mut self,
         policy: &RunPolicy,
         id: LaunchId,
         request: RequestId,
         intent: &Intent,
+        excused: bool,
     ) -> Checked<Placed> {
         ensure(request == self.requests + 1, "a request is out of order")?;
         self.requests = request;
         let launch = self.open.get_mut(&id).ok_or(NO_LAUNCH)?;
+        if let LaunchKind::Program(program) = &mut launch.kind {
+            program.asked = true;
+        }
         Ok(match launch.place(Terms { policy, list: &self.list }, &self.judge, intent) {
             Ok(request) => Placed::Fits(request.into()),
             Err(drift) => {
-                launch.refuse(policy, intent, &drift);
+                if !excused {
+                    launch.refuse(policy, intent, &drift);
+                }
                 let how = "the witness refused a request for";
                 let meant = launch.only_model(policy).filter(|_| drift.field == DriftField::Model);
                 let fault = Fault::drift(Cause::ModelRequestMismatch, how, *drift);
@@ -284,6 +307,10 @@ impl Spending {
                 let call_id = call_id(&policy.roles[prompt.role].name);
                 return Some(calls::close_prompt(policy, &self.judge, launch, call_id));
             }
+            LaunchKind::Program(work) => {
+                let call_id = call_id(&work.launch.step);
+                return Some(program::close(policy, &self.judge, launch, call_id));
+            }
             // Nothing meters a bare `--exec`, which is not to say that it was free.
             LaunchKind::Adapter(_) => self.books.add_spend(Spend::UNKNOWN, None),
             LaunchKind::Command => {}
@@ -330,7 +357,7 @@ impl Spending {
 
     /// Adds the faults that booking `closing` will bring. `earlier` are those that stand already.
     pub fn judge_closing(&mut self, policy: &RunPolicy, closing: &mut Closing, earlier: &[Fault]) {
-        let Closing { calls, faults, finished, .. } = closing;
+        let Closing { calls, faults, finished, spares_caps, .. } = closing;
         // A run that is halting anyway has a better reason than the gaps that its halt left.
         let quiet = earlier.is_empty();
         if quiet && *finished && faults.is_empty() {
@@ -346,7 +373,7 @@ impl Spending {
         let gauges = self.books.gauges(self.terms(policy), (spend, held));
         let is_news = |fault: &Fault| {
             let said = earlier.iter().any(|earlier| earlier.reason == fault.reason);
-            quiet || fault.reason == Reason::BudgetExceeded && !said
+            !*spares_caps && (quiet || fault.reason == Reason::BudgetExceeded && !said)
         };
         faults.extend(gauges.chain(own).filter_map(Gauge::passed).filter(is_news));
         let made = self.books.totals.calls.saturating_add(calls.len() as u64);

@@ -82,6 +82,16 @@ impl Governor {
         !self.faults().is_empty()
     }
 
+    /// Whether a launch that is at work must end. At a terminal none does.
+    pub fn stops_work(&self) -> bool {
+        self.is_halting() && !self.policy().attended
+    }
+
+    /// Why the request of the last fact that was [decided](Self::decide) is denied, if it is.
+    pub fn denial(&self) -> Option<&str> {
+        self.denial.as_deref()
+    }
+
     /// Whether an iteration has met the goal.
     pub fn succeeded(&self) -> bool {
         self.iterations.succeeded
@@ -262,7 +272,7 @@ impl Governor {
 
     /// Whether a request of `launch` has to wait until others have settled.
     pub fn must_wait(&self, launch: LaunchId, intent: &Intent) -> bool {
-        !self.is_halting() && self.spending.must_wait(self.policy(), launch, intent)
+        !self.stops_work() && self.spending.must_wait(self.policy(), launch, intent)
     }
 
     /// The judgement of the open iteration, to be recorded as [`Event::IterationEnded`].
@@ -270,8 +280,12 @@ impl Governor {
         self.iterations.attempt(self.policy())
     }
 
-    /// A fault if running time `ms` is past the run's timeout.
+    /// A fault if running time `ms` is past the run's timeout. At a terminal that only denies requests.
     pub fn overtime(&self, ms: u64) -> Option<Fault> {
+        self.past_timeout(ms).filter(|_| !self.policy().attended)
+    }
+
+    pub(super) fn past_timeout(&self, ms: u64) -> Option<Fault> {
         let timeout = self.policy().limits.timeout_ms.filter(|&timeout| ms >= timeout)?;
         let timeout = jiff::SignedDuration::from_millis(timeout.try_into().unwrap_or(i64::MAX));
         let detail = format!("the run has used all of its {timeout:#}");
@@ -367,6 +381,9 @@ impl Governor {
             Event::Resumed(_) => self.spending.books.unpriced_models().collect(),
             Event::LaunchStarted { kind: Launch::Prompt(prompt), .. } => {
                 policy.role(&prompt.step).into_iter().flat_map(planned).collect()
+            }
+            Event::LaunchStarted { kind: Launch::Program(program), .. } => {
+                policy.role(&program.step).into_iter().flat_map(planned).collect()
             }
             Event::LaunchStarted { kind: Launch::Adapter, .. } if !policy.witness.is_empty() => {
                 policy.roles.iter().flat_map(planned).collect()

@@ -246,7 +246,7 @@ impl Resolver<'_, '_> {
     }
 
     /// A slip in an alias would pass as a model's name, and fail only once earlier steps had spent.
-    fn check_spelling(&mut self, name: &str, place: &Place) -> Result<(), ()> {
+    pub(super) fn check_spelling(&mut self, name: &str, place: &Place) -> Result<(), ()> {
         let known = self.aliases.names().take(256).chain(CLAUDE_FAMILIES);
         let Some(meant) = slip_for(name, known) else { return Ok(()) };
         let problem = place.problem(format_args!("`{name}` is no alias, and looks like a slip"));
@@ -265,8 +265,7 @@ impl Resolver<'_, '_> {
     ) -> Helpers {
         const MOST: usize = 16;
         let Some(listed) = listed else {
-            let models = program.tool.default_helpers().iter().map(|name| Name::new(name));
-            return Helpers { models: models.collect(), declared: false };
+            return Helpers::usual_for(program.tool);
         };
         if listed.items().nth(MOST).is_some() {
             self.reader().report(listed.place.problem("lists more than 16 models"));

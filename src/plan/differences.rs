@@ -105,8 +105,7 @@ impl Differences {
     }
 
     fn roles(&mut self, name: &str, run: Option<&Role>, file: Option<&Role>) {
-        let kind =
-            if run.or(file).is_some_and(|role| role.tool.is_some()) { "step" } else { "role" };
+        let kind = if run.or(file).is_some_and(Role::is_step) { "step" } else { "role" };
         let name = format!("{kind} {name}");
         let (Some(run), Some(file)) = (run, file) else {
             // A step that only one side has is named once, as a part.
@@ -152,6 +151,7 @@ impl Differences {
         let RunPolicy {
             work,
             checked,
+            attended: _,
             model_selection,
             roles: _,
             limits: _,

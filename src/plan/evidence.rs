@@ -53,6 +53,6 @@ impl Planner<'_> {
 
 impl Role {
     pub(super) fn title(&self) -> String {
-        format!("{} `{}`", if self.tool.is_some() { "step" } else { "role" }, self.name)
+        format!("{} `{}`", if self.is_step() { "step" } else { "role" }, self.name)
     }
 }

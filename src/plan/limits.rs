@@ -162,6 +162,6 @@ fn overridden<T: Default + PartialEq>(written: Option<T>, flag: Option<T>) -> Op
     flag.or(written).filter(|limit| *limit != T::default())
 }
 
-fn millis(time: Duration) -> u64 {
+pub(super) fn millis(time: Duration) -> u64 {
     u64::try_from(time.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
 }

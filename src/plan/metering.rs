@@ -150,7 +150,7 @@ impl Planner<'_> {
         const WHY: &str =
             "a step claims all that its run may spend, so the run needs a cap of at most this";
         let policy = &self.plan.policy;
-        if !policy.roles.iter().any(|role| role.tool.is_some()) {
+        if !policy.roles.iter().any(Role::is_step) {
             return;
         }
         let (limits, metered) = (policy.limits, policy.mode() != Some(Mode::Unmetered));
@@ -192,7 +192,7 @@ impl Planner<'_> {
                 "list it under a name of lowercase letters, digits and hyphens, at the top level"
             });
             // An advisory role need not be one of the adapter's phases.
-            if role.claimed || role.tool.is_some() {
+            if role.claimed || role.is_step() {
                 reader.report(problem)
             } else {
                 reader.warn(problem)

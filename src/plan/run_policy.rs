@@ -19,6 +19,10 @@ pub struct RunPolicy {
     pub work: WorkKind,
     /// Whether a check judges each iteration. Without one, steps run once.
     pub checked: bool,
+    /// Whether a person is at the terminal of `exec`. Nothing then ends the program: a request that
+    /// would halt the run is only denied.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attended: bool,
     /// The model policy's assignments, as hooks see them.
     #[serde(skip_serializing_if = "is_default")]
     pub model_selection: Option<Selection>,
@@ -62,12 +66,19 @@ impl RunPolicy {
     pub(super) fn with_names(&self, replace: fn(&Name) -> Name) -> Self {
         let mut policy = self.clone();
         let roles = policy.roles.iter_mut();
-        let names = roles.flat_map(|role| role.model.iter_mut().chain(&mut role.helpers.models));
+        let names = roles.flat_map(|role| {
+            role.model.iter_mut().chain(&mut role.further_models).chain(&mut role.helpers.models)
+        });
         names
             .chain(policy.prices.iter_mut().map(|priced| &mut priced.model))
             .chain(policy.identities.iter_mut().map(|identity| &mut identity.planned))
             .for_each(|name| *name = replace(name));
         policy
+    }
+
+    /// Whether this is the policy of `modelgov exec`.
+    pub fn is_exec(&self) -> bool {
+        self.work == WorkKind::Exec
     }
 
     /// The role or prompt step called `name`.
@@ -95,7 +106,8 @@ impl RunPolicy {
         let model = role.model.as_ref().filter(|_| role.claimed)?;
         let comparable = !self.declared(model).is_opaque();
         Some(match role.tool {
-            _ if comparable && !self.witness.is_empty() => Evidence::Wire,
+            _ if comparable && (role.program || !self.witness.is_empty()) => Evidence::Wire,
+            _ if role.program => Evidence::Requested,
             None => Evidence::Adapter,
             Some(tool) if comparable => tool.evidence(),
             Some(_) => Evidence::Requested,
@@ -119,6 +131,8 @@ pub enum WorkKind {
     Adapter,
     /// A sequence of steps.
     Steps,
+    /// The one program of `modelgov exec`.
+    Exec,
 }
 
 /// A model policy's task, resolved. Hooks read this, so it never gains a field.
@@ -183,6 +197,12 @@ pub struct Role {
     /// The planned model. Absent on a tool's default.
     #[serde(skip_serializing_if = "is_default")]
     pub model: Option<Name>,
+    /// The other models that may do its work, if it is a program's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub further_models: Vec<Name>,
+    /// Whether it is a program's: that of `exec`, or a command step with a `model`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub program: bool,
     /// The planned effort.
     #[serde(skip_serializing_if = "is_default")]
     pub effort: Option<String>,
@@ -220,6 +240,33 @@ pub struct Role {
     /// The step's own dollar cap, for each of its launches.
     #[serde(skip_serializing_if = "is_default")]
     pub usd: Option<Micros>,
+}
+
+impl Role {
+    /// What every program's role has.
+    pub(super) fn of_program() -> Self {
+        Self { program: true, claimed: true, writes: true, ..Self::default() }
+    }
+
+    /// Whether it may ask for any model, and is held only to each reply coming from that one.
+    pub fn takes_any_model(&self) -> bool {
+        self.program && self.model.is_none()
+    }
+
+    /// Whether it is a step's, and not an adapter's.
+    pub fn is_step(&self) -> bool {
+        self.program || self.tool.is_some()
+    }
+}
+
+impl Helpers {
+    /// Those of `tool`'s side calls, for a plan that lists none.
+    pub(super) fn usual_for(tool: Tool) -> Self {
+        Self {
+            models: tool.default_helpers().iter().copied().map(Name::new).collect(),
+            declared: false,
+        }
+    }
 }
 
 /// The models that a role may use besides its own.

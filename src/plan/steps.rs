@@ -157,7 +157,10 @@ impl Resolver<'_, '_> {
             inherited.parent.map_or_else(|| String::from(*id), |parent| format!("{parent}.{id}"));
         let action = match step.kind(place, self.reader())? {
             StepKind::Prompt => Action::Prompt(self.prompt(entry, &path, view, inherited)?.into()),
-            StepKind::Command => self.command(step, view)?,
+            StepKind::Command => {
+                self.program_role(step, &path, inherited);
+                self.command(step, view)?
+            }
             StepKind::Workflow => {
                 let inherited =
                     Inherited { parent: Some(&path), depth: inherited.depth + 1, ..inherited };
@@ -274,6 +277,7 @@ fn bind(
 fn content(action: &Action, step: &step::Step) -> Value {
     match action {
         Action::Command { script, env } => json!({ "command": script, "env": env }),
+        Action::Exec(_) => Value::Null,
         Action::Workflow { sequence, inputs } => {
             json!({ "outputs": sequence.outputs, "with": inputs })
         }

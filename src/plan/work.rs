@@ -6,7 +6,7 @@ use camino::Utf8PathBuf;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Role, RunPolicy};
+use super::{Exec, Role, RunPolicy};
 use crate::{
     model::{Digest, Micros, Tool},
     workflow::{Agent, Binding, Template, ValueType},
@@ -56,7 +56,7 @@ impl Plan {
         self.steps().into_iter().any(|step| {
             let outputs = match &step.action {
                 Action::Workflow { sequence, .. } => Some(sequence.outputs.values()),
-                Action::Command { .. } | Action::Prompt(_) => None,
+                Action::Command { .. } | Action::Exec(_) | Action::Prompt(_) => None,
             };
             let mut all = step.action.templates().into_iter().chain(outputs.into_iter().flatten());
             all.any(|template| template.reads(root))
@@ -154,6 +154,8 @@ pub enum Action {
         /// Variables laid over the inherited ones.
         env: IndexMap<String, Template>,
     },
+    /// Runs the program of `modelgov exec`.
+    Exec(Box<Exec>),
     /// Prompts an agent CLI.
     Prompt(Box<Prompt>),
     /// Runs a sub-workflow.
@@ -170,6 +172,7 @@ impl Action {
     pub fn templates(&self) -> Vec<&Template> {
         match self {
             Self::Command { env, .. } => env.values().collect(),
+            Self::Exec(_) => Vec::new(),
             Self::Prompt(prompt) => prompt
                 .with
                 .values()

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{
+    exec::Programs,
     launches::{Launches, MOST_NAMES, OTHERS, TimedLaunch, note_name},
     steps::Steps,
     timeline::Timeline,
@@ -60,6 +61,7 @@ pub struct Report {
     pub(super) steps: Steps,
     pub(super) timeline: Timeline,
     pub(super) launches: Launches,
+    pub(crate) programs: Programs,
     /// The command steps that ran.
     pub(crate) commands: IndexSet<String>,
     /// The kinds of program that did the work, each of which can start others.
@@ -123,6 +125,7 @@ impl Report {
             self.first_ms = record.ms;
         }
         self.launches.push(record);
+        self.programs.push(&record.event);
         self.count(record, governor);
         self.follow_trees(&record.event);
         let launch = self.launches.latest();
@@ -178,6 +181,9 @@ impl Report {
                 row(rows, &prompt.step).hides_threads |= prompt.hides_threads;
                 self.ran_an_agent = true;
                 prompt.upstream.iter().for_each(|host| note_name(&mut self.hosts, host));
+            }
+            Event::LaunchStarted { kind: Launch::Program(program), .. } => {
+                row(rows, &program.step).last_pass = Some(PassState::Begun);
             }
             Event::LaunchEnded { .. } => {
                 if let Some(launch @ TimedLaunch { kind: Launch::Command { step }, .. }) = launch {

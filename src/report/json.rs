@@ -76,7 +76,7 @@ impl<'a> View<'a> {
             duration_ms: governor.ms(),
             hint: halt.map(|_| self.next_step()),
             roles: self.roles_json(),
-            steps: (policy.work == WorkKind::Steps)
+            steps: matches!(policy.work, WorkKind::Steps | WorkKind::Exec)
                 .then(|| self.report.steps.json(governor.start())),
         }
     }

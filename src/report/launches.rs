@@ -38,6 +38,7 @@ impl TimedLaunch {
             Launch::Adapter => None,
             Launch::Command { step } => Some(step),
             Launch::Prompt(prompt) => Some(&prompt.step),
+            Launch::Program(program) => Some(&program.step),
         }
     }
 

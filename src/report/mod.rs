@@ -5,6 +5,7 @@
 
 mod advice;
 mod compare;
+mod exec;
 mod fold;
 mod json;
 mod launches;

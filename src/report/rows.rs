@@ -71,7 +71,11 @@ pub(super) fn table(view: &View) -> Table {
     };
     total[TIME] = Strong.of(words::duration(governor.ms()));
     rows.push(total);
-    let name = if governor.policy().work == WorkKind::Steps { "step" } else { "role" };
+    let name = if matches!(governor.policy().work, WorkKind::Steps | WorkKind::Exec) {
+        "step"
+    } else {
+        "role"
+    };
     let headings = [
         name, "planned", "served", "effort", "evidence", "verdict", "result", ">calls", ">tokens",
         ">cost", ">time",
@@ -127,8 +131,11 @@ impl RoleRow<'_> {
         }
         cells[NAME] = Plain.of(self.name);
         if let Some(role) = self.role {
-            cells[PLANNED] =
-                role.model.as_ref().map_or(Quiet.of("tool's default"), |model| Plain.of(model));
+            cells[PLANNED] = match &role.model {
+                Some(first) => Plain.of(list(std::iter::once(first).chain(&role.further_models))),
+                None if role.takes_any_model() => Quiet.of("any"),
+                None => Quiet.of("tool's default"),
+            };
         }
         let so_far = self.running.iter().flat_map(|launch| &launch.served);
         let served: IndexSet<_> = row.served.iter().chain(so_far).collect();

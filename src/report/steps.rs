@@ -40,6 +40,9 @@ impl Steps {
             (Event::LaunchStarted { kind: Launch::Command { step }, .. }, _) => {
                 self.begin(new(step))
             }
+            (Event::LaunchStarted { kind: Launch::Program(program), .. }, _) => {
+                self.begin(new(&program.step))
+            }
             (Event::LaunchStarted { kind: Launch::Prompt(prompt), .. }, _) => {
                 self.begin(Pass { prompt: Some(prompt.clone()), ..new(&prompt.step) });
             }

@@ -49,6 +49,9 @@ impl<'a> View<'a> {
         let Some(halt) = self.governor.halt() else {
             return Warn.of("The run has not halted: it is still going, or it crashed.");
         };
+        if let Some(headline) = self.exec_headline(halt.reason) {
+            return headline;
+        }
         match halt.reason {
             Reason::SuccessConditionMet if conduct.verdict == Some(Verdict::Drift) => {
                 Bad.of("The run succeeded, but it drifted from the plan on the way.")
@@ -77,6 +80,9 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn next_step(&self) -> String {
+        if let Some(advice) = self.exec_advice() {
+            return advice.into();
+        }
         let advice = self.advice();
         let identity = self.governor.faults().iter().find_map(|fault| fault.identity.as_ref());
         match identity.filter(|_| self.governor.needs_acknowledgement()) {
@@ -287,6 +293,7 @@ impl<'a> View<'a> {
         });
         let warnings =
             warnings.into_iter().flatten().chain(self.file_notes()).chain(gateways).chain(unpinned);
+        let warnings = warnings.chain(self.program_remarks());
         let progress = self.running().filter_map(requests_so_far);
         progress.chain(quiet).chain(warnings.map(|text| Warn.of(text))).collect()
     }

@@ -86,7 +86,8 @@ fn start<'a>(
         recorded: options.recorded.clone(),
     };
     let (parent, ms) = parent.map(|parent| parent.take(store)).transpose()?.unzip();
-    let latest = store.latest().unwrap_or_default();
+    // An `exec` holds no lock, so it cannot tell a crashed run from one that is at work.
+    let latest = store.latest().unwrap_or_default().filter(|_| !plan.policy.is_exec());
     if let Some(crashed) = latest.filter(|id| store.run(id).has_crashed()) {
         observer.notice(&format!(
             "run {crashed} crashed, so its last work may be neither booked nor compared with the \
@@ -94,7 +95,7 @@ fn start<'a>(
         ));
     }
     // So that `--resume` after a crash in the next moments means this run, and no earlier one.
-    store.mark(Marker::Latest, id.as_str())?;
+    store.mark_latest(id, plan.policy.is_exec())?;
     for pattern in protected.iter().flat_map(Protected::unmatched) {
         observer.notice(&format!("the protected pattern `{pattern}` matches no file yet"));
     }
@@ -136,7 +137,7 @@ fn resume<'a>(
     let untidy = governor.halt().is_none() || governor.has_fault(Cause::RestorationFailed);
     let paused = repository.as_ref().filter(|_| !done && governor.halt().is_some());
     let tree = paused.map(Repository::begin).transpose()?.map(|survey| survey.tree);
-    store.mark(Marker::Latest, id.as_str())?;
+    store.mark_latest(id, false)?;
     let (mut journal, resumption) = Journal::reopen(store, directory, recalled, observer)?;
     if !done {
         journal.record(Event::Resumed(Resumption { tree, ..resumption }.into()))?;

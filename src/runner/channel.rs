@@ -99,7 +99,7 @@ impl Journal<'_> {
                     Message::Admit(intent, answer) => waiting.push_back((intent, answer)),
                     Message::Observe(sighting, answer) => {
                         self.record(Event::Observed { launch, sighting: sighting.into() })?;
-                        _ = answer.send(self.permission(stop));
+                        _ = answer.send(self.ruling(stop));
                     }
                     Message::Settle(request, settlement) => {
                         self.record(Event::Settled { launch, request, settlement })?;
@@ -130,7 +130,7 @@ impl Journal<'_> {
             }
             let request = self.governor.next_request();
             self.record(Event::Requested { launch, request, intent: intent.into() })?;
-            match self.permission(stop) {
+            match self.ruling(stop) {
                 Ok(()) => admitted.push((request, answer)),
                 Err(refusal) => _ = answer.send(Err(refusal)),
             }
@@ -150,9 +150,16 @@ impl Journal<'_> {
         if freed { self.admit(launch, waiting, stop) } else { Ok(()) }
     }
 
+    /// Whether the request of the last record may go on.
+    fn ruling(&self, stop: &Stop) -> Result<(), Refusal> {
+        self.permission(stop)?;
+        self.governor.denial().map_or(Ok(()), |why| Err(Refusal(why.into())))
+    }
+
     /// Whether the launch may go on. If not, it is stopped before it hears so, and cannot retry.
     fn permission(&self, stop: &Stop) -> Result<(), Refusal> {
-        let Some(fault) = self.governor.deciding_fault() else { return Ok(()) };
+        let fault = self.governor.deciding_fault().filter(|_| self.governor.stops_work());
+        let Some(fault) = fault else { return Ok(()) };
         stop.stop();
         Err(Refusal(fault.to_string()))
     }

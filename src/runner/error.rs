@@ -36,6 +36,8 @@ pub enum Error {
     Uncontinuable { id: String, why: String },
     #[error("run {0} was pruned, so only its ledger and receipt are left; start a new run")]
     Pruned(RunId),
+    #[error("run {0} is an `exec`, which nothing resumes; start its program again")]
+    Unresumable(RunId),
     #[error("run {0} has no check to replay")]
     NothingToReplay(RunId),
     #[error("the files are not the ones that the run checked: {0}")]
@@ -84,6 +86,7 @@ impl Error {
             | Self::Continued { .. }
             | Self::Uncontinuable { .. }
             | Self::Pruned(_)
+            | Self::Unresumable(_)
             | Self::NothingToReplay(_)
             | Self::Workspace(_) => (Reason::WorkspaceInvalid, None),
         }

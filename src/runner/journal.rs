@@ -17,6 +17,7 @@ use crate::{
     governor::{Conventions, Event, Fault, Governor, Resumption, Span, Start, Torn},
     ledger::{self, Folded, Ledger, Record, WriteError},
     model::Digest,
+    process::Exit,
     receipt::{self, Mismatch, Receipt, SigningKey},
     vendors::list_price,
 };
@@ -33,6 +34,8 @@ pub trait Observer {
     fn agent_starting(&mut self, _activity: LiveActivity) {}
     /// A step is still at work or waiting, `ms` into the run. Comes a few times a second.
     fn tick(&mut self, _ms: u64, _governor: &Governor) {}
+    /// The program of `exec` has ended in this way.
+    fn program_ended(&mut self, _exit: &Exit) {}
 }
 
 impl Observer for () {}
@@ -174,9 +177,10 @@ impl<'a> Journal<'a> {
         self.clock = (ms, Instant::now());
     }
 
-    /// What is left of the run's timeout.
+    /// What is left of the run's timeout, if that ends its children.
     pub fn time_left(&self) -> Option<Duration> {
-        let timeout = self.governor.policy().limits.timeout_ms?;
+        let policy = self.governor.policy();
+        let timeout = policy.limits.timeout_ms.filter(|_| !policy.attended)?;
         Some(Duration::from_millis(timeout.saturating_sub(self.ms())))
     }
 
@@ -242,7 +246,7 @@ impl<'a> Journal<'a> {
             self.observer.recorded(&Record { seq, prev, ms, event }, &self.governor);
         }
         // Before the fault can reach the file, so that no crash leaves a drift without its marker.
-        if blocks {
+        if blocks && !self.governor.policy().is_exec() {
             self.store.mark(Marker::Unacknowledged, self.directory.id.as_str())
         } else {
             Ok(())
@@ -269,6 +273,10 @@ impl<'a> Journal<'a> {
 
     pub fn agent_starting(&mut self, activity: LiveActivity) {
         self.observer.agent_starting(activity);
+    }
+
+    pub fn program_ended(&mut self, exit: &Exit) {
+        self.observer.program_ended(exit);
     }
 
     pub fn tick(&mut self) {

@@ -44,10 +44,13 @@ impl Run<'_> {
     ) -> RunResult {
         let launch = self.governor().launches() + 1;
         let path = step.map(|step| step.path.as_str());
-        let (is_prompt, spends) =
-            (matches!(kind, Launch::Prompt(_)), !matches!(kind, Launch::Command { .. }));
-        let witnessed = spends && self.resources.witness.is_some();
-        let watch = self.watch(launch, path.filter(|_| is_prompt), witnessed)?;
+        let policy = &self.options.plan.policy;
+        let spends = !matches!(kind, Launch::Command { .. });
+        let witnessed = matches!(kind, Launch::Program(_)) || spends && !policy.witness.is_empty();
+        // `exec` starts at once, in a directory of any size, and its receipt comes next.
+        let is_paid_step = spends && step.is_some() && !policy.is_exec();
+        let is_watched = is_paid_step || witnessed && step.is_none();
+        let watch = if is_watched { self.watch(launch, path)? } else { None };
         let channel = (step.is_some() || witnessed).then(|| self.open_channel(witnessed));
         let channel = channel.transpose()?;
 
@@ -71,7 +74,7 @@ impl Run<'_> {
         self.tails.keep(&path.map_or("exec".into(), |path| format!("step.{path}")), &exit);
 
         // Of an adapter, only a failure raises the question.
-        let watch = watch.filter(|_| is_prompt || self.governor().is_halting());
+        let watch = watch.filter(|_| is_paid_step || self.governor().is_halting());
         let changed = watch.map(|watch| self.despite_an_interrupt(|_| watch.changed()));
         let unchanged = changed.map(|changed| self.is_unchanged(path, changed)).transpose()?;
         let finished = finished.map(|it| Finished { changed: unchanged == Some(false), ..it });
@@ -90,7 +93,7 @@ impl Run<'_> {
         if spends {
             self.book_launch()?;
         }
-        if is_prompt {
+        if is_paid_step {
             // A paid step that has finished must outlive a loss of power during the check.
             self.journal.sync()?;
         }
@@ -121,17 +124,9 @@ impl Run<'_> {
         Ok(self.settle_share()?)
     }
 
-    /// Starts watching the files, for a prompt `step` or an adapter behind the witness. Keeps what
+    /// Starts watching the files, for a `step` with a model or an adapter behind the witness. Keeps what
     /// the comparison needs, should this process not live to make it.
-    fn watch(
-        &mut self,
-        launch: LaunchId,
-        step: Option<&str>,
-        witnessed: bool,
-    ) -> RunResult<Option<Watch>> {
-        if step.is_none() && !witnessed {
-            return Ok(None);
-        }
+    fn watch(&mut self, launch: LaunchId, step: Option<&str>) -> RunResult<Option<Watch>> {
         let watch = match (Watch::start(self.repository(), self.host.workdir), step) {
             // An adapter may write what it likes, so files that cannot be listed count as changed.
             (Err(_), None) => return Ok(None),

@@ -18,6 +18,8 @@ mod journal;
 mod launch;
 mod preflight;
 mod prepare;
+mod presence;
+mod program;
 mod prune;
 mod publish;
 mod replay;
@@ -58,6 +60,7 @@ use crate::{
 };
 use begin::{Begun, begin};
 use journal::Journal;
+use presence::Presence;
 
 /// Everything that a run is given.
 pub struct RunOptions<'a> {
@@ -91,9 +94,23 @@ pub struct RunOptions<'a> {
 ///
 /// An error means that the run was refused, or that its records could not be kept.
 pub fn run(options: &RunOptions<'_>, observer: &mut dyn Observer) -> Result<Governor, Error> {
-    let RunOptions { plan, store, id, supervisor, .. } = options;
-    let _lock = store.lock(&format!("run {id}"))?;
-    store.ensure_acknowledged()?;
+    let RunOptions { plan, store, id, key, .. } = options;
+    if !plan.policy.is_exec() {
+        let _lock = store.lock(&format!("run {id}"))?;
+        store.ensure_acknowledged()?;
+        return carry_out(options, observer);
+    }
+    let presence = Presence::announce(store, id, key, observer)?;
+    let outcome = carry_out(options, observer);
+    // A ledger that could not be signed is left for the next `exec` to settle.
+    if !matches!(outcome, Err(Error::Io(_))) {
+        presence.leave();
+    }
+    outcome
+}
+
+fn carry_out(options: &RunOptions<'_>, observer: &mut dyn Observer) -> Result<Governor, Error> {
+    let RunOptions { plan, store, supervisor, .. } = options;
     let inputs = plan.read_inputs(&options.setup.inputs).map_err(Error::Inputs)?;
     let scratch = store.root().join("scratch");
     make_private_directory(&scratch)?;
@@ -102,8 +119,10 @@ pub fn run(options: &RunOptions<'_>, observer: &mut dyn Observer) -> Result<Gove
     let site = Site { plan, store, host, store_url: options.store_url.as_deref() };
     let Begun { journal, resources, repository, protected, untidy } =
         begin(options, site, observer)?;
-    // If this is gone at the halt, so are the other runs that were published in it.
-    store.in_workdir("runs")?;
+    if !plan.policy.is_exec() {
+        // If this is gone at the halt, so are the other runs that were published in it.
+        store.in_workdir("runs")?;
+    }
     let (resources, snapshots, tails) = (&resources, None, children::Tails::default());
     let mut run = Run {
         options,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    agents::{self, Agents, Host},
+    agents::{self, Agents, Attachment, BaseUrls, Host},
     allowance::{Allowance, Location, Policy},
     model::{Cause, Reason},
     plan::{Action, CallScope, Command, Plan, Store, Work},
@@ -34,12 +34,15 @@ pub struct Resources {
     pub(super) agents: Option<Agents>,
     pub(super) witness: Option<Witness>,
     pub(super) allowance: Option<Allowance>,
+    /// Where the witness sends a program's requests, if the plan has no `witness`.
+    pub(super) implied_upstreams: BaseUrls,
+    notices: Vec<String>,
 }
 
 impl Resources {
     /// What a person should know before the run, such as which credential pays.
     pub fn notices(&self) -> &[String] {
-        self.agents.as_ref().map_or(&[], Agents::notices)
+        &self.notices
     }
 }
 
@@ -63,28 +66,56 @@ pub(super) fn preflight(
         };
         prepared.map_err(|found| obstacles.extend(each(found))).ok()
     });
-    let witness =
-        (!plan.policy.witness.is_empty()).then(|| witness(plan, host.supervisor, agents.as_ref()));
-    let witness = witness.and_then(|started| started.map_err(|found| obstacles.push(found)).ok());
+    let mut notices = agents.as_ref().map_or(Vec::new(), |agents| agents.notices().to_vec());
+    let started = witness(plan, host, agents.as_ref(), &mut notices);
+    let (witness, implied_upstreams) =
+        started.map_err(|found| obstacles.push(found)).unwrap_or_default();
     let allowance = plan.call_scope.as_ref().map(|scope| allowance(scope, store_url));
     let allowance = allowance.and_then(|opened| opened.map_err(|found| obstacles.push(found)).ok());
-    if obstacles.is_empty() { Ok(Resources { agents, witness, allowance }) } else { Err(obstacles) }
+    if obstacles.is_empty() {
+        Ok(Resources { agents, witness, allowance, implied_upstreams, notices })
+    } else {
+        Err(obstacles)
+    }
 }
 
+/// The witness, if any launch needs one, and its upstreams if the plan names none.
 fn witness(
     plan: &Plan,
-    supervisor: &Supervisor,
+    host: &Host,
     agents: Option<&Agents>,
-) -> Result<Witness, PreflightError> {
-    let (upstreams, environment) = (&plan.policy.witness, supervisor.environment());
-    let redirectable = match plan.work {
-        Work::Adapter(_) => witness::preflight(upstreams, environment),
-        Work::None | Work::Steps(_) => Ok(()),
-    };
-    let settings = agents.map(Agents::network_settings).unwrap_or_default();
-    redirectable
-        .and_then(|()| Witness::start_with(upstreams, environment, &settings))
-        .map_err(|error| PreflightError::missing(Cause::WitnessUnavailable, error))
+    notices: &mut Vec<String>,
+) -> Result<(Option<Witness>, BaseUrls), PreflightError> {
+    let (policy, environment) = (&plan.policy, host.supervisor.environment());
+    let has_program = policy.roles.iter().any(|role| role.program);
+    if policy.witness.is_empty() && !has_program {
+        return Ok(Default::default());
+    }
+    let unfit = |error: agents::StepError| PreflightError::missing(error.cause, error);
+    let unavailable = |error| PreflightError::missing(Cause::WitnessUnavailable, error);
+    let implied = policy.witness.is_empty().then(|| agents::upstreams(None, policy, host));
+    let implied = implied.transpose().map_err(unfit)?;
+    let upstreams = implied.as_ref().unwrap_or(&policy.witness);
+    let mut settings = agents.map(Agents::network_settings).unwrap_or_default();
+    if let Some(exec) = plan.exec() {
+        if let Some(invocation) = &exec.invocation {
+            let rehearsal = Attachment::new(invocation, policy, host, (upstreams, None));
+            let rehearsal = rehearsal.map_err(unfit)?;
+            notices.extend(rehearsal.notices);
+            settings = rehearsal.network;
+        }
+        if policy.limits.microusd.is_some() && agents::ignores_base_urls(exec.name(), host) {
+            let why = format!(
+                "`{}` ignores base URLs, so the witness cannot hold it to a cap; leave out --budget-usd",
+                exec.name()
+            );
+            return Err(PreflightError::missing(Cause::CostUnknown, why));
+        }
+    } else if has_program || matches!(plan.work, Work::Adapter(_)) {
+        witness::preflight(upstreams, environment).map_err(unavailable)?;
+    }
+    let witness = Witness::start_with(upstreams, environment, &settings).map_err(unavailable)?;
+    Ok((Some(witness), implied.unwrap_or_default()))
 }
 
 fn allowance(scope: &CallScope, url: Option<&str>) -> Result<Allowance, PreflightError> {

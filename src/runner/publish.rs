@@ -30,8 +30,16 @@ impl Run<'_> {
             self.journal.halt(tree)?;
         }
         let (options, journal) = (self.options, &mut self.journal);
-        let wiped = !options.store.published_root().exists();
-        journal.sign_and_publish(options.key)?;
+        let is_exec = journal.governor.policy().is_exec();
+        let wiped = !is_exec && !options.store.published_root().exists();
+        match journal.sign_and_publish(options.key) {
+            // A program may be run where nothing can be written.
+            Err(error) if is_exec && journal.directory.receipt().exists() => {
+                let kept = &journal.directory.path;
+                journal.notice(&format!("the receipt is only in {kept}: {error}"));
+            }
+            published => drop(published?),
+        }
         if wiped {
             republish_others(options.store, &journal.directory, options.key)?;
         }

@@ -62,7 +62,10 @@ impl Setup {
                 digest = Some(start.setup);
             }
         });
-        folded.map_err(|error| Error::unauthentic(&run.path, error))?;
+        let folded = folded.map_err(|error| Error::unauthentic(&run.path, error))?;
+        if folded.governor.policy().is_exec() {
+            return Err(Error::Unresumable(run.id.clone()));
+        }
         digest.map(|digest| run.note(digest).map(|saved: Saved| saved.setup)).transpose()
     }
 

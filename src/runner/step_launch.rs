@@ -8,7 +8,7 @@ use super::{
     children::{ending, last_output, never_ran},
     guards::some_of,
     launch::{Ended, Granted},
-    result,
+    program, result,
     steps::Finished,
 };
 use crate::{
@@ -42,8 +42,13 @@ impl Run<'_> {
             }
             job.env.push((name.into(), Some(value.into())));
         }
-        let supervisor = self.options.supervisor;
-        let work = |Granted { timeout, .. }: Granted| {
+        let (host, supervisor) = (self.host, self.options.supervisor);
+        let role = self.options.plan.policy.role(&step.path);
+        let work = |Granted { channel, timeout, .. }: Granted| {
+            if let Some((role, channel)) = role.zip(channel) {
+                job.env.extend(program::variables(role, channel, host));
+                (job.stop, job.leaves_nothing) = (Some(channel.stop.clone()), true);
+            }
             let mut capture = Capture::up_to(LONGEST_TEXT);
             let exit = supervisor.run(&Job { timeout, ..job }, |stream, piece| {
                 capture.push(stream, piece);
@@ -51,7 +56,10 @@ impl Run<'_> {
             });
             (exit, capture)
         };
-        let kind = Launch::Command { step: step.path.clone() };
+        let kind = match role {
+            Some(role) => self.program_launch(role, script.split_whitespace().next().unwrap_or("")),
+            None => Launch::Command { step: step.path.clone() },
+        };
         self.launch(kind, Some(step), work, |run, (exit, capture)| {
             run.command_ended(step, exit, &capture)
         })
@@ -164,7 +172,7 @@ impl Run<'_> {
     }
 
     /// Why a step's child did not end by itself.
-    fn cut_short(&self, exit: &Exit) -> Option<Cause> {
+    pub(super) fn cut_short(&self, exit: &Exit) -> Option<Cause> {
         let overtime = self.governor().overtime(self.journal.ms()).is_some();
         exit.cause.map(|cause| match cause {
             Cause::DeadlineExceeded if !overtime => Cause::Timeout,
@@ -172,7 +180,7 @@ impl Run<'_> {
         })
     }
 
-    fn step_fault(
+    pub(super) fn step_fault(
         &mut self,
         step: &Step,
         cause: Cause,

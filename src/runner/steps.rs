@@ -110,6 +110,7 @@ impl Run<'_> {
         }
         match &step.action {
             Action::Command { script, env } => self.run_command(step, script, env, scope),
+            Action::Exec(exec) => self.run_exec(step, exec),
             Action::Prompt(prompt) => self.run_prompt(step, prompt, scope),
             Action::Workflow { sequence, inputs } => {
                 let finished = match inputs.as_ref().map(|inputs| bind(inputs, scope)) {

@@ -11,7 +11,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Error, RunId};
 use crate::{
-    fs::{At, if_present, make_private_directory, write_durably},
+    fs::{At, Draft, if_present, make_private_directory, write_durably},
     ledger,
     model::Digest,
     receipt,
@@ -39,6 +39,8 @@ pub struct RunDir {
 pub(super) enum Marker<'a> {
     /// The run that started or resumed last.
     Latest,
+    /// The `exec` that started last, unless a run has started or resumed since.
+    LatestExec,
     /// The run that halted with 19 and waits for `ack`.
     Unacknowledged,
     /// The run that continues this one.
@@ -102,9 +104,27 @@ impl Store {
         Ok(ids.iter().map(|id| self.run(id)).collect())
     }
 
-    /// The run that started or resumed last.
+    /// The run that started or resumed last, leaving out every `exec`.
     pub fn latest(&self) -> Result<Option<RunId>, Error> {
         self.marked(Marker::Latest)
+    }
+
+    /// The run or the `exec` that started or resumed last.
+    pub fn latest_or_exec(&self) -> Result<Option<RunId>, Error> {
+        // A loss of power may have left that marker empty.
+        self.marked(Marker::LatestExec)
+            .unwrap_or_default()
+            .map_or_else(|| self.latest(), |id| Ok(Some(id)))
+    }
+
+    pub(super) fn mark_latest(&self, id: &RunId, is_exec: bool) -> Result<(), Error> {
+        if !is_exec {
+            self.unmark(Marker::LatestExec)?;
+            return self.mark(Marker::Latest, id.as_str());
+        }
+        // Nothing resumes by it, so it is not worth a sync.
+        let path = &self.marker_paths(Marker::LatestExec)[0];
+        Ok(Draft::beside(path, id.as_str().as_bytes())?.replace(path)?)
     }
 
     /// The run that halted with 19 and waits for `ack`.
@@ -153,14 +173,19 @@ impl Store {
         Ok(workspace::own_directory(&self.workdir, below).at(path)?)
     }
 
-    /// Takes the workdir for one command.
-    pub(super) fn lock(&self, holder: &str) -> Result<Lock, Error> {
+    pub(super) fn make_root(&self) -> Result<(), Error> {
         make_private_directory(&self.root)?;
         if self.root.starts_with(&self.workdir) {
             // The records must not become part of the trees that they bind.
             let path = self.root.join(".gitignore");
             fs::write(&path, "*\n").at(&path)?;
         }
+        Ok(())
+    }
+
+    /// Takes the workdir for one command.
+    pub(super) fn lock(&self, holder: &str) -> Result<Lock, Error> {
+        self.make_root()?;
         Ok(Lock::take(&self.workdir, holder, &self.root.join("holder"))?)
     }
 
@@ -175,6 +200,7 @@ impl Store {
     fn marker_paths(&self, marker: Marker<'_>) -> Vec<Utf8PathBuf> {
         let name = match marker {
             Marker::Latest => return vec![self.root.join("latest")],
+            Marker::LatestExec => return vec![self.root.join("latest-exec")],
             Marker::Unacknowledged => "unacknowledged".into(),
             Marker::Continuing(parent) => format!("continued-{parent}"),
         };

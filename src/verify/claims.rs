@@ -152,6 +152,10 @@ impl Audit {
         let programs = [
             (report.ran_an_agent, "each agent's shell"),
             (report.ran_an_adapter, "whatever the work command started"),
+            (
+                report.programs.ran,
+                "any part of a program that does not take its base URL from modelgov",
+            ),
             (report.checks.count > 0, "the check"),
             (guards.score.is_some(), "the score command"),
             (!report.commands.is_empty(), &commands),

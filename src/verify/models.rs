@@ -82,7 +82,8 @@ impl Audit {
             );
             self.unchecked(Topic::Upstream, detail);
         }
-        for (format, upstream) in &run.governor.policy().witness {
+        let implied = run.report.programs.upstreams.iter().map(|(format, url)| (format, url));
+        for (format, upstream) in run.governor.policy().witness.iter().chain(implied) {
             let upstream = published_url(upstream);
             self.proved(
                 Topic::Upstream,
@@ -118,7 +119,11 @@ fn describe_calls(run: &RecordedRun, role: &Role, judged: RoleVerdict) -> String
     let row = run.report.rows.get(&role.name);
     let served = row.map(|row| list(&row.served)).filter(|served| !served.is_empty());
     let served = served.unwrap_or_else(|| "no model that it names".into());
-    let planned = role.model.as_ref().map_or("the tool's default", |model| &model.raw);
+    let planned = match &role.model {
+        Some(first) => list(std::iter::once(first).chain(&role.further_models)),
+        None if role.takes_any_model() => "whichever model each request asked for".into(),
+        None => "the tool's default".into(),
+    };
     let calls = words::plural(judged.calls, "call");
     let evidence = judged.evidence.unwrap_or(Evidence::Requested);
     match judged.verdict {
@@ -138,8 +143,10 @@ fn describe_calls(run: &RecordedRun, role: &Role, judged: RoleVerdict) -> String
                 (Some(effort), _) => format!(" (effort {effort} unverified)"),
                 (None, _) => String::new(),
             };
+            let is_sole = !role.takes_any_model() && role.further_models.is_empty();
+            let how = if is_sole { "helped by" } else { "and also" };
             let helpers = row.map(|row| list(row.helpers.keys())).filter(|it| !it.is_empty());
-            let helpers = helpers.map_or(String::new(), |names| format!(", helped by {names}"));
+            let helpers = helpers.map_or(String::new(), |names| format!(", {how} {names}"));
             format!(
                 "planned {planned}, served {served}{effort}{helpers}; {calls}, {evidence} evidence"
             )

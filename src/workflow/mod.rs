@@ -34,4 +34,5 @@ pub(crate) use shape::{Field, List, Map};
 pub use template::{InvalidTemplate, Reference, Segment, Template};
 pub(crate) use template::{excerpt, stray_references};
 pub use text::{UnreadableText, read_input_file};
+pub(crate) use upstream::check as check_upstream;
 pub use value::{Binding, Mismatch, ValueType};

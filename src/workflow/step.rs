@@ -89,7 +89,7 @@ records! {
         gate: bool,
         /// The agent to run the prompt as.
         agent: AgentName,
-        /// A model or an alias. It beats the agent's model and defaults.model.
+        /// A model or an alias. It beats the agent's model and defaults.model. A command that has one runs behind the witness.
         model: StepModel,
         /// The agent CLI. It beats the file's tool and --tools.
         tool: Program,
@@ -97,7 +97,7 @@ records! {
         helpers: List<ModelName>,
         /// The longest running time. The default is 1h, and it is never past command_timeout.
         timeout: Limit<Duration>,
-        /// Where each launch of the prompt stops.
+        /// Where each launch of the step stops.
         limits: StepLimits,
         /// Whether the prompt may edit files. The default is read-only.
         workspace: Access,
@@ -159,13 +159,13 @@ impl Step {
         if self.prompt.is_given() || self.prompt_file.is_given() {
             return Some(StepKind::Prompt);
         }
-        let mut for_prompts =
-            given!(self: agent model tool helpers gate workspace allow_commands args limits);
+        let mut for_prompts = given!(self: agent tool gate workspace allow_commands args);
         refuse(&mut for_prompts, "only prompt and prompt_file steps take it");
         if self.command.is_given() {
             refuse(&mut given!(self: with), "a command step takes its values in `env`");
             return Some(StepKind::Command);
         }
+        refuse(&mut given!(self: model helpers limits), "only prompt and command steps take it");
         refuse(&mut given!(self: output), "a workflow step gives that workflow's `outputs`");
         refuse(
             &mut given!(self: timeout),

@@ -46,7 +46,8 @@ impl Shape for UpstreamUrl {
     }
 }
 
-fn check(url: &str, allow_http: bool) -> Result<(), (&'static str, &'static str)> {
+/// What is wrong with a base URL, and the remedy.
+pub fn check(url: &str, allow_http: bool) -> Result<(), (&'static str, &'static str)> {
     const MALFORMED: (&str, &str) =
         ("is not an http or https URL", "write a base URL such as https://api.anthropic.com");
     if url.contains(['?', '#']) {

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     agents::{
         probe::Probe,
-        settings::{Override, Settings, Surroundings},
+        settings::{Override, Settings, Surroundings, merge},
     },
     model::{Cause, Name, WireFormat},
     plan::{Agent, Source},
@@ -126,13 +126,8 @@ impl Driver for Claude {
                 start.notices.push(context.overruled(&found));
             }
         }
-        let endpoint = context.is_witnessed().then(|| endpoint(context)).transpose()?;
-        let unproxied = unproxied_hosts(context.settings);
-        if let Some(endpoint) = &endpoint {
-            variables.extend(clouds().map(|cloud| (cloud.variable, "")));
-            variables.extend(unproxied.iter().map(|(name, hosts)| (*name, &**hosts)));
-            variables.extend([(BASE_URL, &**endpoint), ("CLAUDE_CODE_GATEWAY_HINT_HEADERS", "1")]);
-        }
+        let pointing = context.is_witnessed().then(|| pointing(context)).transpose()?;
+        variables.extend(pointing.iter().flatten().map(|(name, value)| (*name, &**value)));
         variables.insert("CLAUDE_CODE_DISABLE_TERMINAL_TITLE", "1");
         if mentions_outside(context.prompt, context.settings.place.workdir) {
             variables.insert("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
@@ -141,17 +136,7 @@ impl Driver for Claude {
         if context.is_strict() {
             bound_requests(context, &mut start, &mut variables, &mut settings);
         }
-        let shell_script = context.scratch.join("shell.sh");
-        variables.insert(SHELL_HOOK, shell_script.as_str());
-        for (name, value) in &variables {
-            start.set(name, value);
-        }
-        let own = start.own_variables(|name| match context.settings.all(&["env", name]).pop() {
-            Some((_, value)) => Some(value.as_str().map_or_else(|| value.to_string(), Into::into)),
-            None => context.settings.place.exact_variable(name),
-        });
-        start.files.push((shell_script.clone(), restoring_script(&own, SHELL_HOOK)));
-        settings["env"] = json!(variables);
+        set_variables(context, &mut start, variables, &mut settings);
         for (model, found) in substitutions(context) {
             start.notices.push(context.overruled(&found));
             settings["modelOverrides"][&model] = json!(model);
@@ -178,6 +163,35 @@ impl Driver for Claude {
         start.option("--effort", context.effort());
         Ok(start)
     }
+}
+
+/// The variables that send it to the witness, with its requests marked.
+pub(super) fn pointing(context: &LaunchContext) -> Result<Vec<(&'static str, String)>, SetupError> {
+    let hints = ("CLAUDE_CODE_GATEWAY_HINT_HEADERS", "1".into());
+    let no_cloud = clouds().map(|cloud| (cloud.variable, String::new()));
+    let unproxied = unproxied_hosts(context.settings);
+    Ok(no_cloud.chain(unproxied).chain([(BASE_URL, endpoint(context)?), hints]).collect())
+}
+
+/// Sets `variables` in its environment and in `settings`, and keeps them from its shell.
+pub(super) fn set_variables(
+    context: &LaunchContext,
+    start: &mut LaunchRecipe,
+    variables: Variables,
+    settings: &mut Value,
+) {
+    let shell_script = context.scratch.join("shell.sh");
+    let mut variables: Variables = variables;
+    variables.insert(SHELL_HOOK, shell_script.as_str());
+    for (name, value) in &variables {
+        start.set(name, value);
+    }
+    let own = start.own_variables(|name| match context.settings.all(&["env", name]).pop() {
+        Some((_, value)) => Some(value.as_str().map_or_else(|| value.to_string(), Into::into)),
+        None => context.settings.place.exact_variable(name),
+    });
+    start.files.push((shell_script.clone(), restoring_script(&own, SHELL_HOOK)));
+    merge(settings, &json!({ "env": variables }));
 }
 
 fn user_directory(place: Surroundings) -> Option<Utf8PathBuf> {
@@ -261,7 +275,7 @@ fn bound_requests(
 }
 
 /// What makes the planned model and effort the ones that run. An empty value unsets.
-fn model_variables<'a>(context: &LaunchContext<'a>) -> Variables<'a> {
+pub(super) fn model_variables<'a>(context: &LaunchContext<'a>) -> Variables<'a> {
     let role = &context.invocation.role;
     let mut variables = Variables::new();
     if let Some(effort) = context.effort() {

@@ -127,7 +127,7 @@ impl Driver for Codex {
 }
 
 /// The base URL that its stored login is for.
-fn login_url(program: &Path, probe: &Probe) -> Option<&'static str> {
+pub(super) fn login_url(program: &Path, probe: &Probe) -> Option<&'static str> {
     let said = probe.ask(program, &["login", "status"], &[]).ok()?;
     let logins = [("ChatGPT", CHATGPT), ("an API key", WireFormat::OpenAi.default_upstream())];
     logins.into_iter().find_map(|(words, url)| said.contains(words).then_some(url))
@@ -170,7 +170,7 @@ fn base_urls(settings: &Settings) -> Vec<Override> {
 }
 
 /// The settings that send it to the witness, over HTTP and with the credential that it has.
-fn redirection(context: &LaunchContext) -> Result<Vec<String>, SetupError> {
+pub(super) fn redirection(context: &LaunchContext) -> Result<Vec<String>, SetupError> {
     let chosen = provider(context.settings);
     let urls = base_urls(context.settings);
     if let Some(id) = &chosen {

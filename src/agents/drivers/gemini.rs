@@ -67,18 +67,7 @@ impl Driver for Gemini {
         // It does no unattended work in a folder that it does not trust.
         start.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
         if context.is_witnessed() {
-            if let Some((found, switch)) = other_login(context.settings) {
-                return Err(tied_elsewhere(&found, switch.cloud));
-            }
-            let urls = context
-                .settings
-                .variable(BASE_URL)
-                .into_iter()
-                .chain(in_dotenv(context.settings, BASE_URL));
-            start.set(BASE_URL, &context.endpoint(WireFormat::Gemini, "", urls)?);
-            // With a base URL and no chosen login, it would not use its key.
-            start.set("GEMINI_CLI_AUTH_OVERRIDE", API_KEY_LOGIN);
-            restore_shell(context, &mut start);
+            redirect(context, &mut start)?;
         }
         if context.is_strict() {
             start.note_unbounded(context, "web search and web fetch");
@@ -105,6 +94,26 @@ impl Driver for Gemini {
         start.option("--model", context.model());
         Ok(start)
     }
+}
+
+/// Sends it to the witness.
+pub(super) fn redirect(
+    context: &LaunchContext,
+    start: &mut LaunchRecipe,
+) -> Result<(), SetupError> {
+    if let Some((found, switch)) = other_login(context.settings) {
+        return Err(tied_elsewhere(&found, switch.cloud));
+    }
+    let urls = context
+        .settings
+        .variable(BASE_URL)
+        .into_iter()
+        .chain(in_dotenv(context.settings, BASE_URL));
+    start.set(BASE_URL, &context.endpoint(WireFormat::Gemini, "", urls)?);
+    // With a base URL and no chosen login, it would not use its key.
+    start.set("GEMINI_CLI_AUTH_OVERRIDE", API_KEY_LOGIN);
+    restore_shell(context, start);
+    Ok(())
 }
 
 /// Keeps the witness's address from the commands that the agent runs.

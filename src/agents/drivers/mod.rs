@@ -1,5 +1,6 @@
 //! What each agent CLI must be told so that it runs the plan and nothing else.
 
+pub(super) mod attach;
 mod claude;
 mod codex;
 mod gemini;
@@ -169,7 +170,12 @@ impl<'a> LaunchContext<'a> {
             )));
         };
         let expected = format!("{}{suffix}", upstream.trim_end_matches('/'));
-        match elsewhere.into_iter().find(|url| url.value.trim_end_matches('/') != expected) {
+        // The upstream of `exec` is the tool's own, or else the one that `--upstream` puts in its place.
+        match elsewhere
+            .into_iter()
+            .filter(|_| !self.policy.is_exec())
+            .find(|url| url.value.trim_end_matches('/') != expected)
+        {
             Some(other) => Err(witness_cannot_serve(format!(
                 "{other}, but `witness.{format}` is {upstream}; make them agree, or {}",
                 other.remedy()

@@ -145,7 +145,8 @@ pub fn duration_flag(flag: &str, text: &str) -> Result<Duration, Failure> {
     })
 }
 
-fn budget(text: &str) -> Result<Micros, Failure> {
+/// Reads the value of `--budget-usd`.
+pub fn budget(text: &str) -> Result<Micros, Failure> {
     text.parse().map_err(|error| {
         let message = format!("--budget-usd {text}: {error}");
         match (text.parse::<f64>(), error) {

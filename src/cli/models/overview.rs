@@ -59,6 +59,9 @@ pub struct StepView<'a> {
 pub enum ActionView<'a> {
     Command {
         command: &'a str,
+        /// Present if it has a `model`, and so runs behind the witness.
+        #[serde(flatten)]
+        assignment: Option<Assignment<'a>>,
         timeout_ms: u128,
     },
     Prompt {
@@ -139,10 +142,17 @@ impl<'a> PlanOverview<'a> {
 }
 
 impl<'a> StepView<'a> {
-    fn of(policy: &RunPolicy, step: &'a Step) -> Self {
+    fn of(policy: &'a RunPolicy, step: &'a Step) -> Self {
         let timeout_ms = step.timeout.as_millis();
         let action = match &step.action {
-            Action::Command { script, .. } => ActionView::Command { command: script, timeout_ms },
+            Action::Command { script, .. } => {
+                let role = policy.role(&step.path);
+                let assignment = role.map(|role| Assignment::of(policy, role, "the step names it"));
+                ActionView::Command { command: script, assignment, timeout_ms }
+            }
+            Action::Exec(exec) => {
+                ActionView::Command { command: exec.name(), assignment: None, timeout_ms }
+            }
             Action::Workflow { .. } => ActionView::Workflow,
             Action::Prompt(prompt) => {
                 let (invocation, role) = (&prompt.invocation, &prompt.invocation.role);

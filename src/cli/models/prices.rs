@@ -44,8 +44,7 @@ pub fn of(policy: &RunPolicy) -> Vec<PriceView<'_>> {
         return Vec::new();
     }
     // Without the witness, an adapter's own report is all that is booked.
-    let roles =
-        policy.roles.iter().filter(|role| role.tool.is_some() || !policy.witness.is_empty());
+    let roles = policy.roles.iter().filter(|role| role.is_step() || !policy.witness.is_empty());
     let models = roles.flat_map(|role| {
         let own = role.model.iter().filter(|_| role.claimed);
         own.chain(&role.helpers.models).map(|model| (model, role.tool))

@@ -87,10 +87,16 @@ impl Page {
             |ms: u128| Some(format!("at most {}", time(ms.try_into().unwrap_or(u64::MAX))));
         match &step.action {
             ActionView::Workflow => self.heading(step, [Some("workflow".into())]),
-            ActionView::Command { command, timeout_ms } => {
+            ActionView::Command { command, assignment, timeout_ms } => {
                 self.heading(step, [Some("command".into()), within(*timeout_ms)]);
                 for (at, line) in command.lines().enumerate() {
                     self.row(2, if at == 0 { "runs" } else { "" }, line);
+                }
+                if let Some(assignment @ Assignment { model: Some(model), effort, .. }) = assignment
+                {
+                    let effort = effort.map_or(String::new(), |it| format!(" at effort {it}"));
+                    self.row(2, "model", &format!("{model}{effort}, behind the witness"));
+                    self.list(2, "helpers", assignment.helpers.iter().map(|&it| it.into()));
                 }
             }
             ActionView::Prompt {

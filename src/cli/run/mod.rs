@@ -35,7 +35,7 @@ pub const GRACE: Duration = Duration::from_millis(250);
 /// How much of the last prompt step's message a run ends with.
 const MESSAGE_LINES: usize = 12;
 const MESSAGE_CHARACTERS: usize = 1200;
-const RECOVERY: Duration = Duration::from_secs(120);
+pub const RECOVERY: Duration = Duration::from_secs(120);
 
 /// Run the workflow under its policy, and sign a receipt when it halts
 #[derive(clap::Args)]
@@ -75,7 +75,12 @@ pub fn run(args: Args, console: &Console) -> Outcome {
 
 /// Does `work` in a process whose children die with modelgov. Must come before any thread or lock.
 pub fn guarded(work: impl FnOnce() -> Outcome) -> Outcome {
-    match process::guard() {
+    guarded_by(process::guard(), work)
+}
+
+/// The same, after a `split` of the caller's choice.
+pub fn guarded_by(split: std::io::Result<Role>, work: impl FnOnce() -> Outcome) -> Outcome {
+    match split {
         Ok(Role::Worker) => work(),
         Ok(Role::Finished(code)) => Ok(code),
         Err(error) => {

@@ -147,6 +147,7 @@ impl<'a> Progress<'a> {
         let what = match launch {
             Launch::Adapter => "the adapter".into(),
             Launch::Command { step } => step.clone(),
+            Launch::Program(program) => program.step.clone(),
             Launch::Prompt(prompt) => {
                 let tool = governor.policy().role(&prompt.step).and_then(|role| role.tool);
                 let mut model = prompt.model.clone().unwrap_or("the default model".into());

@@ -1,5 +1,6 @@
 //! OpenCode 1 and 2. `OPENCODE_CONFIG_CONTENT` beats every settings file, so the plan goes there.
 
+pub(super) mod attach;
 mod plugin;
 mod providers;
 

@@ -55,7 +55,7 @@ fn full_model(context: &LaunchContext) -> Option<String> {
     context.model().map(String::from).or_else(default).filter(|model| model.contains('/'))
 }
 
-fn endpoint(context: &LaunchContext, id: &str) -> Result<String, SetupError> {
+pub(super) fn endpoint(context: &LaunchContext, id: &str) -> Result<String, SetupError> {
     let provider = Provider { id, settings: context.settings };
     let (format, suffix) = provider.format().ok_or_else(|| {
         witness_cannot_serve(format!(

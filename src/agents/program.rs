@@ -1,0 +1,159 @@
+//! Finds where a program would send its requests, and points it at the witness instead.
+
+use std::{collections::BTreeMap, ffi::OsString, fs};
+
+use camino::Utf8Path;
+
+use super::{
+    Host, StepError,
+    drivers::{self, LaunchContext, LaunchRecipe, ProgramFacts, SetupError, attach},
+    probe::Probe,
+    settings::Surroundings,
+};
+use crate::{
+    model::{Cause, WireFormat, text::without_secrets},
+    plan::{Exec, Invocation, RunPolicy},
+    vendors::{self, COPILOT_PROVIDER, LITELLM_GEMINI_URL, PREFERRED_BASE_URLS, PROGRAM_FORMATS},
+    workflow::check_upstream,
+};
+
+/// A base URL for each wire format.
+pub type BaseUrls = BTreeMap<WireFormat, String>;
+
+/// How to start an agent CLI behind the witness, as its user has set it up.
+#[derive(Debug, Default)]
+pub struct Attachment {
+    /// All of its arguments: the user's own, and those that point it.
+    pub arguments: Vec<String>,
+    /// The changes to its environment.
+    pub env: Vec<(OsString, Option<OsString>)>,
+    /// What the user should know first.
+    pub notices: Vec<String>,
+    /// The proxies and certificates that its settings files name.
+    pub network: BTreeMap<WireFormat, BTreeMap<OsString, OsString>>,
+}
+
+/// The upstreams of `policy`, and for the other wire formats those that `exec` would have used.
+/// With no `exec`, those of any program.
+pub fn upstreams(
+    exec: Option<&Exec>,
+    policy: &RunPolicy,
+    host: &Host,
+) -> Result<BaseUrls, StepError> {
+    let mut found = match exec.and_then(|exec| Some((exec, exec.invocation.as_ref()?))) {
+        Some((exec, invocation)) => {
+            let program = host.supervisor.find(&exec.argv[0].to_string_lossy()).unwrap_or_default();
+            let probe = Probe::new(host.supervisor);
+            let place = (host, &policy.witness, host.scratch);
+            with_context(invocation, policy, place, |it| attach::upstreams(it, &program, &probe))
+        }
+        None => in_environment(host.place(), &policy.witness).map_err(refusal)?,
+    };
+    found.extend(policy.witness.clone());
+    for (format, url) in &mut found {
+        if let Err((fault, remedy)) = check_upstream(url, true) {
+            let url = without_secrets(url);
+            let why =
+                format!("the witness cannot stand in for {format} at {url}: {fault}; {remedy}");
+            return Err(refusal((Cause::WitnessUnavailable, why)));
+        }
+        url.truncate(url.trim_end_matches('/').len());
+    }
+    Ok(found)
+}
+
+/// Whether the program is known to call a host that no variable moves.
+pub fn ignores_base_urls(name: &str, host: &Host) -> bool {
+    vendors::ignores_base_urls(name, |variable| host.place().variable(variable).is_some())
+}
+
+/// The variables of the clients that read none of the SDKs' own, set to the witness's `endpoints`.
+pub fn other_clients_variables(endpoints: &BaseUrls, host: &Host) -> Vec<(&'static str, String)> {
+    let (gemini, suffix) = LITELLM_GEMINI_URL;
+    let gemini = endpoints.get(&WireFormat::Gemini).map(|url| (gemini, format!("{url}{suffix}")));
+    let copilot = copilot_format(host.place()).and_then(|format| endpoints.get(&format));
+    gemini.into_iter().chain(copilot.map(|url| (COPILOT_PROVIDER.0, url.clone()))).collect()
+}
+
+impl Attachment {
+    /// Points an agent CLI at `endpoints`, through files in `directory`. With no directory it is a
+    /// rehearsal, and writes nothing.
+    pub fn new(
+        invocation: &Invocation,
+        policy: &RunPolicy,
+        host: &Host,
+        (endpoints, directory): (&BaseUrls, Option<&Utf8Path>),
+    ) -> Result<Self, StepError> {
+        let place = (host, endpoints, directory.unwrap_or(host.scratch));
+        let (recipe, network) = with_context(invocation, policy, place, |context| {
+            let network = drivers::of(invocation.tool).network_settings(context.settings);
+            (attach::recipe(context), network.into_iter().collect())
+        });
+        let LaunchRecipe { arguments, env, files, notices, .. } = recipe.map_err(refusal)?;
+        for (path, contents) in files.iter().filter(|_| directory.is_some()) {
+            let unwritable = |error| (Cause::StartFailed, format!("cannot write {path}: {error}"));
+            fs::write(path, contents).map_err(unwritable).map_err(refusal)?;
+        }
+        Ok(Self { arguments, env, notices, network })
+    }
+}
+
+fn with_context<T>(
+    invocation: &Invocation,
+    policy: &RunPolicy,
+    (host, endpoints, scratch): (&Host, &BaseUrls, &Utf8Path),
+    work: impl FnOnce(&LaunchContext) -> T,
+) -> T {
+    work(&LaunchContext {
+        invocation,
+        policy,
+        settings: &attach::settings(invocation, host.place()),
+        facts: ProgramFacts::default(),
+        prompt: "",
+        endpoints,
+        dollars_left: None,
+        scratch,
+    })
+}
+
+fn refusal((cause, message): SetupError) -> StepError {
+    StepError { step: None, cause, message }
+}
+
+/// Each SDK's base URL, but for the wire formats that are `given`.
+fn in_environment(place: Surroundings, given: &BaseUrls) -> Result<BaseUrls, SetupError> {
+    let mut found = BaseUrls::new();
+    for format in PROGRAM_FORMATS.into_iter().filter(|format| !given.contains_key(format)) {
+        let preferred = PREFERRED_BASE_URLS.into_iter().filter(|(own, _)| *own == format);
+        let names = preferred.map(|(_, name)| (name, "")).chain([(format.base_url_variable(), "")]);
+        let names =
+            names.chain(Some(LITELLM_GEMINI_URL).filter(|_| format == WireFormat::Gemini)).chain(
+                Some((COPILOT_PROVIDER.0, "")).filter(|_| copilot_format(place) == Some(format)),
+            );
+        let mut urls = names.filter_map(|(name, suffix)| {
+            let url = place.variable(name)?.trim_end_matches('/');
+            Some((name, url.strip_suffix(suffix).unwrap_or(url)))
+        });
+        let (name, url) = urls.next().unwrap_or(("", format.default_upstream()));
+        // Either may be the one that the program reads, and its key must not go to the other.
+        if let Some((other, _)) = urls.find(|(_, other)| *other != url) {
+            let why = format!(
+                "{name} and {other} name different base URLs, and the witness has one upstream \
+                 for {format}; unset the one that the program does not read"
+            );
+            return Err((Cause::WitnessUnavailable, why));
+        }
+        found.insert(format, url.into());
+    }
+    Ok(found)
+}
+
+/// The wire format of Copilot CLI's provider, if the user has given it one.
+fn copilot_format(place: Surroundings) -> Option<WireFormat> {
+    let (url, kind) = COPILOT_PROVIDER;
+    place.variable(url)?;
+    Some(match place.variable(kind) {
+        Some("anthropic") => WireFormat::Anthropic,
+        _ => WireFormat::OpenAi,
+    })
+}

@@ -1,0 +1,201 @@
+//! `modelgov exec`.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    io::{self, IsTerminal},
+};
+
+use jiff::Timestamp;
+use modelgov::{
+    agents::{self, Host},
+    governor::Governor,
+    ledger::Record,
+    model::{Cause, Reason, WireFormat},
+    plan::{ExecRequest, Plan},
+    process::{self, Exit},
+    report::Report,
+    runner::{self, Observer, RunId, RunOptions, Setup, Store},
+};
+use strum::VariantNames;
+
+use super::{
+    Console, Failure, Outcome,
+    console::{DIM, PLAIN},
+    key::Key,
+    models::{assignment, budget, duration_flag},
+    places::{self, StateDir, Workdir},
+    run::{self, GRACE},
+};
+
+const PREFIX: &str = "modelgov: ";
+
+/// What a shell exits with for a program that it cannot find.
+const NOT_FOUND: u8 = 127;
+
+/// Run any program behind the witness, and sign a receipt when it ends
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  modelgov exec -- claude\n  \
+    modelgov exec --model sonnet --helper haiku --budget-usd 5 -- aider --message 'Fix it'")]
+pub struct Args {
+    /// A model that may do the work; repeatable [default: any, but each reply must come from the
+    /// one asked for]
+    #[arg(long, value_name = "MODEL")]
+    model: Vec<String>,
+    /// A model that side calls and subagents may use too; repeatable
+    #[arg(long, value_name = "MODEL")]
+    helper: Vec<String>,
+    /// The effort that requests must ask for, such as high
+    #[arg(long, value_name = "LEVEL")]
+    effort: Option<String>,
+    /// Send no more requests once this many US dollars are spent
+    #[arg(long, value_name = "USD", allow_hyphen_values = true)]
+    budget_usd: Option<String>,
+    /// Send no more requests after this long, such as 90s or 1h30m
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    timeout: Option<String>,
+    /// Where requests of one wire format go; repeatable [default: where the program would have
+    /// sent them]
+    #[arg(long, value_name = "FORMAT=URL", value_parser = assignment)]
+    upstream: Vec<(String, String)>,
+    /// The run's name [default: a new one]
+    #[arg(long, value_name = "ID")]
+    run_id: Option<String>,
+    #[command(flatten)]
+    workdir: Workdir,
+    #[command(flatten)]
+    key: Key,
+    #[command(flatten)]
+    state_dir: StateDir,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args, console: &Console) -> Outcome {
+    if console.json {
+        let failure = Failure::usage("`exec` takes no --json, since stdout is the program's")
+            .hint("afterwards, `modelgov report --json` gives the result");
+        return Ok(failure.show(&Console::new(false)));
+    }
+    run::guarded_by(process::guard_attached(), || governed(&args, console))
+}
+
+fn governed(args: &Args, console: &Console) -> Outcome {
+    let mut plan = Plan::for_exec(&args.request()?).map_err(Failure::invalid)?;
+    let store = Store::new(&args.state_dir.resolve()?, &args.workdir.resolve()?);
+    let id = args.run_id.as_deref().map(places::run_id).transpose()?;
+    let withheld = run::withheld(&plan);
+    let supervisor = &run::supervisor(store.workdir(), GRACE, &withheld)?;
+    if let Some(name) = args.command[0].to_str().filter(|name| supervisor.find(name).is_none()) {
+        let place = if name.contains('/') { "an executable file" } else { "a program on PATH" };
+        Failure::invalid(format!("`{name:.200}` is not {place}")).show(console);
+        return Ok(NOT_FOUND);
+    }
+    let home = places::home();
+    let (workdir, scratch) = (store.workdir(), store.root());
+    let host = Host { supervisor, workdir, home: home.as_deref(), scratch };
+    plan.policy.witness = agents::upstreams(plan.exec(), &plan.policy, &host)
+        .map_err(|error| Failure::invalid(&error).cause(error.cause))?;
+
+    let options = RunOptions {
+        plan: &plan,
+        setup: &Setup::default(),
+        store: &store,
+        id: id.unwrap_or_else(|| RunId::fresh(Timestamp::now())),
+        resume: false,
+        key: &args.key.load_or_create(console)?,
+        supervisor,
+        withheld: &withheld,
+        home,
+        store_url: None,
+        recovery_timeout: run::RECOVERY,
+        recorded: BTreeMap::new(),
+    };
+    let mut audience = Audience { console, report: Report::default(), status: None };
+    let governor = runner::run(&options, &mut audience).map_err(failure)?;
+    for line in audience.report.view(&governor).exec_summary() {
+        console.note_styled(&[(DIM, PREFIX), (super::report::style(line.tone()), line.as_str())]);
+    }
+    let id = &options.id;
+    audience.notice(&format!("Signed as {id}; `modelgov report {id}` has more."));
+    Ok(exit_code(&governor, audience.status))
+}
+
+impl Args {
+    fn request(&self) -> Result<ExecRequest, Failure> {
+        let mut upstreams = BTreeMap::new();
+        for (name, url) in &self.upstream {
+            let format: WireFormat = name.parse().map_err(|_| {
+                Failure::invalid(format!("--upstream: `{name:.40}` is no wire format"))
+                    .hint(format!("give one of {}", WireFormat::VARIANTS.join(", ")))
+            })?;
+            if upstreams.insert(format, url.clone()).is_some() {
+                return Err(Failure::invalid(format!("--upstream: `{format}` is given twice")));
+            }
+        }
+        Ok(ExecRequest {
+            argv: self.command.clone(),
+            models: self.model.clone(),
+            helpers: self.helper.clone(),
+            effort: self.effort.clone(),
+            budget_usd: self.budget_usd.as_deref().map(budget).transpose()?,
+            timeout: self
+                .timeout
+                .as_deref()
+                .map(|it| duration_flag("--timeout", it))
+                .transpose()?,
+            upstreams,
+            attended: io::stdin().is_terminal() || io::stdout().is_terminal(),
+        })
+    }
+}
+
+/// The same refusal as `run`'s, with a remedy that needs no resume.
+fn failure(error: runner::Error) -> Failure {
+    let hint = match error {
+        runner::Error::Exists(_) => "give another --run-id",
+        runner::Error::Io(_) => "make it writable, with free space, or give another --state-dir",
+        _ => return error.into(),
+    };
+    Failure::from(error).hint(hint)
+}
+
+/// How the program ended: its exit code, and the signal if one ended it.
+type Status = (i32, Option<i32>);
+
+/// The program's own status, unless modelgov halted it or saw drift.
+fn exit_code(governor: &Governor, status: Option<Status>) -> u8 {
+    let halt = governor.halt().expect("a run ends in a halt");
+    let is_the_programs = match (halt.reason, halt.cause) {
+        (Reason::SuccessConditionMet | Reason::StepFailed, _) => true,
+        (Reason::BudgetExceeded, _) | (_, Some(Cause::CostUnknown)) => governor.policy().attended,
+        _ => false,
+    };
+    match status.filter(|_| is_the_programs) {
+        Some((_, Some(signal))) => process::die_by(signal),
+        Some((code, None)) => code as u8,
+        None => halt.reason.exit_code(),
+    }
+}
+
+/// Follows the run in silence, since the screen is the program's.
+struct Audience<'a> {
+    console: &'a Console,
+    report: Report,
+    status: Option<Status>,
+}
+
+impl Observer for Audience<'_> {
+    fn recorded(&mut self, record: &Record, governor: &Governor) {
+        self.report.push(record, governor);
+    }
+
+    fn notice(&mut self, text: &str) {
+        self.console.note_styled(&[(DIM, PREFIX), (PLAIN, text)]);
+    }
+
+    fn program_ended(&mut self, exit: &Exit) {
+        self.status = Some((exit.code, exit.signal));
+    }
+}

@@ -1,0 +1,149 @@
+//! What a report says of a program behind the witness, and the few lines that `exec` ends with.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+
+use super::{
+    Text,
+    Tone::{Bad, Good, Plain, Warn},
+    View,
+    launches::MOST_NAMES,
+    words::{self, list},
+};
+use crate::{
+    governor::{Event, Launch},
+    model::{Cause, Reason, Verdict, WireFormat},
+};
+
+/// What the records show of programs' launches, and of the requests that any launch was denied.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Programs {
+    pub ran: bool,
+    /// The upstreams that no `witness` of the plan names.
+    pub upstreams: BTreeSet<(WireFormat, String)>,
+    ignores_base_urls: bool,
+    /// How often each reason was given. Past a bound, only its cause is kept.
+    denials: IndexMap<String, u64>,
+    exit: Option<i32>,
+}
+
+impl Programs {
+    pub fn push(&mut self, event: &Event) {
+        match event {
+            Event::LaunchStarted { kind: Launch::Program(program), .. } => {
+                self.ran = true;
+                self.upstreams.extend(program.upstreams.clone());
+                self.ignores_base_urls |= program.ignores_base_urls;
+            }
+            &Event::LaunchEnded { exit, .. } => self.exit = Some(exit),
+            // A reply that was withheld is shown as the drift that it is.
+            Event::Denied(denial) if denial.cause != Some(Cause::ModelUsageMismatch) => {
+                let has_room =
+                    self.denials.len() < MOST_NAMES || self.denials.contains_key(&denial.detail);
+                let why = if has_room { &denial.detail } else { "for other reasons" };
+                *self.denials.entry(why.into()).or_default() += 1;
+            }
+            _ => {}
+        }
+    }
+}
+
+impl View<'_> {
+    /// The lines that `exec` ends with: who answered, what it cost, and whatever went wrong.
+    pub fn exec_summary(&self) -> Vec<Text> {
+        let (spend, conduct) = (self.governor.totals().spend, self.governor.conduct());
+        let mut lines = Vec::new();
+        if let Some(launch) = self.report.launches.latest().filter(|it| it.requests > 0) {
+            let served: Vec<_> = launch.served.iter().filter(|name| !name.is_empty()).collect();
+            let (models, requests) = (list(&served), words::plural(launch.requests, "request"));
+            lines.push(match (conduct.verdict, conduct.matched_on) {
+                (Some(Verdict::Match), Some(evidence)) => Good.of(format!(
+                    "Answered by {models}, as {}, on {evidence} evidence.",
+                    if self.governor.policy().roles[0].model.is_some() {
+                        "planned"
+                    } else {
+                        "asked"
+                    }
+                )),
+                (Some(Verdict::Unverified), _) if served.is_empty() => {
+                    Warn.of("No reply shows which model answered.")
+                }
+                (Some(Verdict::Unverified), _) => {
+                    Warn.of(format!("Answered by {models}, but that is unverified."))
+                }
+                _ if served.is_empty() => Plain.of("No model answered."),
+                _ => Plain.of(format!("Answered by {models}.")),
+            });
+            let (tokens, cost) = (words::count(spend.tokens), words::cost(spend.cost));
+            lines.push(Plain.of(format!("{requests}; tokens: {tokens}; cost: {cost}.")));
+        }
+        lines.extend(self.program_remarks().into_iter().map(|text| Warn.of(text)));
+        let faults = self.governor.faults().iter().filter(|it| it.reason != Reason::StepFailed);
+        let details: indexmap::IndexSet<_> = faults.map(|fault| &fault.detail).collect();
+        lines.extend(details.into_iter().map(|detail| Bad.of(detail)));
+        lines
+    }
+
+    /// The verdict on an `exec` that did not halt for a fault of modelgov's finding.
+    pub(super) fn exec_headline(&self, reason: Reason) -> Option<Text> {
+        let policy = self.governor.policy();
+        let any_model = policy.roles.iter().any(|role| role.takes_any_model());
+        match (reason, self.governor.conduct().verdict, self.report.programs.exit) {
+            _ if !policy.is_exec() => None,
+            (Reason::StepFailed, _, Some(-1)) => Some(Bad.of("A signal ended the program.")),
+            (Reason::StepFailed, _, Some(code)) => {
+                Some(Bad.of(format!("The program exited with {code}.")))
+            }
+            (Reason::SuccessConditionMet, Some(Verdict::Match), _) if any_model => Some(
+                Good.of("The program succeeded, and each reply came from the model asked for."),
+            ),
+            _ => None,
+        }
+    }
+
+    /// What to do after an `exec`, which nothing resumes and nothing waits for.
+    pub(super) fn exec_advice(&self) -> Option<&'static str> {
+        let reason = self.governor.halt().map(|halt| halt.reason);
+        Some(match (reason, self.governor.conduct().verdict) {
+            _ if !self.governor.policy().is_exec() => return None,
+            (None, _) => {
+                "If nothing is running, the next `modelgov exec` in this workdir settles it."
+            }
+            (_, Some(Verdict::Drift)) => {
+                "The program did not get that answer. Look at its settings and at any gateway, or allow the model with --model or --helper."
+            }
+            (Some(Reason::SuccessConditionMet), Some(Verdict::Unverified)) => {
+                "`modelgov verify` accepts this run only with --allow-unverified. If the program called a model, make it take its base URL from the environment."
+            }
+            (Some(Reason::SuccessConditionMet), _) => "`modelgov verify` checks the receipt.",
+            (Some(Reason::BudgetExceeded), _) => {
+                "Look at where the spend went, then raise --budget-usd and start the program again."
+            }
+            (Some(Reason::CostAnomaly), _) => {
+                "For a model with no list price, leave out --budget-usd, or use a workflow with `prices`."
+            }
+            _ => "Mend what is named above, and start the program again.",
+        })
+    }
+
+    /// What a reader should know of denied requests, and of programs that the witness did not see.
+    pub(super) fn program_remarks(&self) -> Vec<String> {
+        let programs = &self.report.programs;
+        let denials = programs.denials.iter();
+        let mut remarks: Vec<_> = denials
+            .map(|(why, &count)| format!("Refused {}: {why}.", words::plural(count, "request")))
+            .collect();
+        let launch = self.report.launches.latest().filter(|_| self.governor.policy().is_exec());
+        if programs.ignores_base_urls {
+            remarks.push(
+                "The program is known to ignore base URLs, so nothing shows which models it used or what they cost.".into(),
+            );
+        } else if launch.is_some_and(|launch| launch.ended_ms.is_some() && launch.requests == 0) {
+            remarks.push(
+                "The program made no request through the witness, so nothing shows whether it used a model.".into(),
+            );
+        }
+        remarks
+    }
+}

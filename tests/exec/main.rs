@@ -1,0 +1,17 @@
+//! `modelgov exec` and command steps with a `model`: shell scripts, in front of a provider on loopback.
+
+#[path = "../witness/http.rs"]
+#[allow(dead_code, reason = "these tests use only its server")]
+mod http;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod desk;
+
+mod attended;
+mod models;
+mod money;
+mod records;
+mod steps;
+mod tools;
+mod wrapping;

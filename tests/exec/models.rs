@@ -1,0 +1,124 @@
+//! Which requests and replies keep the plan, with nobody at a terminal.
+
+use crate::desk::{Desk, HAIKU, OPUS, SONNET};
+
+#[test]
+fn with_no_flags_any_model_may_answer_for_itself() {
+    let desk = Desk::new();
+    let output = desk.exec("", &format!("ask {HAIKU} && ask {SONNET} && ask {SONNET}")).expect(0);
+    assert!(!output.stdout.contains("modelgov"), "{}", output.stdout);
+    output.says([&format!("Answered by {HAIKU}, {SONNET}, as asked"), "3 requests", "$1.05"]);
+    let step = &desk.report()["steps"][0];
+    assert_eq!((&step["verdict"], &step["model"]), (&"match".into(), &SONNET.into()));
+    desk.sandbox.modelgov("verify --require-evidence wire").expect(0).says(["asked for", HAIKU]);
+}
+
+#[test]
+fn a_reply_from_another_model_is_withheld_and_ends_the_program() {
+    let dated = format!("{SONNET}-20250929");
+    for (flags, asked, served) in [
+        ("", SONNET, HAIKU),
+        ("", &*dated, "claude-sonnet-4-5-20260101"),
+        ("--model sonnet --helper haiku", SONNET, HAIKU),
+        ("--model sonnet --model opus", OPUS, SONNET),
+    ] {
+        let desk = Desk::new();
+        let output = desk.exec(flags, &format!("ask {asked} {served}; sleep 60")).expect(19);
+        assert!(!output.stdout.contains("words of"), "{}", output.stdout);
+        output.says([&format!("the provider served `{served}`")]);
+        desk.sandbox.modelgov("verify").expect(19);
+    }
+}
+
+#[test]
+fn a_request_outside_the_plan_is_never_sent() {
+    let desk = Desk::new();
+    let script = format!("ask {SONNET} && ask {OPUS} && ask {HAIKU}; sleep 60");
+    desk.exec("--model sonnet --model opus", &script).expect(19).says(["or opus", HAIKU]);
+    assert_eq!(desk.requests_sent(), 2);
+}
+
+#[test]
+fn the_second_model_alone_keeps_the_plan() {
+    let desk = Desk::new();
+    let script = format!("echo first=$MODELGOV_MODEL; ask {OPUS}");
+    desk.exec("--model sonnet --model opus", &script)
+        .expect(0)
+        .says(["first=sonnet", "as planned"]);
+}
+
+#[test]
+fn an_effort_binds_with_or_without_a_model() {
+    for flags in ["--effort high", "--effort high --model sonnet"] {
+        for (sent, code) in [("high", 0), ("low", 19)] {
+            let more = format!(r#"MORE=',"output_config":{{"effort":"{sent}"}}'"#);
+            Desk::new().exec(flags, &format!("{more} ask {SONNET}")).expect(code);
+        }
+    }
+}
+
+#[test]
+fn a_helper_may_take_an_unmarked_request_if_a_planned_model_answers_too() {
+    let (desk, flags) = (Desk::new(), "--model sonnet --helper haiku");
+    desk.exec(flags, &format!("ask {HAIKU} && ask {SONNET}")).expect(0);
+    desk.exec(flags, &format!("ask {HAIKU}"))
+        .expect(19)
+        .says(["only answers came from the helper"]);
+    desk.exec(flags, &format!("ask {HAIKU}; exit 3")).expect(3);
+    assert_eq!(desk.report()["steps"][0]["verdict"], "unverified");
+}
+
+#[test]
+fn a_probe_of_another_model_is_refused_and_is_no_drift() {
+    let desk = Desk::new();
+    let script = format!("! MAX=1 ask {OPUS} && ask {SONNET}");
+    desk.exec("--model sonnet", &script).expect(0).says(["Refused 1 request", OPUS]);
+    assert_eq!(desk.requests_sent(), 1);
+    desk.sandbox.modelgov("verify").expect(0);
+}
+
+#[test]
+fn an_address_that_names_no_model_is_no_match_and_no_drift() {
+    let desk = Desk::new();
+    let arn = "arn:aws:bedrock:us-east-1:1:application-inference-profile/x";
+    for asked in [arn, "auto"] {
+        desk.exec("", &format!("ask {SONNET} && ask {asked} {SONNET}")).expect(0);
+        assert_eq!(desk.report()["steps"][0]["verdict"], "unverified", "{asked}");
+    }
+}
+
+#[test]
+fn an_alias_that_its_provider_documents_is_answered_as_asked() {
+    Desk::new().exec("", "ask deepseek-chat deepseek-v4-flash").expect(0).says(["as asked"]);
+}
+
+#[test]
+fn silence_is_never_a_match_and_never_free() {
+    for flags in ["", "--model sonnet --budget-usd 5"] {
+        let desk = Desk::new();
+        desk.exec(&format!("--run-id r {flags}"), "true").expect(0).says(["made no request"]);
+        let call = &desk.records("r", "call_ended")[0];
+        assert_eq!(call["verdict"], "unverified");
+        assert!(call["spend"]["cost"]["ceiling"].is_null(), "{call}");
+        assert_ne!(desk.sandbox.modelgov("verify").code, 0);
+    }
+}
+
+#[test]
+fn a_program_that_ignores_base_urls_is_never_a_match() {
+    use crate::support::Finish;
+    let desk = Desk::new();
+    desk.sandbox.script("../bin/pi", &format!("ask {SONNET}"));
+    desk.command("exec -- pi").finish().expect(0).says(["known to ignore base URLs"]);
+    assert_eq!(desk.report()["steps"][0]["verdict"], "unverified");
+    desk.command("exec --budget-usd 1 -- pi").finish().expect(30).says(["leave out --budget-usd"]);
+}
+
+#[test]
+fn endless_names_are_booked_in_a_bounded_call() {
+    let desk = Desk::new();
+    desk.exec("--run-id r", "for n in $(seq 80); do ask name-$n || exit; done").expect(0);
+    let call = &desk.records("r", "call_ended")[0];
+    assert!(call["helpers"].as_object().unwrap().len() < 70);
+    assert_eq!(call["spend"]["tokens"]["known"], 80 * 110_000);
+}

@@ -1,0 +1,68 @@
+//! The agent CLIs that have drivers, played by scripts that show what they were given.
+
+use serde_json::{Value, json};
+
+use crate::{
+    desk::{Desk, HAIKU, SONNET, provider},
+    support::Finish,
+};
+
+#[test]
+fn claude_keeps_its_settings_and_their_upstream() {
+    let (desk, gateway) = (Desk::new(), provider());
+    desk.sandbox
+        .script("../bin/claude", &format!("cp \"$2\" given; shift 2; echo \"$@\"; ask {SONNET}"));
+    let own = json!({ "permissions": { "deny": ["Bash"] }, "env": { "ANTHROPIC_BASE_URL": gateway.url() } });
+    desk.sandbox.write("own.json", own.to_string());
+    let output = desk.command("exec --model sonnet -- claude --settings own.json -p hi").finish();
+    assert!(output.expect(0).stdout.starts_with("-p hi\n"));
+    let given: Value = serde_json::from_str(&desk.sandbox.read("given")).unwrap();
+    assert_eq!(given["permissions"], own["permissions"]);
+    assert_eq!(given["env"]["ANTHROPIC_MODEL"], "sonnet");
+    assert_eq!((gateway.requests().len(), desk.requests_sent()), (1, 0));
+}
+
+#[test]
+fn claudes_helper_takes_only_its_side_calls() {
+    for (script, code) in [
+        (format!("CLASS=auxiliary ask {HAIKU}"), 0),
+        (format!("ask {SONNET}; CLASS=auxiliary ask {HAIKU}"), 0),
+        (format!("ask {SONNET}; ask {HAIKU}"), 19),
+    ] {
+        let desk = Desk::new();
+        desk.sandbox.script("../bin/claude", &script);
+        desk.command("exec --model sonnet -- claude").finish().expect(code);
+    }
+}
+
+#[test]
+fn codex_is_pointed_after_the_users_own_settings() {
+    let desk = Desk::new();
+    desk.sandbox.script("../bin/codex", "printf '%s\\n' \"$@\"");
+    let url = format!("{}/own", desk.provider.url());
+    let own = format!("-c model_provider=own -c model_providers.own.base_url={url}");
+    let line = format!("exec --run-id r --model gpt-5.5 -- codex exec {own} hi");
+    let output = desk.command(&line).finish().expect(0);
+    let arguments: Vec<_> = output.stdout.lines().collect();
+    let last_url = arguments.iter().rfind(|it| it.starts_with("model_providers.own.base_url"));
+    assert!(last_url.unwrap().ends_with("/openai\""), "{arguments:?}");
+    assert!(arguments.contains(&"model=\"gpt-5.5\"") && !output.stdout.contains("sandbox"));
+    assert_eq!((arguments[0], arguments[arguments.len() - 1]), ("exec", "hi"));
+    let upstream = &desk.records("r", "run_started")[0]["policy"]["witness"]["openai"];
+    assert!(upstream.as_str().unwrap().starts_with(&format!("{}/sha256:", desk.provider.url())));
+}
+
+#[test]
+fn opencode_keeps_only_the_providers_behind_the_witness() {
+    let desk = Desk::new();
+    desk.sandbox.script("../bin/opencode", "echo \"$OPENCODE_CONFIG_CONTENT\"");
+    let at = |path| json!({ "options": { "baseURL": format!("{}/{path}", desk.provider.url()) } });
+    let providers = json!({ "anthropic": at("v1"), "first": at("a"), "second": at("b") });
+    let settings =
+        json!({ "provider": providers, "enabled_providers": ["anthropic", "first", "second"] });
+    desk.sandbox.write("opencode.json", settings.to_string());
+    let given = desk.command("exec -- opencode -m second/model").finish().expect(0).json();
+    assert_eq!(given["enabled_providers"], json!(["second", "anthropic"]));
+    let url = given["provider"]["anthropic"]["options"]["baseURL"].as_str().unwrap();
+    assert!(url.ends_with("/anthropic/v1") && given["permission"].is_null(), "{given}");
+}
