@@ -17,8 +17,6 @@ const USUAL_OUTPUT: u64 = 500;
 /// The output that is expected of a request in flight that sets no limit.
 const LONG_OUTPUT: u64 = 16_384;
 const SHORT_OUTPUT: u64 = 4_096;
-/// No provider caches a shorter prompt.
-const SHORTEST_CACHED: u64 = 1_024;
 
 /// What the finished replies to one model have shown.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,7 +31,7 @@ pub(super) struct History {
 impl History {
     pub fn learn(&mut self, intent: &Intent, counted: Tokens) {
         self.cache_was_warm =
-            self.last.is_some_and(|(_, last)| last.all_input() >= SHORTEST_CACHED);
+            self.last.is_some_and(|(_, last)| last.all_input() >= Tokens::SHORTEST_CACHED);
         self.last = Some((size(intent), counted));
         self.longest_output = self.longest_output.max(counted.output);
     }
@@ -76,7 +74,7 @@ impl History {
         };
         *new = added;
         tokens += match last.all_input() - last.input {
-            0 if self.cache_was_warm || last.input < SHORTEST_CACHED => last,
+            0 if self.cache_was_warm || last.input < Tokens::SHORTEST_CACHED => last,
             // A provider that caches unasked has had no chance to show it. A read costs about a
             // tenth, so this share errs as little as it can either way.
             0 => {

@@ -27,6 +27,9 @@ pub struct Tokens {
 }
 
 impl Tokens {
+    /// No provider caches a shorter prompt.
+    pub const SHORTEST_CACHED: u64 = 1_024;
+
     /// The sum of the five counts.
     pub fn total(self) -> u64 {
         self.all_input().saturating_add(self.output)

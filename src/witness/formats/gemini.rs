@@ -11,6 +11,7 @@ use super::{
     progress::{Output, Progress, Written, disjoint, service},
     request::{self, Ask, Contents, Many, RequestError, effort},
 };
+use crate::model::Tokens;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -181,7 +182,10 @@ pub fn read(event: Event, progress: &mut Progress) {
         let sum = |one: Count, other: Count| one.or_zero().saturating_add(other.or_zero());
         let prompt = sum(usage.prompt_token_count, usage.tool_use_prompt_token_count);
         let output = sum(usage.candidates_token_count, usage.thoughts_token_count);
-        progress.tokens = disjoint(prompt, usage.cached_content_token_count.or_zero(), 0, output);
+        let cached = usage.cached_content_token_count.or_zero();
+        // An early chunk may not say how much of the prompt was cached, and so not what it costs.
+        let is_unsplit = !progress.stopped && cached == 0 && prompt >= Tokens::SHORTEST_CACHED;
+        progress.tokens = disjoint(if is_unsplit { 0 } else { prompt }, cached, 0, output);
         progress.name_service(usage.service_tier.or(usage.traffic_type));
         progress.counted = progress.stopped;
     }
