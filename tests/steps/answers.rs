@@ -1,9 +1,11 @@
 //! What a person gives a run, and reads from it afterwards.
 
+use serde_json::json;
+
 use crate::{
-    events::claude,
+    events::{assistant, claude, print},
     fake::{Project, one_step},
-    support::Finish,
+    support::{Finish, terminal::Terminal},
 };
 
 const WITH_INPUT: &str =
@@ -75,4 +77,29 @@ fn show_says_so_if_no_step_has_ended() {
     project.on_launch(1, "exit 1");
     project.run(40);
     project.modelgov("show").expect(30).says(["no prompt step", "modelgov report"]);
+}
+
+#[test]
+fn a_terminal_shows_what_a_step_is_doing_and_what_it_has_cost() {
+    let money = "limits: { usd: 5 }\nprices: { acme: { input: 1000, output: 0 } }";
+    let project = Project::new(&(one_step("claude", "model: acme") + money));
+    let mut call = assistant("a", "acme", "");
+    call["message"]["content"] =
+        json!([{ "type": "tool_use", "name": "Bash", "input": { "command": "make \x1b[2J" } }]);
+    let retry = json!({ "type": "system", "subtype": "api_retry", "error_status": 429, "retry_delay_ms": 60_000 });
+    let pause =
+        |file: &str| format!("until test -e {}/{file}; do sleep 0.05; done\n", project.root);
+    let script =
+        [print(&[call]), pause("a"), print(&[retry]), pause("b"), print(&claude("done", "acme"))];
+    project.on_launch(1, &script.concat());
+    let mut terminal = Terminal::start(project.command("run"));
+    terminal.wait_for(r"of $5.00  Bash: make \u{1b}[2J");
+    let shown = terminal.text();
+    assert!(["ask  acme", " tokens", "$0.10"].iter().all(|it| shown.contains(it)), "{shown}");
+    project.write(project.root.join("a"), "");
+    terminal.wait_for("retrying after 429, in ");
+    project.write(project.root.join("b"), "");
+    terminal.wait_for("Step ask said:");
+    assert!(terminal.finish().success());
+    assert!(!terminal.text().contains("retrying"), "the live line is erased");
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use modelgov::{
     agents::{Activity, LiveActivity},
     gate::Settlement,
-    model::{Micros, Spend},
+    model::{Amount, Micros, Spend},
     report::words,
 };
 
@@ -62,8 +62,8 @@ impl Status {
             let cap = cap.map_or(String::new(), |cap| format!(" of {cap}"));
             // Before the first reply nothing is known, which needs no saying.
             if spend.tokens.booked() > 0 || spend.cost.booked() > 0 {
-                parts.push(format!("{} tokens", words::count(spend.tokens)));
-                parts.push(format!("{}{cap}", words::cost(spend.cost)));
+                parts.push(format!("{} tokens", brief(spend.tokens, thousands)));
+                parts.push(format!("{}{cap}", brief(spend.cost, cents)));
             }
             parts.extend(self.doing(self.tool.now(), now));
         }
@@ -93,6 +93,25 @@ impl Status {
     }
 }
 
+/// An amount in few columns, so that the end of the line fits: `~` marks an estimate, and `+` a
+/// part that is not known.
+fn brief(amount: Amount, show: fn(u64) -> String) -> String {
+    let about = if amount.estimated > 0 { "~" } else { "" };
+    match (amount.booked(), amount.has_unknown_part()) {
+        (0, true) => "unknown".into(),
+        (booked, more) => format!("{about}{}{}", show(booked), if more { "+" } else { "" }),
+    }
+}
+
+fn thousands(count: u64) -> String {
+    if count < 10_000 { words::grouped(count) } else { words::grouped(count / 1000) + "k" }
+}
+
+fn cents(micros: u64) -> String {
+    const CENT: u64 = 10_000;
+    Micros(if micros < CENT { micros } else { micros / CENT * CENT }).to_string()
+}
+
 /// In whole seconds, so that the line does not flicker.
 fn time(time: Duration) -> String {
     match time.as_secs() {
@@ -103,8 +122,6 @@ fn time(time: Duration) -> String {
 
 #[cfg(test)]
 mod tests {
-    use modelgov::model::Amount;
-
     use super::*;
 
     const SECOND: Duration = Duration::from_secs(1);
@@ -116,15 +133,20 @@ mod tests {
         let spend = Spend { tokens: Amount::exactly(12_000), cost: Amount::exactly(420_000) };
         let line =
             |status: &Status, at| status.line(spend, Some(Micros(5_000_000)), start + at * SECOND);
-        assert_eq!(line(&status, 3), "  build  sonnet  3s  12,000 tokens  $0.42 of $5.00");
+        assert_eq!(line(&status, 3), "  build  sonnet  3s  12k tokens  $0.42 of $5.00");
         assert!(
-            line(&status, 300)
-                .ends_with("5m 00s  12,000 tokens  $0.42 of $5.00  nothing for 5m 00s")
+            line(&status, 300).ends_with("5m 00s  12k tokens  $0.42 of $5.00  nothing for 5m 00s")
         );
         status.saw_traffic(Some(&Settlement::Rejected(429)), start + 300 * SECOND);
         assert!(line(&status, 330).ends_with("$5.00  retrying after 429"));
         status.saw_traffic(None, start + 331 * SECOND);
         assert!(line(&status, 332).ends_with("$5.00"));
+    }
+
+    #[test]
+    fn a_brief_amount_still_says_how_well_it_is_known() {
+        let amounts = [Amount::about(0, 423_456, None), Amount::at_least(4321), Amount::UNKNOWN];
+        assert_eq!(amounts.map(|it| brief(it, cents)), ["~$0.42", "$0.004321+", "unknown"]);
     }
 
     #[test]
