@@ -73,8 +73,13 @@ fn read_reply(
             "nameless bytes are passed on"
         );
     }
-    assert_eq!(passed, input);
-    Ok((models, reader.settlement()))
+    let read = (models, reader.settlement());
+    match encoding {
+        "" => assert_eq!(passed, input),
+        // The client gets it decompressed, and must find there just what the witness found.
+        _ => assert_eq!(read_reply(api, "", &passed, usize::MAX).as_ref(), Ok(&read)),
+    }
+    Ok(read)
 }
 
 #[test]
@@ -87,7 +92,7 @@ fn a_providers_reply_says_the_same_however_it_arrives() {
 }
 
 #[test]
-fn a_damaged_compressed_reply_is_refused_or_passed_on_unchanged() {
+fn a_damaged_compressed_reply_is_refused_or_passed_on_as_it_was_read() {
     let sample = samples::Sample::honest();
     let seeds =
         samples::ENCODINGS.map(|encoding| (encoding, samples::encode(encoding, &sample.events)));
