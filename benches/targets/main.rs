@@ -20,6 +20,7 @@ mod agents;
 mod allowance;
 mod children;
 mod commands;
+mod exec;
 mod files;
 mod ranges;
 mod records;
@@ -54,6 +55,8 @@ const GROUPS: &[Group] = &[
     ("nginx", witness::nginx),
     ("first-token", witness::first_token),
     ("large-requests", witness::large_requests),
+    ("exec-start", exec::start_and_exit),
+    ("exec-memory", exec::memory),
     ("flat", children::flat),
 ];
 

@@ -89,7 +89,8 @@ impl Attachment {
             let network = drivers::of(invocation.tool).network_settings(context.settings);
             (attach::recipe(context), network.into_iter().collect())
         });
-        let LaunchRecipe { arguments, env, files, notices, .. } = recipe.map_err(refusal)?;
+        let LaunchRecipe { arguments, env, files, notices, .. } =
+            recipe.map_err(outside_a_workflow)?;
         for (path, contents) in files.iter().filter(|_| directory.is_some()) {
             let unwritable = |error| (Cause::StartFailed, format!("cannot write {path}: {error}"));
             fs::write(path, contents).map_err(unwritable).map_err(refusal)?;
@@ -114,6 +115,12 @@ fn with_context<T>(
         dollars_left: None,
         scratch,
     })
+}
+
+/// A driver's refusal. Its remedy names keys of a workflow, which `exec` does not read.
+fn outside_a_workflow((cause, message): SetupError) -> StepError {
+    let why = message.split("; ").next().unwrap_or_default();
+    refusal((cause, format!("{why}; change that in its settings or its environment")))
 }
 
 fn refusal((cause, message): SetupError) -> StepError {

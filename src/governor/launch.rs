@@ -14,7 +14,9 @@ use super::{
 };
 use crate::{
     gate::{Effort, Intent, RequestId, Settlement, Sighting, Tally},
-    model::{Amount, Cause, Evidence, Name, ReservedCall, Spend, Thread, Tokens, Usage, UsedCall},
+    model::{
+        Amount, Cause, Evidence, Name, ReservedCall, Spend, Thread, Tokens, Tool, Usage, UsedCall,
+    },
     plan::{Role, RunPolicy},
 };
 
@@ -211,7 +213,13 @@ impl OpenLaunch {
             let planned = role.model.as_ref().filter(|_| role.claimed);
             let for_helpers = self.program().map_or(*thread, |it| it.helper_thread(*thread));
             let fit = judge.fit(policy, role, model, for_helpers);
-            if let Some(holder) = program::further_holder(&self.accounts, role, model, fit) {
+            let further = program::further_holder(&self.accounts, role, model, fit);
+            // Claude Code's probe does no work, so it neither pins a family nor answers for the plan.
+            let is_probe = role.tool == Some(Tool::Claude) && program::is_probe(intent);
+            if is_probe && (further.is_some() || fit == Fit::Planned) {
+                return request(Some(index), Holder::Other(model.base().into()), None);
+            }
+            if let Some(holder) = further {
                 if !identity::effort_differs(role, effort, *thread) {
                     return request(Some(index), holder, None);
                 }

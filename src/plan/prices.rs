@@ -73,12 +73,12 @@ impl Planner<'_> {
         let policy = &self.plan.policy;
         let shared = file.metering.get().and_then(|metering| metering.call_scope.get());
         let cap = [policy.limits.microusd, role.usd, shared.and_then(|it| it.max_usd.copied())];
-        let (Some(cap), Some(tool)) = (cap.into_iter().flatten().min(), role.tool) else { return };
-        let strict = match policy.mode() {
+        let Some(cap) = cap.into_iter().flatten().min() else { return };
+        let strict = match (policy.mode(), role.tool) {
             // The governor refuses each request that has no worst case, so a run that began under
             // other list prices loses nothing by going on.
-            Some(Mode::Strict) if self.request.purpose != Purpose::Compare => true,
-            Some(Mode::Observed) if !tool.estimates_cost() => false,
+            (Some(Mode::Strict), tool) if self.request.purpose != Purpose::Compare => tool,
+            (Some(Mode::Observed), tool) if !tool.is_some_and(Tool::estimates_cost) => None,
             _ => return,
         };
         let objection = match role.model.as_ref().filter(|_| role.claimed) {
@@ -86,11 +86,11 @@ impl Planner<'_> {
             Some(model) => {
                 let models = std::iter::once(model).chain(&role.helpers.models);
                 let models: Vec<&Name> = models.collect();
-                if strict {
+                if let Some(tool) = strict {
                     without_worst_case(policy, tool, &models)
                         .or_else(|| too_dear(policy, tool, model, cap))
                 } else {
-                    unpriced(policy, tool, &models)
+                    unpriced(policy, role.tool, &models)
                 }
             }
         };
@@ -101,9 +101,10 @@ impl Planner<'_> {
     }
 }
 
-fn unpriced(policy: &RunPolicy, tool: Tool, models: &[&Name]) -> Option<Objection> {
-    let is_unknown = |model: &&&Name| policy.pricing(model, Some(tool)) == Pricing::Unknown;
+fn unpriced(policy: &RunPolicy, tool: Option<Tool>, models: &[&Name]) -> Option<Objection> {
+    let is_unknown = |model: &&&Name| policy.pricing(model, tool) == Pricing::Unknown;
     let unknown: Vec<&Name> = models.iter().filter(is_unknown).copied().collect();
+    let tool = tool.map_or("a command".into(), |tool| tool.to_string());
     let why = format!("{tool} reports no cost, and the price list lacks `{}`", unknown.first()?);
     let entries = unknown.iter().map(|model| entry(policy, model, "input: USD, output: USD"));
     Some((why, declare(entries)))

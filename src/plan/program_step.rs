@@ -1,7 +1,7 @@
 //! A command step with a `model`: a program behind the witness.
 
 use super::{
-    Diagnostic, Helpers, Role, Source,
+    Helpers, Role, Source,
     steps::{Inherited, Resolver},
 };
 use crate::{
@@ -54,6 +54,7 @@ impl Resolver<'_, '_> {
             usd: self.planner.step_cap(step),
             ..Role::of_program()
         };
+        self.planner.check_priced(self.root, &role, &step.model.place);
         self.planner.plan.policy.roles.push(role);
     }
 
@@ -62,7 +63,7 @@ impl Resolver<'_, '_> {
         if self.aliases.names().any(|alias| alias == name) {
             let problem =
                 place.problem(format_args!("the alias `{name}` gives no model for a command"));
-            let problem: Diagnostic = problem.remedy("write the model's own name");
+            let problem = problem.remedy("write the model's own name");
             return self.reader().refuse(problem.cause(Cause::ModelUnavailable));
         }
         self.check_spelling(name, place).ok().map(|()| vendors::name(name))

@@ -114,7 +114,8 @@ fn witness(
     } else if has_program || matches!(plan.work, Work::Adapter(_)) {
         witness::preflight(upstreams, environment).map_err(unavailable)?;
     }
-    let witness = Witness::start_with(upstreams, environment, &settings).map_err(unavailable)?;
+    let start = if policy.is_exec() { Witness::start_at_once } else { Witness::start_with };
+    let witness = start(upstreams, environment, &settings).map_err(unavailable)?;
     Ok((Some(witness), implied.unwrap_or_default()))
 }
 

@@ -39,6 +39,9 @@ pub enum KeptBecause {
         to_string = "it holds part of a shared allowance, which `modelgov run --resume` settles"
     )]
     HoldsAllowance,
+    /// It holds no lock on the workdir, so it may still be running.
+    #[strum(to_string = "it is an `exec` that has not ended")]
+    AtWork,
     /// Nothing says that it needs none.
     #[strum(to_string = "its ledger cannot be read")]
     Unreadable,
@@ -86,7 +89,9 @@ fn needs_its_state(run: &RunDir) -> Option<KeptBecause> {
     let may_be_unsettled = governor.halt().is_none()
         || governor.pending().is_some()
         || governor.has_fault(Cause::SharedCallAllowanceInvalid);
-    if governor.needs_acknowledgement() {
+    if governor.policy().is_exec() {
+        governor.halt().is_none().then_some(KeptBecause::AtWork)
+    } else if governor.needs_acknowledgement() {
         Some(KeptBecause::WaitsForAck)
     } else {
         (may_be_unsettled && governor.policy().call_scope.is_some())

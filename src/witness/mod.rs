@@ -71,6 +71,18 @@ impl Witness {
         environment: &Environment,
         settings: &BTreeMap<WireFormat, Environment>,
     ) -> Result<Self, Error> {
+        let witness = Self::start_at_once(upstreams, environment, settings)?;
+        witness.upstreams.values().try_for_each(upstream::Upstream::check)?;
+        Ok(witness)
+    }
+
+    /// [`start_with`](Self::start_with), but no certificate is read until a request needs it. A
+    /// fault in one is then that request's error.
+    pub fn start_at_once(
+        upstreams: &BTreeMap<WireFormat, String>,
+        environment: &Environment,
+        settings: &BTreeMap<WireFormat, Environment>,
+    ) -> Result<Self, Error> {
         let upstreams = Arc::new(upstream::prepare(upstreams, environment, settings)?);
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         let handle = runtime.handle().clone();

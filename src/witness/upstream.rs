@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     future::poll_fn,
     net::IpAddr,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -44,7 +44,11 @@ pub(super) type Outgoing = Request<Full<Bytes>>;
 pub(super) struct Upstream {
     url: Uri,
     host: HeaderValue,
-    way: Way,
+    format: WireFormat,
+    proxy: Option<Intercept>,
+    /// What `way` is made from, once it is needed: the system's roots take milliseconds to read.
+    trust: (Arc<Mutex<Tls>>, Environment),
+    way: OnceLock<Way>,
     /// Busy and idle connections, each with the time of its last request.
     pool: Mutex<Vec<(Connection, Instant)>>,
 }
@@ -73,7 +77,7 @@ pub(super) fn prepare(
     environment: &Environment,
     settings: &BTreeMap<WireFormat, Environment>,
 ) -> Result<Upstreams, Error> {
-    let (mut upstreams, mut tls) = (Upstreams::new(), Tls::default());
+    let (mut upstreams, tls) = (Upstreams::new(), Arc::default());
     for (&format, url) in declared {
         let mut environment = environment.clone();
         environment.extend(settings.get(&format).cloned().unwrap_or_default());
@@ -81,15 +85,34 @@ pub(super) fn prepare(
         let host = url.authority().and_then(|host| host.as_str().parse().ok());
         let host = host.filter(|_| url.scheme().is_some()).ok_or(Error::Upstream(format))?;
         let proxy = proxy(&url, &environment)?;
-        let encrypted = is_https(&url) || proxy.as_ref().is_some_and(|it| is_https(it.uri()));
-        let config = if encrypted { tls.client(format, &environment)? } else { Tls::unused() };
-        let way = Way::new(&url, proxy, &config.into());
-        upstreams.insert(format, Upstream { url, host, way, pool: Mutex::default() });
+        let (trust, way, pool) =
+            ((Arc::clone(&tls), environment), OnceLock::new(), Mutex::default());
+        upstreams.insert(format, Upstream { url, host, format, proxy, trust, way, pool });
     }
     Ok(upstreams)
 }
 
 impl Upstream {
+    /// Reads the certificates now, so that a fault in them shows before any request.
+    pub fn check(&self) -> Result<(), Error> {
+        self.way().map(drop)
+    }
+
+    fn way(&self) -> Result<&Way, Error> {
+        if let Some(way) = self.way.get() {
+            return Ok(way);
+        }
+        let Self { url, proxy, trust: (tls, environment), .. } = self;
+        let config = match is_https(url) || proxy.as_ref().is_some_and(|it| is_https(it.uri())) {
+            true => tls
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .client(self.format, environment)?,
+            false => Tls::unused(),
+        };
+        Ok(self.way.get_or_init(|| Way::new(url, proxy.clone(), &config.into())))
+    }
+
     /// The path of the declared URL.
     pub fn base_path(&self) -> &str {
         self.url.path()
@@ -105,7 +128,7 @@ impl Upstream {
         if let Some(query) = query {
             target.extend(["?", query]);
         }
-        if let Way::Forward(_, proxy) = &self.way {
+        if let Some(proxy) = self.proxy.as_ref().filter(|_| !is_https(&self.url)) {
             target = format!("http://{}{target}", self.host.to_str()?);
             if let Some(login) = proxy.basic_auth() {
                 request.headers_mut().insert(PROXY_AUTHORIZATION, login.clone());
@@ -122,7 +145,7 @@ impl Upstream {
             return Ok(idle);
         }
         let connecting = async {
-            match &self.way {
+            match self.way()? {
                 Way::Direct(connector) => connect(connector.clone(), &self.url).await,
                 Way::Tunnel(connector) => connect(connector.clone(), &self.url).await,
                 Way::Forward(connector, proxy) => connect(connector.clone(), proxy.uri()).await,

@@ -69,7 +69,7 @@ fn calls(script: &str) -> Vec<Vec<String>> {
                 continue;
             };
             let redirects = |word: &str| word.trim_start_matches('2').starts_with(['<', '>']);
-            let arguments = arguments.iter().take_while(|word| !redirects(word));
+            let arguments = arguments.iter().take_while(|word| !redirects(word) && **word != "--");
             calls.push(arguments.map(|word| word.trim_end_matches(';').into()).collect());
         }
     }

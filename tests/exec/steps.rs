@@ -56,6 +56,7 @@ fn what_would_be_ignored_is_refused() {
         ("", "model: sonet", "sonnet"),
         ("", "model: sonnet, env: { OPENAI_BASE_URL: x }", "name that base URL in `witness`"),
         ("aliases: { best-one: { claude: opus } }", "model: best-one", "the model's own name"),
+        ("limits: { usd: 1 }", "model: home-made", "prices"),
         ("", "model: strong", "the model's own name"),
     ] {
         run(&Desk::new(), header, &format!("command: 'true', {step}")).expect(30).says([words]);

@@ -36,6 +36,17 @@ fn claudes_helper_takes_only_its_side_calls() {
 }
 
 #[test]
+fn claudes_probe_pins_no_version_and_is_no_answer() {
+    let desk = Desk::new();
+    for (then, verdict) in [(format!("ask {SONNET}"), json!("match")), ("true".into(), Value::Null)]
+    {
+        desk.sandbox.script("../bin/claude", &format!("MAX=1 ask claude-sonnet-4-0 && {then}"));
+        desk.command("exec --model sonnet -- claude").finish().expect(0);
+        assert_eq!(desk.report()["steps"][0]["verdict"], verdict);
+    }
+}
+
+#[test]
 fn codex_is_pointed_after_the_users_own_settings() {
     let desk = Desk::new();
     desk.sandbox.script("../bin/codex", "printf '%s\\n' \"$@\"");

@@ -34,11 +34,11 @@ fn portable(fields: &str) -> String {
 }
 
 #[test]
-fn only_a_prompt_step_takes_a_model() {
-    for action in ["command: ls", "workflow: { steps: [{ id: b, command: ls }] }"] {
-        Project::new(format!("steps:\n  - {{ id: a, model: opus, {action} }}"))
-            .refused(&["modelgov.yaml:2: steps[0].model: only prompt and prompt_file steps"]);
-    }
+fn a_workflow_step_takes_no_model() {
+    Project::new(
+        "steps:\n  - { id: a, model: opus, workflow: { steps: [{ id: b, command: ls }] } }",
+    )
+    .refused(&["modelgov.yaml:2: steps[0].model: only prompt and command steps"]);
 }
 
 #[test]

@@ -162,7 +162,7 @@ fn a_prompt_step_may_have_a_cap_of_its_own() {
     step("limits: { usd: 1 }", "metering: { mode: unmetered }").refused(&["cannot keep this cap"]);
     step("limits: { usd: 1 }, args: [--max-budget-usd=9]", "").refused(&["would replace"]);
     Project::new("steps: [{ id: a, command: 'true', limits: { usd: 1 } }]")
-        .refused(&["only prompt and prompt_file steps take it"]);
+        .refused(&["a command step takes it only with `model`"]);
 }
 
 #[test]

@@ -39,6 +39,19 @@ fn project(page: &Page) -> Project {
 /// What has happened before a page's first command.
 fn set_the_scene(name: &str, project: &Project) -> &'static str {
     match name {
+        "README.md" | "exec.md" => {
+            // Under `exec` the programs are idle ones, and their upstreams are on loopback.
+            for name in ["claude", "aider"] {
+                project.script(format!("../idle/{name}"), "true");
+            }
+            r#"modelgov() (
+                 if [ "$1" = exec ]; then
+                   url=http://127.0.0.1:9 PATH=../idle:$PATH
+                   export ANTHROPIC_BASE_URL=$url OPENAI_BASE_URL=$url GOOGLE_GEMINI_BASE_URL=$url
+                 fi
+                 command modelgov "$@"
+               )"#
+        }
         "halts.md" => {
             project.replies(1, &claude("done", "claude-haiku-4-5"));
             "modelgov run || test $? = 19"
