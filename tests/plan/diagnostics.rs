@@ -27,14 +27,14 @@ steps:
 check: [make]
 ",
     )
-    .with("workflows/child.yaml", "steps:\n  - id: a\n    command: ls\n    model: opus\n");
+    .with("workflows/child.yaml", "steps:\n  - id: a\n    command: ls\n    agent: helper\n");
     assert_eq!(
         located(&project),
         [
             "modelgov.yaml:2 limits.iteratons iterations",
             "modelgov.yaml:6 steps[0].model strong",
             "modelgov.yaml:9 steps[1].needs[0] build",
-            "workflows/child.yaml:4 steps[0].model -",
+            "workflows/child.yaml:4 steps[0].agent -",
         ]
     );
 }
