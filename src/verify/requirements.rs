@@ -22,6 +22,8 @@ pub struct Requirements {
     pub allow_recovered: bool,
     /// Whether to let pass a file of a range that no chain of runs covers.
     pub allow_uncovered: bool,
+    /// Whether an `exec` may be a link of a chain.
+    pub allow_exec: bool,
 }
 
 /// A workflow, resolved with no flags and nothing personal.

@@ -83,3 +83,20 @@ fn a_workdir_that_takes_no_receipt_does_not_stop_the_program() {
     desk.exec("", &format!("ask {SONNET}")).expect(0).says(["the receipt is only in"]);
     assert!(!desk.exec_command("", "true").finish().stderr.contains("crashed"));
 }
+
+#[test]
+fn it_is_a_link_of_a_range_only_where_that_is_allowed() {
+    let desk = Desk::new();
+    desk.sandbox.commit();
+    desk.sandbox.git("checkout -qb work");
+    desk.exec("--run-id any", &format!("ask {SONNET} >one")).expect(0);
+    desk.exec("--run-id named --model sonnet", &format!("ask {SONNET} >two")).expect(0);
+    desk.sandbox.commit();
+    let verify = |flags| desk.sandbox.modelgov(&format!("verify --range main..work {flags}"));
+    verify("").expect(13).says(["one: run any is an `exec`", "two: run named is an `exec`"]);
+    verify("--allow-exec").expect(0).says(["no receipt shows that a check saw"]);
+
+    desk.exec("--run-id silent", "echo 'by hand' >three").expect(0);
+    desk.sandbox.commit();
+    verify("--allow-exec").expect(13).says(["three: no call of run silent"]);
+}

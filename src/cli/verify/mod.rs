@@ -77,6 +77,9 @@ pub struct Args {
     /// With --range, accept a file that no chain of runs covers, and only name it
     #[arg(long, requires = "range", help_heading = ALLOW)]
     allow_uncovered: bool,
+    /// With --range, accept what changed during a `modelgov exec`, where a person may have been typing
+    #[arg(long, requires = "range", help_heading = ALLOW)]
+    allow_exec: bool,
 }
 
 const REQUIRE: &str = "Requirements";
@@ -190,6 +193,7 @@ impl Args {
             allow_unverified: self.allow_unverified,
             allow_recovered: self.allow_recovered,
             allow_uncovered: self.allow_uncovered,
+            allow_exec: self.allow_exec,
         })
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     model::{Reason, path_digest},
     receipt::{AuthenticityError, PublicKey},
     report::RecordedRun,
-    verify::{Audit, Finding, Requirements},
+    verify::{Audit, Finding, Requirements, Topic},
 };
 
 /// A run that changed a file of the range, or says that it did.
@@ -38,6 +38,8 @@ pub(super) struct SignedRun {
     pub checked_tree: Option<String>,
     pub audit: Audit,
     has_matched_call: bool,
+    /// Whether it is an `exec`, and those are not allowed.
+    is_barred_exec: bool,
     records: u64,
 }
 
@@ -57,10 +59,16 @@ impl Link {
             Err(error) => return Some(format!("{} is not authentic: {error}", self.source)),
         };
         let id = &run.id;
-        match run.audit.claims.iter().find(|claim| claim.result == Finding::Failed) {
+        let failed = run.audit.claims.iter().find(|claim| claim.result == Finding::Failed);
+        // No flag makes up for this, so it comes before any failure that names one.
+        if !run.has_matched_call && failed.is_none_or(|claim| claim.claim != Topic::NoDrift) {
+            return Some(format!("no call of run {id} shows a planned model"));
+        }
+        match failed {
             Some(failed) => Some(format!("run {id} fails `{}`: {}", failed.claim, failed.detail)),
-            None if run.has_matched_call => None,
-            None => Some(format!("no call of run {id} shows a planned model")),
+            None => run
+                .is_barred_exec
+                .then(|| format!("run {id} is an `exec`; --allow-exec accepts that")),
         }
     }
 }
@@ -205,6 +213,7 @@ impl SignedRun {
             checked_tree: halt.tree.as_ref().filter(|_| passed).map(|tree| tree.tree.clone()),
             audit: Audit::of_link(run, required),
             has_matched_call: run.report.rows.values().any(|row| row.has_matched),
+            is_barred_exec: governor.policy().is_exec() && !required.allow_exec,
             records: run.report.records,
         }
     }
