@@ -281,6 +281,9 @@ pub struct Resumption {
     /// The id of the tree of the files as they were found, after a halt in git.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tree: Option<String>,
+    /// Whether the untracked files, which that tree leaves out, were not those of the halt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub untracked_changed: bool,
 }
 
 /// Consecutive records, by `seq`.

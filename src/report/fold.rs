@@ -151,6 +151,7 @@ impl Report {
             }
             Event::Resumed(resumption) => {
                 let left = self.halted_tree.take();
+                self.edited_while_halted |= resumption.untracked_changed;
                 if left != resumption.tree {
                     (self.edited_while_halted, self.working_from) = (true, resumption.tree.clone());
                 }

@@ -136,11 +136,15 @@ fn resume<'a>(
     let done = sealed && governor.succeeded() && !governor.is_halting();
     let untidy = governor.halt().is_none() || governor.has_fault(Cause::RestorationFailed);
     let paused = repository.as_ref().filter(|_| !done && governor.halt().is_some());
-    let tree = paused.map(Repository::begin).transpose()?.map(|survey| survey.tree);
+    let survey = paused.map(Repository::begin).transpose()?;
+    let left_out = &governor.change().result.untracked;
+    let untracked_changed = survey.as_ref().is_some_and(|it| it.beside.untracked != *left_out);
+    let tree = survey.map(|survey| survey.tree);
     store.mark_latest(id, false)?;
     let (mut journal, resumption) = Journal::reopen(store, directory, recalled, observer)?;
     if !done {
-        journal.record(Event::Resumed(Resumption { tree, ..resumption }.into()))?;
+        journal
+            .record(Event::Resumed(Resumption { tree, untracked_changed, ..resumption }.into()))?;
     }
     Ok(Begun { journal, resources, repository, protected, untidy })
 }

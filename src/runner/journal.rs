@@ -161,7 +161,7 @@ impl<'a> Journal<'a> {
         }
         let (at, version) = (Timestamp::now(), crate::VERSION.into());
         let receipt = receipt.map(|receipt| receipt.digest);
-        Ok((journal, Resumption { at, version, receipt, trusted, torn, tree: None }))
+        Ok((journal, Resumption { at, version, receipt, trusted, torn, ..Resumption::default() }))
     }
 
     /// The running time.
