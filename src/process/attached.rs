@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
+use signal_hook::consts::{SIGTTIN, SIGTTOU};
 
 use super::running::{Limits, is_past, is_thrown};
 use super::terminal::Modes;
@@ -66,14 +67,21 @@ fn supervise(child: &mut Child, exited: &Stop, limits: &Limits) -> io::Result<Ex
 /// Suspends the front whenever the child is suspended, and throws `exited` at the child's end.
 fn follow(child: Pid, exited: &Stop) {
     let tell_front = |signal| FRONT.get().map(|&front| kill_process(front, signal));
+    let ask = |change| waitid(WaitId::Pid(child), change | WaitIdOptions::NOHANG).ok().flatten();
     let changes = WaitIdOptions::EXITED | WaitIdOptions::STOPPED | WaitIdOptions::NOWAIT;
     loop {
         match waitid(WaitId::Pid(child), changes) {
             Ok(Some(change)) if change.stopped() => {
                 // This takes the report away, and finds none if the child is running again.
-                let report = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
-                if let Ok(Some(_)) = waitid(WaitId::Pid(child), report) {
-                    tell_front(Signal::TSTP);
+                let signal = ask(WaitIdOptions::STOPPED).and_then(|it| it.stopping_signal());
+                // The terminal sends these two to the whole group, and they stop the front too.
+                if signal.is_some_and(|signal| ![SIGTTIN, SIGTTOU].contains(&signal)) {
+                    // The front drops TSTP, which the child may ignore or need time for.
+                    tell_front(Signal::STOP);
+                    // We may have been suspended ourselves since we asked.
+                    if ask(WaitIdOptions::CONTINUED).is_some() {
+                        tell_front(Signal::CONT);
+                    }
                 }
             }
             Err(Errno::INTR) => {}

@@ -145,6 +145,7 @@ fn relay_signals(
     attached: bool,
 ) -> io::Result<Option<WaitStatus>> {
     // Ctrl-Z is caught and dropped: the shell would say "Stopped" while agents went on spending.
+    // If an attached child heeds it, the worker stops the front.
     let dropped: &[_] = if attached { &[SIGCHLD, SIGTSTP, SIGQUIT] } else { &[SIGCHLD, SIGTSTP] };
     let mut signals = Signals::new(interrupting_signals().chain(dropped.iter().copied()))?;
     if let Some(mut lifeline) = lifeline {
@@ -161,13 +162,6 @@ fn relay_signals(
             }
         }
         let mut arrived: Vec<_> = signals.wait().collect();
-        // The worker sends it once the attached child has been suspended.
-        if attached && arrived.iter().any(|it| it.si_signo == SIGTSTP && !sys::is_from_terminal(it))
-        {
-            sys::raise_uncaught(SIGTSTP);
-            // A second one from before must not suspend us again.
-            arrived.extend(signals.pending());
-        }
         // The terminal has given an attached child and its worker their own Ctrl-C.
         arrived.retain(|it| {
             !(dropped.contains(&it.si_signo) || attached && interrupts::is_ctrl_c(it))

@@ -61,14 +61,10 @@ pub(super) fn is_from_terminal(signal: &libc::siginfo_t) -> bool {
 
 /// Lets `signal` do to this process what it does to one that neither catches nor ignores it.
 pub(super) fn raise_uncaught(signal: c_int) {
-    // SAFETY: all zeroes is the default action, and the action that it displaces is put back whole.
+    // SAFETY: restoring a signal's default action installs no code.
     unsafe {
-        let (default, mut former): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
-        let displaced = libc::sigaction(signal, &default, &mut former) == 0;
+        libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
-        if displaced {
-            libc::sigaction(signal, &former, std::ptr::null_mut());
-        }
     }
 }
 
