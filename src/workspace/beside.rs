@@ -73,7 +73,8 @@ impl<'a> AsSigned<'a> {
         let link = |id: &str| Ok(FileState::Known { mode: GITLINK, id: id.into() });
         let was_edited = self.edited_submodules.contains(&digest);
         let nested = work_tree.nested.get(path).and_then(|nested| nested.staging.as_ref());
-        if !was_edited && !(self.on_disk && nested.is_some_and(|nested| nested.is_edited)) {
+        let is_edited = self.on_disk && nested.is_some_and(|nested| nested.is_edited);
+        if !was_edited && !is_edited {
             return link(id);
         }
         let name = name_of(&[&work_tree.prefix, path].concat());

@@ -42,7 +42,10 @@ fn it_frees_working_state_and_keeps_what_is_published_or_still_needed() {
 #[test]
 fn a_crashed_run_that_holds_an_allowance_is_kept() {
     let project = Project::new(Work::Steps, "");
-    let scope = format!("{{ store_dir: {}, scope: team, max_calls: 5 }}", project.home);
+    let scope = format!(
+        "{{ store_dir: {}, scope: team, max_calls: 5, phase_limits: {{ build: 5 }} }}",
+        project.home
+    );
     project
         .write("modelgov.yaml", project.workflow(&format!("metering: {{ call_scope: {scope} }}")));
     project.on("exec", crate::project::CRASH);
