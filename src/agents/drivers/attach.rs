@@ -76,7 +76,7 @@ pub fn recipe(context: &LaunchContext) -> Result<LaunchRecipe, SetupError> {
             let planned = planned.into_iter().filter(|(key, _)| !is_given(key));
             let planned = planned
                 .filter_map(|(key, value)| Some(format!("{key}={}", toml::Value::from(value?))));
-            for setting in planned.chain(codex::redirection(context)?) {
+            for setting in planned.chain(codex::redirection_in_place(context)?) {
                 start.pass(&["-c", &setting]);
             }
             // After the user's own: the last wins, and a subcommand's can replace all before it.

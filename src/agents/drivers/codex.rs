@@ -169,6 +169,16 @@ fn base_urls(settings: &Settings) -> Vec<Override> {
     }
 }
 
+/// As [`redirection`], but the provider keeps its name: `codex resume` lists only the sessions of
+/// the present one. The built-in provider then tries a WebSocket first, which the witness declines.
+pub(super) fn redirection_in_place(context: &LaunchContext) -> Result<Vec<String>, SetupError> {
+    if provider(context.settings).is_some() {
+        return redirection(context);
+    }
+    let url = context.endpoint(WireFormat::OpenAi, "", base_urls(context.settings))?;
+    Ok(vec![format!("openai_base_url={}", toml::Value::from(url))])
+}
+
 /// The settings that send it to the witness, over HTTP and with the credential that it has.
 pub(super) fn redirection(context: &LaunchContext) -> Result<Vec<String>, SetupError> {
     let chosen = provider(context.settings);
