@@ -51,11 +51,22 @@ pub(super) async fn serve(
     };
     let route = format!("{} /{format}{path:.120}", head.method);
     let exchange = Exchange { launch: &launch, format, path, route: &route };
+    let is_claude_code = text(&head.headers, header::USER_AGENT).starts_with(b"claude-cli/");
+    let is_codex = text(&head.headers, header::USER_AGENT).starts_with(b"codex");
     Ok(exchange.answer(head, &mut body).await.unwrap_or_else(|denial| {
-        launch.note(&route, &denial);
+        // Codex tries a WebSocket first, and then uses HTTP.
+        if !(is_codex && matches!(denial, Denial::WebSocket)) {
+            launch.note(&route, &denial);
+        }
         // Most clients read no answer until they have sent everything.
         tokio::spawn(async move { while let Some(Ok(_)) = body.frame().await {} });
-        denial.response(format).map(boxed)
+        let mut response = denial.response(format).map(boxed);
+        // After a 400, Claude Code asks some 40 times more, with fewer features and then for older
+        // models, and each withheld reply is paid for. Other clients retry a 409.
+        if is_claude_code && format == WireFormat::Anthropic && matches!(denial, Denial::Halt(_)) {
+            *response.status_mut() = StatusCode::CONFLICT;
+        }
+        response
     }))
 }
 
