@@ -24,6 +24,7 @@ mod exec;
 mod files;
 mod ranges;
 mod records;
+mod terminal;
 mod traffic;
 mod witness;
 
@@ -57,6 +58,7 @@ const GROUPS: &[Group] = &[
     ("large-requests", witness::large_requests),
     ("exec-start", exec::start_and_exit),
     ("exec-memory", exec::memory),
+    ("exec-keystroke", terminal::keystroke),
     ("flat", children::flat),
 ];
 

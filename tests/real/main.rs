@@ -12,6 +12,8 @@ mod provider;
 mod rig;
 
 mod bad_day;
+mod clients;
+mod interactive;
 mod litellm;
 mod models;
 mod permissions;

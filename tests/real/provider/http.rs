@@ -77,6 +77,9 @@ pub fn read(reader: &mut impl BufRead) -> io::Result<(String, Request)> {
         }
         line(reader)?;
     }
+    if headers.get("content-encoding").is_some_and(|coding| coding == "zstd") {
+        body = zstd::decode_all(&body[..])?;
+    }
     let body = serde_json::from_slice(&body).unwrap_or_default();
     Ok((method, Request { path, headers, body }))
 }
