@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     gate::{Intent, ModelUsage, Settlement},
-    model::{Amount, Spend, Tokens, Usage},
+    model::{Amount, Service, Spend, Tokens, Usage},
 };
 
 /// What one launch has shown of what one model used.
@@ -60,7 +60,7 @@ enum CostSource {
 
 impl Meter {
     /// Enters a request that has ended, at the `tariff` of the model that served it.
-    pub fn settle(&mut self, intent: &Intent, tariff: &Tariff, worst: Spend, how: Settlement) {
+    pub fn settle(&mut self, intent: &Intent, tariff: &Tariff, how: Settlement) {
         let wire = &mut self.wire;
         let (shown, tokens) = match how {
             Settlement::Rejected(_) | Settlement::Unsent => return,
@@ -68,19 +68,26 @@ impl Meter {
             Settlement::Complete(usage) | Settlement::Failed(usage) => (usage, usage.tokens),
             Settlement::Partial(usage) => (usage, wire.history.unfinished(intent, usage)),
         };
-        let Cost { amount: mut cost, ground } = tariff.reply(Usage { tokens, ..shown });
+        // A reply may break off before it names its service.
+        let service = match (how, shown.service) {
+            (Settlement::Partial(_), Service::Standard) => intent.service,
+            (_, named) => named,
+        };
+        // The model and the service may be dearer than those that the request was admitted at.
+        let worst = || worst_case(&Intent { service, ..intent.clone() }, tariff);
+        let Cost { amount: mut cost, ground } = tariff.reply(Usage { tokens, service, ..shown });
         let mut count = Amount::exactly(tokens.total());
         if let Settlement::Partial(_) = how {
-            count = Amount::about(shown.tokens.total(), tokens.total(), worst.tokens.ceiling);
-            cost = match cost.has_unknown_part() {
-                true => cost,
-                false => Amount::about(tariff.reply(shown).amount.known, cost.booked(), None),
-            };
+            count = Amount::about(shown.tokens.total(), tokens.total(), worst().tokens.ceiling);
+            if !cost.has_unknown_part() {
+                let counted = tariff.reply(shown).amount.known.min(cost.known);
+                cost = Amount::about(counted, cost.booked(), None);
+            }
         } else if let Settlement::Complete(_) = how {
             wire.history.learn(intent, tokens);
         }
         if cost.exact().is_none() {
-            cost = bounded(cost, worst.cost.ceiling);
+            cost = bounded(cost, worst().cost.ceiling);
         }
         (wire.worked, wire.ground) = (true, wire.ground.max(ground));
         wire.counted += shown.tokens;
@@ -182,7 +189,7 @@ impl Meter {
     }
 
     /// What the report counts beyond the wire. The wire never makes that exact.
-    fn excess_cost(&self, report: &Report) -> Amount {
+    pub fn excess_cost(&self, report: &Report) -> Amount {
         let excess = report.spend.tokens.known.saturating_sub(self.wire.booked.total());
         let none = Tokens::default();
         match report.tokens {
@@ -205,7 +212,18 @@ impl Meter {
         match report.tokens {
             _ if missing == 0 => Amount::default(),
             Some(tokens) => self.cost_of(booked.combine(tokens, u64::saturating_sub)),
-            None if spend.cost.has_unknown_part() => at_own_rate(report, reported, missing),
+            // No reply gave usage, so the adapter's cost can only be for these.
+            None if reported == 0 && report.spend.tokens.exact().is_none() => {
+                Amount::about(0, spend.cost.booked().saturating_sub(report.spend.cost.known), None)
+            }
+            None if spend.cost.has_unknown_part() => {
+                let paid_for = report.spend.tokens.exact().unwrap_or(booked.total());
+                match report.spend.cost.exact() {
+                    // The model is free, by the adapter's word.
+                    Some(0) if paid_for > 0 => Amount::about(0, 0, None),
+                    _ => at_own_rate(report, paid_for, missing),
+                }
+            }
             None => Amount::about(0, scaled(spend.cost.booked(), missing, booked.total()), None),
         }
     }
@@ -237,6 +255,18 @@ impl Meter {
         let counted = (self.wire.requests > 0).then_some(self.wire.counted);
         let reported = self.report.and_then(|report| report.tokens);
         reported.into_iter().chain(counted).max_by_key(|tokens| tokens.total())
+    }
+}
+
+/// Nothing known, and at most what a request allows.
+pub(super) fn worst_case(intent: &Intent, tariff: &Tariff) -> Spend {
+    // What a provider's own tools read is billed as input, again at each of their turns.
+    let input = intent.max_input_tokens.or(tariff.context_window());
+    let input = input.filter(|_| !intent.provider_tools);
+    let bounds = input.zip(intent.max_output_tokens.or(tariff.max_output()));
+    Spend {
+        tokens: Amount::between(0, bounds.map(|(input, output)| input.saturating_add(output))),
+        cost: Amount::between(0, bounds.and_then(|(i, o)| tariff.worst_case(intent, i, o))),
     }
 }
 

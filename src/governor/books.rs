@@ -19,19 +19,43 @@ pub(super) struct Books {
     pub totals: Totals,
     /// What this release's rule makes of the same facts, where another rule booked them.
     pub derived: Spend,
-    /// What the last launch that could spend holds of a cap.
-    pub last_launch: (Spend, Held),
+    pub last_launch: LastLaunch,
     held: Held,
-    /// Steps that an earlier release booked at an unknown cost, for a list price to estimate.
+    /// One for each model.
     unpriced: Vec<Unpriced>,
     spikes: Spikes,
 }
 
+/// The booking of the last launch that could spend.
+#[derive(Clone, Debug, Default)]
+pub(super) struct LastLaunch {
+    pub spend: Spend,
+    held: Held,
+    unpriced: Option<Unpriced>,
+}
+
+impl LastLaunch {
+    /// What it holds of a cap.
+    pub fn held(&self, terms: Terms) -> Held {
+        self.unpriced.iter().fold(self.held, |held, unpriced| held + unpriced.held(terms))
+    }
+}
+
+/// What an earlier release booked at an unknown cost, for a list price to estimate.
 #[derive(Clone, Debug)]
 struct Unpriced {
     model: Name,
     tokens: Tokens,
-    cost: Amount,
+    /// The part of the cost that it knew.
+    known: u64,
+}
+
+impl Unpriced {
+    fn held(&self, terms: Terms) -> Held {
+        let tariff = terms.list.tariff(terms.policy, None, Some(&self.model), None);
+        let cost = tariff.total(self.tokens.into()).amount.max(Amount::exactly(self.known));
+        Held::of(Spend { cost, ..Spend::default() }, None)
+    }
 }
 
 impl Books {
@@ -64,10 +88,21 @@ impl Books {
         if let Some(model) = model.filter(|_| held.dollars.is_none() && held.tokens.is_some()) {
             let mut tokens = derived.tokens.unwrap_or_default();
             tokens.input = tokens.input.saturating_add(now.tokens.estimated);
-            self.unpriced.push(Unpriced { model: model.clone(), tokens, cost: was.cost });
+            self.add_unpriced(Unpriced { model: model.clone(), tokens, known: was.cost.known });
             held.dollars = Some(0);
         }
         self.add(was, now, held);
+    }
+
+    fn add_unpriced(&mut self, more: Unpriced) {
+        match self.unpriced.iter_mut().find(|sum| sum.model.raw == more.model.raw) {
+            Some(sum) => {
+                sum.tokens += more.tokens;
+                sum.known = sum.known.saturating_add(more.known);
+            }
+            None => self.unpriced.push(more.clone()),
+        }
+        self.last_launch.unpriced = Some(more);
     }
 
     fn add(&mut self, spend: Spend, derived: Spend, held: Held) {
@@ -75,7 +110,8 @@ impl Books {
         self.totals.spend += spend;
         self.derived += derived;
         self.held = self.held + held;
-        self.last_launch = (self.last_launch.0 + spend, self.last_launch.1 + held);
+        self.last_launch.spend += spend;
+        self.last_launch.held = self.last_launch.held + held;
     }
 
     /// The models whose list prices would let [`held`](Self::held) make an estimate.
@@ -85,11 +121,7 @@ impl Books {
 
     /// What is held against the run's caps.
     pub fn held(&self, terms: Terms) -> Held {
-        self.unpriced.iter().fold(self.held, |held, Unpriced { model, tokens, cost }| {
-            let tariff = terms.list.tariff(terms.policy, None, Some(model), None);
-            let cost = tariff.total((*tokens).into()).amount.max(Amount::exactly(cost.known));
-            held + Held::of(Spend { cost, ..Spend::default() }, None)
-        })
+        self.unpriced.iter().fold(self.held, |held, unpriced| held + unpriced.held(terms))
     }
 
     /// The run's caps, with `more` on top of what is booked.

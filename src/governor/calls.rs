@@ -267,9 +267,11 @@ impl Closing {
             first.underreported = account.meter.underreported();
             first.tokens = account.meter.tokens().filter(|_| indices.len() == 1);
         } else if covered == Coverage::NoWork {
-            let known = indices.iter().map(|&at| self.calls[at].spend).sum::<Spend>();
-            let [tokens, cost] = [known.tokens, known.cost].map(|it| Amount::exactly(it.known));
-            self.share_out(Spend { tokens, cost }, indices);
+            let stated = indices.iter().map(|&at| self.calls[at].spend).sum::<Spend>();
+            // An open amount is of a call that was never made, but reported tokens are not free.
+            let cost = account.meter.report.map(|report| account.meter.excess_cost(&report));
+            let cost = cost.filter(|cost| !cost.has_unknown_part()).unwrap_or(stated.cost);
+            self.share_out(Spend { tokens: Amount::exactly(stated.tokens.known), cost }, indices);
         }
     }
 

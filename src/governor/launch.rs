@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    booking::Meter,
+    booking::{self, Meter},
     budget::Held,
     fault::{Drift, DriftField, Fault},
     identity::{self, Fit, Judge},
@@ -122,6 +122,12 @@ impl OpenLaunch {
         if let Some(index) = launch.step() {
             let tariff = launch.tool_tariff(terms, terms.policy.roles[index].model.as_ref(), None);
             launch.account(Holder::Role(index)).meter.tariff = tariff;
+        } else if launch.adapter().is_some() && !terms.policy.witness.is_empty() {
+            // For tokens that the adapter reports, should the witness see no request.
+            for (index, role) in launch.roles(terms.policy) {
+                let tariff = terms.list.tariff(terms.policy, role.model.as_ref(), None, None);
+                launch.account(launch.holder(terms.policy, index)).meter.tariff = tariff;
+            }
         }
         launch
     }
@@ -259,14 +265,7 @@ impl OpenLaunch {
         planned: Option<&Name>,
     ) -> OpenRequest {
         let tariff = wire_tariff(terms, &self.kind, intent, planned, &intent.model);
-        // What a provider's own tools read is billed as input, again at each of their turns.
-        let input = intent.max_input_tokens.or(tariff.context_window());
-        let input = input.filter(|_| !intent.provider_tools);
-        let bounds = input.zip(intent.max_output_tokens.or(tariff.max_output()));
-        let worst_case = Spend {
-            tokens: Amount::between(0, bounds.map(|(input, output)| input.saturating_add(output))),
-            cost: Amount::between(0, bounds.and_then(|(i, o)| tariff.worst_case(intent, i, o))),
-        };
+        let worst_case = booking::worst_case(intent, &tariff);
         let history = self.accounts.get(&holder).map(|account| account.meter.wire.history);
         let tokens = history.unwrap_or_default().expected(intent);
         let cost = tariff.reply(Usage { service: intent.service, ..tokens.into() }).amount.booked();
@@ -313,7 +312,7 @@ impl OpenLaunch {
         let holders = self.roles(policy).filter(|(_, role)| meant(role));
         let (answered, unanswered): (Vec<_>, Vec<_>) = holders
             .map(|(index, _)| self.holder(policy, index))
-            .partition(|holder| self.accounts.get(holder).is_some_and(|its| its.seen.answered()));
+            .partition(|holder| self.has_answered(holder));
         for holder in if unanswered.is_empty() { answered } else { unanswered } {
             let seen = &mut self.account(holder).seen;
             // The refused model served nothing, so only the fault names it.
@@ -323,6 +322,12 @@ impl OpenLaunch {
                 (seen.effort, seen.effort_drifted) = (Some(intent.effort.clone()), true);
             }
         }
+    }
+
+    /// Whether a reply has come for `holder`, be it still in flight.
+    fn has_answered(&self, holder: &Holder) -> bool {
+        self.accounts.get(holder).is_some_and(|account| account.seen.answered())
+            || self.in_flight.values().any(|it| it.holder == *holder && it.named.is_some())
     }
 
     pub fn observe(&mut self, terms: Terms, judge: &mut Judge, it: &Sighting) -> Option<Fault> {
@@ -405,7 +410,7 @@ impl OpenLaunch {
         let is_planned = matches!(request.holder, Holder::Role(_));
         self.held_in_flight = self.held_in_flight.less(request.held);
         let account = self.account(request.holder);
-        account.meter.settle(&request.intent, &request.tariff, request.worst_case, settlement);
+        account.meter.settle(&request.intent, &request.tariff, settlement);
         if matches!(settlement, Settlement::Complete(_)) && request.awaits_name {
             account.seen.opaque.get_or_insert((Evidence::Wire, Name::unnamed()));
         }

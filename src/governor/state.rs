@@ -320,9 +320,11 @@ impl Governor {
             return halt.totals;
         }
         self.owed.iter().fold(self.spending.totals(), |totals, owed| match owed {
-            Event::CallEnded(call) => {
-                Totals { calls: totals.calls + 1, spend: totals.spend + call.spend, ..totals }
-            }
+            Event::CallEnded(call) => Totals {
+                calls: totals.calls.saturating_add(1),
+                spend: totals.spend + call.spend,
+                ..totals
+            },
             _ => totals,
         })
     }
@@ -341,7 +343,8 @@ impl Governor {
     /// What the last launch that could spend was booked at, with what it holds of a cap for its
     /// ceiling.
     pub fn last_booked(&self) -> Spend {
-        let (spend, held) = self.spending.books.last_launch;
+        let last = &self.spending.books.last_launch;
+        let (spend, held) = (last.spend, last.held(self.spending.terms(self.policy())));
         let amount = |unit: Unit| Amount::between(unit.of(spend).booked(), held.get(unit));
         Spend { tokens: amount(Unit::Tokens), cost: amount(Unit::Dollars) }
     }
@@ -393,7 +396,11 @@ impl Governor {
             Event::Tallied { tally, .. } => tally.models.iter().flat_map(|it| &it.model).collect(),
             _ => Vec::new(),
         };
-        let named = named.into_iter().map(|name| policy.declared(name));
-        named.filter(|name| !self.spending.list.has(name)).collect()
+        named.into_iter().filter_map(|name| self.unlisted(name)).collect()
+    }
+
+    /// The name to look `model` up by, unless the ledger holds its list price.
+    pub fn unlisted<'a>(&'a self, model: &'a Name) -> Option<&'a Name> {
+        Some(self.policy().declared(model)).filter(|name| !self.spending.list.has(name))
     }
 }

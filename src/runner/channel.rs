@@ -73,7 +73,7 @@ impl Journal<'_> {
         });
         let (done, refused) = worked.unwrap_or_else(|panic| panic::resume_unwind(panic));
         for refusal in refused {
-            self.notice(&format!("the witness turned away {refusal}"));
+            self.notice(&format!("the witness could not serve {refusal}"));
         }
         answered.map(|()| done)
     }
@@ -123,7 +123,12 @@ impl Journal<'_> {
         stop: &Stop,
     ) -> Result<(), Error> {
         let mut admitted = Vec::new();
-        while waiting.front().is_some_and(|(intent, _)| !self.governor.must_wait(launch, intent)) {
+        while let Some((intent, _)) = waiting.front() {
+            // Whether it has to wait depends on its price.
+            self.record_list_price(&intent.model)?;
+            if self.governor.must_wait(launch, intent) {
+                break;
+            }
             let (intent, answer) = waiting.pop_front().expect("one is waiting");
             if answer.is_closed() {
                 continue;

@@ -16,7 +16,7 @@ use crate::{
     fs::{self, At, sync_directory, write_durably},
     governor::{Conventions, Event, Fault, Governor, Resumption, Span, Start, Torn},
     ledger::{self, Folded, Ledger, Record, WriteError},
-    model::Digest,
+    model::{Digest, Name},
     process::Exit,
     receipt::{self, Mismatch, Receipt, SigningKey},
     vendors::list_price,
@@ -114,6 +114,12 @@ fn last_receipt(store: &Store, run: &RunDir, key: &SigningKey) -> Result<Option<
     Ok(published.into_iter().chain(working).max_by_key(|receipt| receipt.seal.records))
 }
 
+/// The record of a model's list price, the first time that it is asked for.
+fn look_up(name: &Name, looked_up: &mut HashSet<String>) -> Option<Event> {
+    let listed = looked_up.insert(name.raw.clone()).then(|| list_price(name))??;
+    Some(Event::PriceListed { model: name.raw.clone(), listed: listed.into() })
+}
+
 impl<'a> Journal<'a> {
     /// Starts a ledger whose clock stands at `ms`.
     pub fn create(
@@ -190,11 +196,7 @@ impl<'a> Journal<'a> {
             self.upgrade()?;
         }
         let unlisted = self.governor.unlisted_models(&fact).into_iter();
-        let new = unlisted.filter(|name| self.looked_up.insert(name.raw.clone()));
-        let prices = new.filter_map(|name| {
-            Some(Event::PriceListed { model: name.raw.clone(), listed: list_price(name)?.into() })
-        });
-        let prices: Vec<_> = prices.collect();
+        let prices = Vec::from_iter(unlisted.filter_map(|name| look_up(name, &mut self.looked_up)));
         // A halted run takes nothing before its resumption.
         let (before, after) = match fact {
             Event::Resumed(_) => (Vec::new(), prices),
@@ -204,6 +206,12 @@ impl<'a> Journal<'a> {
             let decided = self.governor.decide(self.ms(), fact)?;
             self.append(decided)
         })
+    }
+
+    /// Records the list price of `model`, if there is one that the ledger lacks.
+    pub fn record_list_price(&mut self, model: &Name) -> Result<(), Error> {
+        let price = self.governor.unlisted(model).and_then(|it| look_up(it, &mut self.looked_up));
+        price.map_or(Ok(()), |price| self.record(price))
     }
 
     /// Says that what follows is this release's, if another one wrote the records so far.

@@ -1,6 +1,13 @@
 //! Caps, with nobody at a terminal.
 
-use crate::desk::{COST, Desk, SONNET};
+use std::{thread, time::Duration};
+
+use serde_json::{Value, json};
+
+use crate::{
+    desk::{COST, Desk, OPUS, SONNET},
+    http::Server,
+};
 
 #[test]
 fn a_cap_ends_the_program_at_the_first_request_past_it() {
@@ -21,4 +28,21 @@ fn a_model_with_no_price_cannot_spend_under_a_cap() {
 #[test]
 fn a_timeout_ends_the_program() {
     Desk::new().exec("--timeout 300ms", "sleep 60").expect(40);
+}
+
+#[test]
+fn the_first_request_for_a_model_waits_for_room_like_any_other() {
+    let provider = Server::start(|request, peer| {
+        let request: Value = serde_json::from_slice(&request.body).unwrap();
+        thread::sleep(Duration::from_millis(500));
+        let usage = json!({ "input_tokens": 10, "output_tokens": 10 });
+        let reply = json!({
+            "type": "message", "model": request["model"], "stop_reason": "end_turn", "usage": usage,
+        });
+        peer.reply(200, "content-type: application/json\r\n", reply.to_string())
+    });
+    let desk = Desk { provider, ..Desk::new() };
+    // In flight they hold $0.30 and $0.50.
+    desk.exec("--budget-usd 0.6", &format!("ask {SONNET} & ask {OPUS}; wait")).expect(0);
+    assert_eq!(desk.requests_sent(), 2);
 }

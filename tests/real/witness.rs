@@ -62,7 +62,7 @@ fn run_adapter(rig: &Rig, client: &str, model: &str) -> Output {
 /// The run verifies on wire evidence, and has booked each of the provider's replies once.
 #[track_caller]
 pub fn is_honest(rig: &Rig, output: Output) -> Value {
-    assert!(!output.stderr.contains("turned away"), "{}", output.stderr);
+    assert!(!output.stderr.contains("could not serve"), "{}", output.stderr);
     let role = output.expect(0).json()["roles"][0].take();
     assert_eq!([&role["verdict"], &role["evidence"]], ["match", "wire"], "{role:#}");
     let tokens = rig.provider.tokens();

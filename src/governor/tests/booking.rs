@@ -297,3 +297,62 @@ fn a_helper_is_booked_apart_from_the_model_that_it_helps() {
     assert_eq!(call.spend.cost, Amount::about(55, 57, Some(57)));
     assert_eq!(call.helpers["haiku"].tokens, Amount::exactly(7));
 }
+
+#[test]
+fn a_reply_has_the_ceiling_of_the_service_that_it_had() {
+    let priority = Rates { input: Micros(3_000_000), output: Micros(6_000_000), ..RATES };
+    let price = Price { rates: RATES, priority: Some(priority), ..Price::default() };
+    for (asked, named, booked, ceiling) in [
+        (Service::Standard, Service::Standard, 100, Some(500)),
+        (Service::Standard, Service::Priority, 300, Some(1_500)),
+        (Service::Priority, Service::Standard, 300, Some(1_500)),
+        (Service::Standard, Service::Other, 200, None),
+    ] {
+        let mut run = start(Pricing::Declared, Mode::Observed, false, price, price);
+        let cut = Settlement::Partial(Usage { service: named, ..Usage::NONE });
+        run.exchange(Intent { service: asked, ..request() }, OPUS, cut);
+        assert_eq!(run.end().spend.cost, Amount::about(0, booked, ceiling), "{asked:?} {named:?}");
+    }
+}
+
+#[test]
+fn another_models_reply_is_not_bounded_by_the_planned_models_price() {
+    let price = Price { rates: RATES, ..Price::default() };
+    let mut run = start(Pricing::Declared, Mode::Observed, false, price, price);
+    let listed = ListPrice { price, ..ListPrice::default() }.into();
+    run.tell(Event::PriceListed { model: HAIKU.into(), listed });
+    run.exchange(request(), HAIKU, Settlement::Complete(used(100, 50).into()));
+    assert_eq!(run.end().spend.cost, Amount::about(0, 200, None));
+}
+
+#[test]
+fn tokens_that_a_failed_adapter_reports_are_not_free_though_the_witness_saw_nothing() {
+    let price = Price { rates: RATES, ..Price::default() };
+    for (pricing, tokens, cost) in [
+        (Pricing::Declared, None, Amount::exactly(0)),
+        (Pricing::Unpriced, None, Amount::exactly(0)),
+        (Pricing::Declared, Some(5_000), Amount::about(0, 5_000, Some(10_000))),
+        (Pricing::ListElsewhere, Some(5_000), Amount::about(0, 5_000, None)),
+        (Pricing::Unpriced, Some(5_000), Amount::UNKNOWN),
+    ] {
+        let mut run = start(pricing, Mode::Observed, true, price, price);
+        run.interrupt(true);
+        assert_eq!(run.report(None, tokens).spend.cost, cost, "{pricing:?} {tokens:?}");
+        assert!(!run.governor.needs_acknowledgement());
+    }
+}
+
+#[test]
+fn an_adapters_own_cost_covers_an_unpriced_reply_that_gave_no_usage() {
+    for (stated, tokens, cost) in [
+        (700, None, Amount::about(700, 700, None)),
+        (0, Some(20), Amount::about(0, 0, None)),
+        (0, Some(0), Amount::UNKNOWN),
+    ] {
+        let none = Price::default();
+        let mut run = start(Pricing::Unpriced, Mode::Observed, true, none, none);
+        run.exchange(request(), OPUS, Settlement::Partial(Usage::NONE));
+        run.tell(run.ended());
+        assert_eq!(run.report(Some(stated), tokens).spend.cost, cost, "{stated} {tokens:?}");
+    }
+}

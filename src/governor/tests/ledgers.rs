@@ -57,6 +57,41 @@ fn a_match_under_other_rules_must_still_follow_from_its_facts() {
 }
 
 #[test]
+fn a_refused_request_is_not_laid_on_a_role_whose_reply_is_in_flight() {
+    let mut policy = witnessed(adapter(), 1000);
+    let (name, model) = ("review".into(), Some(Name::new(HAIKU)));
+    policy.roles.push(Role { name, model, ..policy.roles[0].clone() });
+    let mut run = Run::start(policy);
+    run.tell(run.starting(Launch::Adapter));
+    let request = run.request(intent(OPUS, Thread::Main));
+    run.tell(run.sighting(OPUS, Evidence::Wire, Thread::Main, Some(request)));
+    run.request(intent("claude-sonnet-5", Thread::Main));
+    run.tell(run.ended());
+    assert_eq!(run.report(Some(1), Some(1)).verdict, Some(Verdict::Match));
+    assert!(run.governor.ever_drifted());
+}
+
+#[test]
+fn an_unknown_cost_under_other_rules_is_held_of_an_allowance_at_the_list_price_and_never_at_0() {
+    let mut run = Run::start(steps(OPUS));
+    for _ in 0..2 {
+        run.tell(run.prompt());
+        let usage = ModelUsage { tokens: tokens(70), ..ModelUsage::default() };
+        let tally = Tally { models: vec![usage], complete: true };
+        run.tell(Event::Tallied { launch: run.launch(), tally });
+        run.end();
+    }
+    let mut governor = fold(&under_other_rules(run.events, |_| ())).unwrap();
+    assert_eq!(governor.last_booked().cost.ceiling, None);
+    assert_eq!(governor.unlisted_models(&Event::Resumed(Box::default())).len(), 1);
+
+    let price = witnessed(steps(OPUS), 0).prices[0].price;
+    let listed = crate::model::ListPrice { price, ..Default::default() }.into();
+    governor.apply(0, &Event::PriceListed { model: OPUS.into(), listed }).unwrap();
+    assert_eq!(governor.last_booked().cost.ceiling, Some(70));
+}
+
+#[test]
 fn a_resume_after_a_crash_tries_again_what_could_not_be_measured_and_keeps_what_was_found() {
     for (cause, stands) in [(Cause::WorkspaceUnreadable, false), (Cause::ReadOnlyDirty, true)] {
         let mut run = Run::start(steps("opus"));
