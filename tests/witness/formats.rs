@@ -133,6 +133,13 @@ fn a_reply_that_counts_nothing_is_not_free() {
 }
 
 #[test]
+fn a_reply_that_counts_only_its_output_is_not_counted_in_full() {
+    let usage = json!({ "prompt_tokens": 0, "completion_tokens": 7 });
+    let reply = json!({ "model": PLANNED, "choices": [{ "message": {} }], "usage": usage });
+    assert_eq!(settled(Api::Chat, reply.to_string()), Settlement::Partial(tokens(0, 7).into()));
+}
+
+#[test]
 fn a_response_that_fails_after_an_error_event_keeps_its_usage() {
     let usage = json!({ "input_tokens": 9, "output_tokens": 2, "total_tokens": 11 });
     let events = [

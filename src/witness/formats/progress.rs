@@ -115,8 +115,8 @@ impl Progress {
         tokens.cache_write = tokens.cache_write.saturating_sub(tokens.cache_write_1h);
         let searches = if self.searches > 0 { self.searches } else { self.output.searches };
         let usage = Usage { tokens, service: self.service, searches, output_bytes: 0 };
-        // A server that does not count says 0, and no answer is free.
-        if self.ended && self.counted && tokens.total() > 0 {
+        // A server that does not count says 0, for its input at least, and no prompt is free.
+        if self.ended && self.counted && tokens.all_input() > 0 {
             Settlement::Complete(usage)
         } else if self.failed_at_once() {
             Settlement::Failed(usage)
