@@ -32,7 +32,7 @@ mod tests;
 mod verdicts;
 mod waits;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 pub use conventions::{Conventions, FORMAT};
 pub use error::InconsistencyError;
@@ -69,6 +69,8 @@ pub struct Governor {
     spending: spending::Spending,
     waits: waits::Waits,
     role_verdicts: Vec<RoleVerdict>,
+    /// For each step with a cap of its own, the most that one launch has cost.
+    dearest_launches: HashMap<String, Amount>,
     faults: fault::Faults,
     trusted: Vec<Span>,
     /// Why the request of the last fact is denied, if it is.
@@ -94,6 +96,11 @@ impl Governor {
     /// What the run did to the files, as far as its last halt.
     pub fn change(&self) -> &Change {
         &self.change
+    }
+
+    /// The most that one launch of `step` has cost, if the step has a cap of its own.
+    pub fn dearest_launch(&self, step: &str) -> Amount {
+        self.dearest_launches.get(step).copied().unwrap_or_default()
     }
 
     /// The first of the conclusions that a crash kept from being written after their fact.
@@ -414,6 +421,10 @@ impl Governor {
     fn weigh(&mut self, call: &Call) {
         if let Some(verdict) = self.role_verdict(&call.role) {
             verdict.add(call.verdict, call.evidence);
+        }
+        if self.start.policy.role(&call.role).is_some_and(|role| role.usd.is_some()) {
+            let dearest = self.dearest_launches.entry(call.role.clone()).or_default();
+            *dearest = dearest.max(call.spend.cost);
         }
     }
 

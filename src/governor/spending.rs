@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     gate::{Intent, RequestId, Settlement, Sighting, Tally},
-    model::{Amount, Cause, Reason, ReservedCall, Spend, UsedCall},
+    model::{Amount, Cause, Reason, ReservedCall, Spend, Tool, UsedCall},
     plan::{Mode, RunPolicy},
 };
 
@@ -281,6 +281,12 @@ impl Spending {
         let launch = self.open.get_mut(&id).ok_or(NO_LAUNCH)?;
         let taken = launch.tally(Terms { policy, list: &self.list }, &self.judge, tally);
         ensure(taken, "a tally comes from no prompt step")?;
+        if let LaunchKind::Prompt(prompt) = &mut launch.kind
+            && policy.roles[prompt.role].tool.is_some_and(Tool::counts_whole_turns)
+        {
+            // Taken for one request, the sum would double the launch's cost.
+            prompt.last_request = None;
+        }
         // Final totals are judged when they are booked; the tool is about to end by itself.
         let mut gauges = self.live_gauges(policy, &self.open[&id]).filter(|_| !tally.complete);
         Ok(gauges.find_map(|(gauge, _)| gauge.passed()))

@@ -106,6 +106,11 @@ impl Name {
         family.is_some_and(|family| base.as_deref() == Some(family.into()))
     }
 
+    /// The bare family that it is a plain version of: `sonnet` for `claude-sonnet-5`.
+    pub fn bare_family(&self) -> Option<Self> {
+        self.plain().family.map(|family| Self::new(<&str>::from(family)))
+    }
+
     /// Whether it stands for any version of a line: `sonnet`, or `gemini-flash-latest`.
     pub fn leaves_version_open(&self) -> bool {
         self.latest || self.is_bare_family()

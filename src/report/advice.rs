@@ -149,7 +149,7 @@ fn after_cause(cause: Cause) -> Advice {
             Resume("Wait until the provider's limit resets, then `modelgov run --resume`.")
         }
         CostUnknown => Other(
-            "Declare the model under `prices`, with the `max_output_tokens` that bounds a broken reply, or run without a cap.",
+            "Declare the model under `prices`, or have an adapter reserve a `max_microusd` for each call, and start a new run. A strict cap also needs each rate and bound that is named above.",
         ),
         ProtectedPolicyDrift => Other(
             "Put the protected files back, and start a new run. If the change is wanted, make it yourself first.",

@@ -16,8 +16,9 @@ use crate::{
     agents::{self, Cutoff, Described, LaunchOptions, WitnessEndpoints},
     governor::{Event, Fault, Launch, PromptLaunch},
     model::{Cause, Digest, Reason},
-    plan::{Prompt, Step, unfit_variable},
+    plan::{Pricing, Prompt, Step, unfit_variable},
     process::{Exit, Flow, Job},
+    vendors,
     workflow::Template,
 };
 
@@ -104,6 +105,7 @@ impl Run<'_> {
         if prompt.gate || step.output.is_some() {
             text += &result::request(step.output.as_ref(), prompt.gate);
         }
+        self.record_stand_in_price(step)?;
         let agents = self.resources.agents.as_ref().expect("preflight prepares each prompt step");
         let (host, launcher) = (self.host, agents.launcher(&step.path));
         let Described { model, effort, applied, version, upstream } = launcher.describe(host);
@@ -138,6 +140,21 @@ impl Run<'_> {
             let tool_version = outcome.version.or(version);
             Ok(Ended { exit: outcome.exit, tool_version, finished })
         })
+    }
+
+    /// A tool gives its figure only at the end. So that a launch which is cut short has an
+    /// estimate, a version that is newer than the list takes its family's price.
+    fn record_stand_in_price(&mut self, step: &Step) -> Result<(), Error> {
+        let policy = self.governor().policy();
+        let price = policy.role(&step.path).and_then(|role| {
+            let tool = role.tool.filter(|tool| tool.prices_every_model())?;
+            let model = role.model.as_ref()?;
+            let is_unpriced = matches!(policy.pricing(model, Some(tool)), Pricing::Unknown);
+            let model = Some(policy.declared(model)).filter(|_| is_unpriced)?;
+            let listed = vendors::list_price(&model.bare_family()?)?.into();
+            Some(Event::PriceListed { model: model.raw.clone(), listed })
+        });
+        price.map_or(Ok(()), |price| self.journal.record(price))
     }
 
     /// Ends a prompt step by its final message, and by the `cutoff` that its tool stopped at.

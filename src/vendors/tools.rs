@@ -64,6 +64,11 @@ impl Tool {
         self == Self::Claude
     }
 
+    /// Whether it gives its usage only as the sum of a whole turn.
+    pub fn counts_whole_turns(self) -> bool {
+        self == Self::Codex
+    }
+
     /// Whether its requests say how long a reply may be.
     pub fn limits_output(self) -> bool {
         self != Self::Codex

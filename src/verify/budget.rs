@@ -8,7 +8,7 @@ use crate::{
 
 /// One kind of spend, beside its cap.
 struct CappedSpend {
-    unit: &'static str,
+    unit: String,
     booked: Amount,
     /// The most that the recorded facts allow.
     ceiling: Option<u64>,
@@ -22,23 +22,24 @@ impl Audit {
         let (totals, most) = (governor.totals(), governor.proven_ceiling());
         let limits = governor.policy().limits;
         let by_the_tool = run.report.rows.values().any(|row| row.estimated);
-        let all = [
+        let dollars = |micros| Micros(micros).to_string();
+        let mut all = vec![
             CappedSpend {
-                unit: if by_the_tool { "cost, by the tool's own estimate" } else { "cost" },
+                unit: if by_the_tool { "cost, by the tool's own estimate" } else { "cost" }.into(),
                 booked: totals.spend.cost,
                 ceiling: most.cost.ceiling,
                 cap: limits.microusd.map(|cap| cap.0),
-                show: |micros| Micros(micros).to_string(),
+                show: dollars,
             },
             CappedSpend {
-                unit: "tokens",
+                unit: "tokens".into(),
                 booked: totals.spend.tokens,
                 ceiling: most.tokens.ceiling,
                 cap: limits.tokens,
                 show: words::grouped,
             },
             CappedSpend {
-                unit: "calls",
+                unit: "calls".into(),
                 booked: Amount::exactly(totals.calls),
                 ceiling: Some(totals.calls).filter(|_| !totals.pending),
                 cap: limits.calls,
@@ -46,8 +47,20 @@ impl Audit {
             },
         ];
         if all.iter().all(|usage| usage.cap.is_none()) {
-            self.unchecked(Topic::Budget, format!("{}, with no cap", all[0].describe()));
+            let has_step_cap = governor.policy().roles.iter().any(|role| role.usd.is_some());
+            let scope = if has_step_cap { " on the whole run" } else { "" };
+            self.unchecked(Topic::Budget, format!("{}, with no cap{scope}", all[0].describe()));
         }
+        all.extend(governor.policy().roles.iter().filter_map(|role| {
+            let (cap, booked) = (role.usd?, governor.dearest_launch(&role.name));
+            Some(CappedSpend {
+                unit: format!("cost of the dearest launch of {}", role.name),
+                booked,
+                ceiling: booked.ceiling.filter(|_| !totals.pending),
+                cap: Some(cap.0),
+                show: dollars,
+            })
+        }));
         for (finding, detail) in all.iter().filter_map(CappedSpend::judge) {
             match finding {
                 Finding::Proved => self.proved(Topic::Budget, detail),
@@ -132,7 +145,7 @@ mod tests {
             (about(0, 11), None, Finding::Failed, "about 11 (an estimate), over the cap of 10"),
         ] {
             let usage = CappedSpend {
-                unit: "tokens",
+                unit: "tokens".into(),
                 booked,
                 ceiling,
                 cap: Some(10),

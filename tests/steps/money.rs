@@ -60,6 +60,46 @@ fn a_step_is_handed_and_held_to_its_own_cap() {
 }
 
 #[test]
+fn verify_holds_each_launch_to_its_steps_own_cap() {
+    // A launch costs $0.002.
+    for (cap, code, result) in [("0.003", 0, "proved"), ("0.001", 18, "failed")] {
+        let step = one_step("claude", &format!("model: opus, limits: {{ usd: {cap} }}"));
+        let rest = "limits: { usd: 5 }\nprices: { opus: { input: 10, output: 50 } }";
+        let project = Project::new(&(step + rest));
+        project.run(code);
+        let output = project.modelgov("verify").expect(code);
+        let claim = output.stdout.lines().find(|line| line.contains("dearest launch of ask"));
+        assert!(claim.is_some_and(|it| it.trim_start().starts_with(result)), "{output:?}");
+    }
+}
+
+#[test]
+fn a_reply_that_codex_lost_is_estimated_as_one_request() {
+    let prices = "prices: { gpt-5.5: { input: 1, output: 1 } }";
+    let usage = json!({ "input_tokens": 1_000_000, "output_tokens": 0 });
+    for (why, estimate) in
+        [("stream disconnected before completion", 15_000..16_000), ("unexpected status 529", 0..1)]
+    {
+        let project = Project::new(&(one_step("codex", "model: gpt-5.5") + prices));
+        let retry = json!({ "type": "error", "message": format!("Reconnecting... 1/5 ({why})") });
+        project.replies(1, &[retry, json!({ "type": "turn.completed", "usage": usage })]);
+        let tokens = project.run(0)["steps"][0]["spend"]["tokens"].clone();
+        assert_eq!(tokens["known"], 1_000_000);
+        assert!(estimate.contains(&tokens["estimated"].as_u64().unwrap_or(0)), "{why}: {tokens}");
+    }
+}
+
+#[test]
+fn a_version_that_is_newer_than_the_list_can_be_resumed_under_a_cap() {
+    let model = "claude-sonnet-9";
+    let step = one_step("claude", &format!("model: {model}"));
+    let project = Project::new(&(step + "limits: { usd: 5 }"));
+    project.replies(1, &[init(model), assistant("a", model, "half")]);
+    project.run(40);
+    project.modelgov("run --resume").expect(0);
+}
+
+#[test]
 fn no_step_starts_once_the_cap_is_reached() {
     let project = Project::new(&format!("{TWO_STEPS}limits: {{ usd: 0.25 }}"));
     project.run(18);

@@ -8,8 +8,8 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct Codex {
-    /// Subagents' usage is missing from the totals.
-    delegated: bool,
+    /// Some usage is missing from the totals: a subagent's, or that of a reply which broke off.
+    undercounted: bool,
     /// A model has answered, or may have before its stream broke.
     begun: bool,
     /// The searches since the last totals.
@@ -46,7 +46,7 @@ impl Dialect for Codex {
                     if let Some(sum) = notes.spend(None, tokens(&counts)) {
                         sum.searches += std::mem::take(&mut self.searches);
                     }
-                    notes.set_complete(!self.delegated);
+                    notes.set_complete(!self.undercounted);
                 }
             }
             "turn.failed" => {
@@ -58,6 +58,8 @@ impl Dialect for Codex {
                 let message = event.text("message").unwrap_or("error".into());
                 if message.starts_with("Reconnecting") {
                     self.begun = true;
+                    // A request that was answered with an error status used nothing.
+                    self.undercounted |= !message.contains("status");
                     let why = message.split_once('(').map(|(_, why)| why.trim_end_matches(')'));
                     // No failure yet, so a 429 here must not be blamed for a later stop.
                     return notes.retry(why.unwrap_or("a failed request"), None);
@@ -87,7 +89,9 @@ impl Codex {
                 let path = item.list("changes").iter().find_map(|change| change.text("path"));
                 notes.deny("apply_patch", path.as_deref());
             }
-            (kind, _) => self.delegated |= kind.starts_with("collab") || kind.starts_with("sub"),
+            (kind, _) => {
+                self.undercounted |= kind.starts_with("collab") || kind.starts_with("sub");
+            }
         }
     }
 }
