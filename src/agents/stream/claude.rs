@@ -100,9 +100,10 @@ impl Claude {
             }
             return;
         }
-        notes.done = false;
+        (notes.begun, notes.done) = (true, false);
         if thread == Thread::Main {
-            notes.transcript.error = None;
+            // It has gone on after whatever stopped it.
+            (notes.transcript.error, notes.transcript.cutoff) = (None, None);
         }
         notes.activity = Activity::Unknown;
         for block in message.list("content") {

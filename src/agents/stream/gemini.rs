@@ -26,10 +26,11 @@ impl Dialect for Gemini {
                 }
             }
             "message" if event.word("role") == "assistant" => {
-                notes.activity = Activity::Unknown;
+                (notes.begun, notes.activity) = (true, Activity::Unknown);
                 notes.say_more(&event.word("content"));
             }
             "tool_use" => {
+                notes.begun = true;
                 notes.transcript.message.clear();
                 let input = event.object("parameters");
                 let target = input.text("command").or_else(|| input.text("file_path"));

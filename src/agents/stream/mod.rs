@@ -148,7 +148,7 @@ impl StreamReader {
         if let Activity::Retrying { after, .. } = self.notes.activity.clone() {
             self.notes.fail(&format!("the provider turned it away ({after})"));
             self.notes.limited = Some(resumes);
-            if self.notes.tokens() == 0 {
+            if !self.notes.begun && self.notes.tokens() == 0 {
                 self.notes.set_complete(true);
             }
         }

@@ -23,6 +23,8 @@ const STDERR_LINES: usize = 12;
 #[derive(Default)]
 pub(super) struct StreamNotes {
     pub transcript: Transcript,
+    /// A model has begun to answer, whether or not its usage has been told yet.
+    pub begun: bool,
     /// The tool has given its result, and nothing of it is still at work.
     pub done: bool,
     /// The tool says that its usage limit is reached, and perhaps when that ends.

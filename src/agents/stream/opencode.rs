@@ -11,8 +11,6 @@ use crate::{
 #[derive(Default)]
 pub(super) struct OpenCode {
     dollars: f64,
-    /// A model has begun to answer.
-    begun: bool,
     /// A reply has begun and not ended.
     in_step: bool,
     /// Some usage is missing: a subagent's, or that of a reply which broke off or gave none.
@@ -24,7 +22,7 @@ impl Dialect for OpenCode {
         let part = event.object("part");
         match &*event.word("type") {
             "step_start" => {
-                (self.begun, notes.done) = (true, false);
+                (notes.begun, notes.done) = (true, false);
                 self.undercounted |= std::mem::replace(&mut self.in_step, true);
                 notes.activity = Activity::Unknown;
                 notes.transcript.message.clear();
@@ -45,7 +43,7 @@ impl Dialect for OpenCode {
                 let error = event.object("error");
                 let text = error.object("data").text("message").or_else(|| error.text("message"));
                 let error = text.or_else(|| error.text("name")).unwrap_or("error".into());
-                if self.begun { notes.fail(&error) } else { notes.fail_unanswered(&error) }
+                if notes.begun { notes.fail(&error) } else { notes.fail_unanswered(&error) }
             }
             _ => {}
         }

@@ -202,6 +202,36 @@ fn each_tool_shows_what_it_is_using_and_when_it_retries() {
     assert_eq!(*gemini.activity(), retrying("503", None));
 }
 
+#[test]
+fn giving_up_on_a_retry_is_free_only_if_no_model_had_begun() {
+    let is_free = |tool, events: &[Value]| {
+        let mut reader = StreamReader::new(tool);
+        reader.feed(&lines(events));
+        reader.notes.retry("429", None);
+        reader.give_up_retry(None);
+        reader.feed(b"\n").iter().any(|it| matches!(it, Finding::Tally(tally) if tally.complete))
+    };
+    for (tool, work) in [
+        (Tool::Gemini, json!({ "type": "message", "role": "assistant", "content": "First," })),
+        (Tool::Gemini, json!({ "type": "tool_use", "tool_name": "read_file" })),
+        (Tool::OpenCode, json!({ "type": "step_start" })),
+        (Tool::Claude, json!({ "type": "assistant", "message": { "model": "opus" } })),
+    ] {
+        assert!(is_free(tool, &[]), "{tool}");
+        assert!(!is_free(tool, &[work]), "{tool}");
+    }
+}
+
+#[test]
+fn a_turn_limit_excuses_nothing_that_comes_after_more_work() {
+    let stop = |subtype| json!({ "type": "result", "subtype": subtype, "is_error": true });
+    let mut events = vec![reply("a", "opus"), stop("error_max_turns")];
+    assert_eq!(read(Tool::Claude, &events).transcript.cutoff, Some(Cutoff::Turns));
+    events.extend([reply("b", "opus"), stop("error_during_execution")]);
+    let Transcript { cutoff, error, .. } = read(Tool::Claude, &events).transcript;
+    assert_eq!((cutoff, error.as_deref()), (None, Some("error: error_during_execution")));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: prop::test_runner::RngSeed::Fixed(3), cases: 64, ..ProptestConfig::default()
