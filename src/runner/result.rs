@@ -27,7 +27,7 @@ pub(super) fn request(output: Option<&ValueType>, gate: bool) -> String {
         Some(declared) => format!("a value that fits this JSON Schema: {}", declared.json_schema()),
         None => "a short summary, as a string".into(),
     };
-    let when = if gate { "To reject the work" } else { "If you cannot do what is hook" };
+    let when = if gate { "To reject the work" } else { "If you cannot do what is asked" };
     format!(
         "\n\nYour final message must be one JSON object and nothing else: {{\"output\": OUTPUT}}, \
          where OUTPUT is {value}. {when}, give \
@@ -78,47 +78,70 @@ fn split(text: &str) -> (&str, &str) {
     let Some((at, _)) = text.match_indices('{').find(opens_result) else { return ("", text) };
     let before = text[..at].trim_end();
     let fenced = before.strip_suffix("```json").or(before.strip_suffix("```"));
+    // A fence that nothing closes is the end of a block of code in the prose.
+    let fenced = fenced.filter(|_| text.trim_end().ends_with("```"));
     let (prose, object) = text.split_at(fenced.map_or(at, str::len));
     let stands_alone = prose.trim_end_matches([' ', '\t']).ends_with(['\n', '.', '!']);
-    // Prose that opens a bracket may be a larger value, of which this is only a part.
-    if stands_alone && !prose.trim_start().starts_with(['{', '[']) {
-        (prose, object)
-    } else {
-        ("", text)
-    }
+    // Prose that opens an object may be a larger value, of which this is only a part.
+    let opens_object = prose.trim_start_matches(['[', ' ', '\t', '\r', '\n']).starts_with('{');
+    if stands_alone && !opens_object { (prose, object) } else { ("", text) }
 }
 
-/// Whether `prose` gives a verdict against the work. A false alarm only has the gate asked again.
+/// Whether `prose` gives a verdict against the work. Reviews also say what the code rejects, and a
+/// false alarm costs an iteration, so the words must be about the work itself.
 fn sounds_like_rejection(prose: &str) -> bool {
-    const WHOLE: [&str; 6] = ["no", "nope", "nack", "fail", "failed", "denied"];
-    const ANYWHERE: [&str; 17] = [
+    const WHOLE: [&str; 6] = ["nack", "fail", "failed", "denied", "not ready", "not accepted"];
+    const ANYWHERE: [&str; 24] = [
         " i reject ",
-        " must reject ",
-        " have to reject ",
+        " i must reject ",
+        " i have to reject ",
         " not approv",
         " t approve ",
         " cannot approve ",
-        " not accept",
-        " t accept ",
-        " cannot accept ",
+        " not acceptable ",
+        " i do not accept ",
+        " i don t accept ",
+        " i can t accept ",
+        " i cannot accept ",
         " unacceptable ",
-        " not merge ",
-        " t merge ",
+        " do not merge ",
+        " don t merge ",
+        " would not merge ",
+        " wouldn t merge ",
         " not be merged ",
-        " not ready ",
+        " this is not ready ",
+        " not ready to merge ",
+        " not ready for merg",
+        " not ready to ship ",
         " changes requested ",
         " request changes ",
         " requesting changes ",
     ];
-    prose.to_lowercase().split(['.', '!', '?', ':', ';', ',', '\n']).any(|clause| {
+    let prose = prose.to_lowercase().replace(" - ", ",").replace("no changes requested", "");
+    let clauses = prose.split(['.', '!', '?', ':', ';', ',', '(', '—', '–', '\n']);
+    clauses.enumerate().any(|(place, clause)| {
         let words = Vec::from_iter(
             clause.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()),
         );
         let spaced = format!(" {} ", words.join(" "));
-        let is_verdict = |word: &&str| ["reject", "rejected", "rejecting"].contains(word);
-        WHOLE.contains(&spaced.trim())
-            || words.first().into_iter().chain(words.last()).any(is_verdict)
+        // Further on, a "no" answers some other question.
+        (place == 0 && matches!(words[..], ["no" | "nope"]))
+            || WHOLE.contains(&spaced.trim())
+            || rejects_the_work(&words)
             || ANYWHERE.iter().any(|phrase| spaced.contains(phrase))
+    })
+}
+
+/// Whether a clause has a form of "reject" that is said of the work, or of nothing else.
+fn rejects_the_work(words: &[&str]) -> bool {
+    const OF_THE_WORK: &str = "i m am we so therefore my final verdict status this the change \
+        changes patch diff pr work is are must should be";
+    const BEFORE_A_REASON: &str = "because due since until pending for as";
+    let is_in = |list: &str, word: &str| list.split(' ').any(|it| it == word);
+    let all_of_the_work = |words: &[&str]| words.iter().all(|word| is_in(OF_THE_WORK, word));
+    words.iter().position(|word| is_in("reject rejected rejecting", word)).is_some_and(|at| {
+        let mut after = words[at + 1..].split(|word| is_in(BEFORE_A_REASON, word));
+        all_of_the_work(&words[..at]) && after.next().is_none_or(all_of_the_work)
     })
 }
 
@@ -143,9 +166,18 @@ mod tests {
 
     #[test]
     fn an_object_that_ends_a_message_is_read_after_prose() {
-        for prose in
-            ["Looks good.\n\n", "Looks good. ", "No issues in `fn f() { 1 }`; it rejects 0:\n"]
-        {
+        for prose in [
+            "Looks good.\n\n",
+            "Looks good. ",
+            "No issues in `fn f() { 1 }`; it rejects 0:\n",
+            "Invalid tokens are now rejected. LGTM.\n",
+            "Checked:\n- Rejected inputs return 400\n- Regressions: no\n",
+            "| bad token | rejected |\n",
+            "No changes requested.\n",
+            "The parser does not accept tabs, and does not merge keys that are not ready.\n",
+            "This is right:\n```rust\nfn f() {}\n```\n",
+            "[lib.rs](src/lib.rs) is fine.\n",
+        ] {
             for object in ["{\"output\": \"fine\"}", "```json\n{\n  \"output\": \"fine\"\n}\n```"] {
                 assert_eq!(failure(&format!("{prose}{object}")), None, "{prose}{object}");
             }
@@ -163,11 +195,22 @@ mod tests {
             format!("{{\"failure\": {{\"code\": \"a\", \"message\": \"b\"}}}}\n{approval}"),
             format!("{{\"verdict\": \"bad\", \"example\":\n{approval}"),
             format!("**Verdict: REJECTED**\n{approval}"),
+            format!("Rejected - there are no tests.\n{approval}"),
+            format!("Rejecting this change because it leaks.\n{approval}"),
+            format!("It leaks, so the patch is rejected.\n{approval}"),
+            format!("This is not ready. Do not merge.\n{approval}"),
+            format!("[{{\"verdict\": \"bad\"}},\n{approval}"),
             format!("There is an off-by-one, so I can't approve this.\n{approval}"),
             format!("I reject this change.\n```json\n{approval}\n```"),
         ] {
             assert_eq!(failure(&text), Some(Cause::InvalidOutput), "{text}");
         }
+    }
+
+    #[test]
+    fn a_prompt_says_when_to_give_a_failure() {
+        assert!(request(None, true).contains("To reject the work, give {\"failure\""));
+        assert!(request(None, false).contains("If you cannot do what is asked, give {\"failure\""));
     }
 
     #[test]
