@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use hyper::HeaderMap;
+use hyper::{HeaderMap, header::HeaderName};
 
 use crate::{
     model::{Evidence, Name},
@@ -34,13 +34,18 @@ impl Provenance {
         let mut this =
             Self { evidence: Evidence::Wire, echoes: Vec::new(), unconfirmed: Vec::new() };
         let mut served = Vec::new();
-        let mut own_word = provider_names(headers, "");
+        let own_word =
+            Vec::from_iter(SERVED_MODEL_HEADERS.iter().flat_map(|it| values(headers, it)));
+        // What is said behind a gateway that relays headers: by the provider, or another gateway.
+        let mut from_behind = Vec::new();
         for gateway in GATEWAYS.iter().filter(|gateway| is_in_the_way(gateway, headers)) {
             let mut models = values(headers, gateway.model);
             if let Some(renaming) = &gateway.renames {
                 this.evidence = Evidence::Gateway;
-                own_word.extend(provider_names(headers, renaming.provider_prefix));
-                if !models.is_empty() || !own_word.is_empty() {
+                let (behind, word) = Self::read(&relayed(headers, renaming.provider_prefix), asked);
+                this.echoes.extend(behind.echoes);
+                from_behind.extend(word);
+                if !models.is_empty() || !own_word.is_empty() || !from_behind.is_empty() {
                     this.echoes.extend(values(headers, renaming.group));
                     this.echoes.push(asked.into());
                 }
@@ -49,7 +54,7 @@ impl Provenance {
             let rerouted = counts.iter().any(|count| count.parse().is_ok_and(|n: u64| n > 0));
             if rerouted && models.is_empty() {
                 models.push("an unnamed model".into());
-            } else if !rerouted && !own_word.is_empty() {
+            } else if !rerouted && (!own_word.is_empty() || !from_behind.is_empty()) {
                 // The gateway may know only the name of a deployment.
                 continue;
             }
@@ -62,6 +67,7 @@ impl Provenance {
                 this.unconfirmed.extend(word);
             }
         }
+        served.extend(from_behind.into_iter().map(|it| Served { evidence: this.evidence, ..it }));
         served.extend(own_word.iter().map(|model| this.sighting(Name::new(model))));
         if !own_word.is_empty() {
             this.echoes.push(asked.into());
@@ -99,11 +105,11 @@ fn is_in_the_way(gateway: &Gateway, headers: &HeaderMap) -> bool {
     headers.keys().any(|name| name.as_str().starts_with(gateway.prefix))
 }
 
-fn provider_names(headers: &HeaderMap, prefix: &str) -> Vec<String> {
-    let is_wanted =
-        |name: &str| name.strip_prefix(prefix).is_some_and(|it| SERVED_MODEL_HEADERS.contains(&it));
-    let names = headers.keys().filter(|name| is_wanted(name.as_str()));
-    names.flat_map(|name| values(headers, name.as_str())).collect()
+/// The headers that a gateway passes on under `prefix`, by their own names.
+fn relayed(headers: &HeaderMap, prefix: &str) -> HeaderMap {
+    let own_name =
+        |name: &HeaderName| HeaderName::try_from(name.as_str().strip_prefix(prefix)?).ok();
+    headers.iter().filter_map(|(name, value)| Some((own_name(name)?, value.clone()))).collect()
 }
 
 /// Each value of a header that is not blank.

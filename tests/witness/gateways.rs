@@ -45,6 +45,18 @@ const CASES: &[Case] = &[
         PLANNED,
         &[(DATED, Gateway, false)],
     ),
+    // It relays the headers of a second gateway behind it.
+    (
+        "x-litellm-model-name: litellm_proxy/g\nllm_provider-x-litellm-model-name: a/planned-1",
+        PLANNED,
+        &[("a/planned-1", Gateway, false)],
+    ),
+    (
+        "x-litellm-model-name: planned-1\nllm_provider-x-litellm-model-name: other-2\n\
+         llm_provider-x-litellm-attempted-fallbacks: 1",
+        PLANNED,
+        &[(WRONG, Gateway, true)],
+    ),
     // Its older versions name no model.
     ("x-litellm-call-id: 7", PLANNED, &[(PLANNED, Gateway, false)]),
     ("x-litellm-call-id: 7", "", &[("", Gateway, false)]),
