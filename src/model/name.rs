@@ -51,6 +51,10 @@ impl Name {
         if name.is_opaque() && !decoration::is_router_alias(&lower) {
             return name;
         }
+        if decoration::is_routed_arn(&lower) {
+            name.plain = Some(Self::verbatim(&name.raw).into());
+            return name;
+        }
         let undecorated = decoration::undecorated(&lower);
         name.latest = decoration::leaves_version_open(undecorated);
         if undecorated != lower {

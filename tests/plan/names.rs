@@ -38,6 +38,8 @@ const MATCHES: &[(&str, &str)] = &[
     ("grok-4.3", "us-gov.xai.grok-4.3"),
     ("minimax-m2.1", "minimax.minimax-m2.1"),
     ("glm-4.7", "zai.glm-4.7"),
+    ("gpt-oss-120b", "bedrock/openai.gpt-oss-120b-1:0"),
+    ("claude-opus-4-5", "databricks/databricks-claude-opus-4-5"),
     ("deepseek-v3.2", "us.deepseek.v3.2"),
     ("deepseek-v3.2", "vertex_ai/deepseek-ai/deepseek-v3.2-maas"),
     ("kimi-k2", "moonshotai/kimi-k2:nitro"),
@@ -99,6 +101,9 @@ const NEAR_MISSES: &[(&str, &str)] = &[
     ("kimi-k2", "kimi-k2:thinking"),
     ("kimi-k2:nitro", "kimi-k2.5:nitro"),
     ("gpt-oss:20b", "gpt-oss:120b"),
+    ("gpt-oss-120b", "openai.gpt-oss-20b-1:0"),
+    ("claude-opus-4", "anthropic.claude-opus-4-1:0"),
+    ("claude-opus-4", "databricks-claude-opus-4-5"),
     ("xai.grok-4.3", "xai.grok-4.6"),
     ("deepseek.v3.1", "deepseek.v3.2"),
     ("amazon.titan-embed-text-v1", "amazon.titan-embed-text-v2:0"),
@@ -123,6 +128,7 @@ fn any_other_difference_is_another_model() {
 fn an_address_says_nothing_about_the_model_behind_it() {
     for raw in [
         "arn:aws:bedrock:us-east-1:1:application-inference-profile/claude-opus-4",
+        "bedrock/converse/arn:aws:bedrock:us-east-1:1:application-inference-profile/a1b2",
         "https://models.example/claude-opus-4",
         "/srv/models/claude-opus-4",
         "~/models/claude-opus-latest",

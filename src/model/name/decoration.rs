@@ -11,15 +11,27 @@ const MAKERS: &str = "ai21 amazon anthropic cohere google meta minimax mistral m
 const SUFFIXES: &str = "[1m] -customtools @default -maas \
     :nitro :floor :exacto :online :free :batch :priority";
 
-/// `name`, in lower case, without its path, region, maker and suffixes.
+/// `name`, in lower case, without its path, region, host, maker and suffixes.
 pub(super) fn undecorated(name: &str) -> &str {
     let mut name = name.rsplit('/').next().unwrap_or(name);
     while let Some(rest) = SUFFIXES.split(' ').find_map(|suffix| name.strip_suffix(suffix)) {
         name = rest;
     }
     let name = after(name, REGIONS).filter(|rest| rest.contains('.')).unwrap_or(name);
+    let name = name.strip_prefix("databricks-").unwrap_or(name);
     // Only after a maker is Bedrock's `-v1` a revision and not a version.
-    after(name, MAKERS).map_or(name, |model| model.strip_suffix("-v1").unwrap_or(model))
+    after(name, MAKERS).map_or(name, without_revision)
+}
+
+/// After a size, Bedrock leaves out the `v`: `gpt-oss-120b-1:0`.
+fn without_revision(model: &str) -> &str {
+    let sized = model.strip_suffix("-1:0").filter(|it| it.rsplit('-').next().is_some_and(is_size));
+    sized.or(model.strip_suffix("-v1")).unwrap_or(model)
+}
+
+/// Whether an ARN follows a gateway's route, as in LiteLLM's `bedrock/converse/arn:…`.
+pub(super) fn is_routed_arn(name: &str) -> bool {
+    name.contains("/arn:")
 }
 
 fn after<'a>(name: &'a str, prefixes: &str) -> Option<&'a str> {
