@@ -105,6 +105,8 @@ pub(super) fn close(policy: &RunPolicy, judge: &Judge, launch: OpenLaunch, id: S
         || work.launch.ignores_base_urls && !ending.never_started;
 
     let mut call = calls::metered(calls::judged(id, &role.name, Some(role), &own.seen), &own);
+    // It has no report to fall short.
+    call.underreported = false;
     calls::add_others(&mut call, &accounts);
     let helped = work.helper_led && accounts.values().any(|account| account.seen.answered());
     if unseen {

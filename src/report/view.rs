@@ -185,7 +185,7 @@ impl<'a> View<'a> {
             detail: Plain.of(format!("{step}: the tool said that it switched models")),
             note: Some(*note),
         }));
-        if !self.governor.succeeded() {
+        if !self.governor.succeeded() && !self.governor.policy().is_exec() {
             problems.extend(self.why_red());
         }
         let earlier =

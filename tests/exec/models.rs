@@ -14,6 +14,21 @@ fn with_no_flags_any_model_may_answer_for_itself() {
 }
 
 #[test]
+fn a_program_is_not_blamed_for_a_usage_report() {
+    let desk = Desk::new();
+    desk.exec("", &format!("ask {SONNET}")).expect(0);
+    assert!(!desk.sandbox.modelgov("report").says([SONNET]).stdout.contains("usage report"));
+}
+
+#[test]
+fn a_version_newer_than_the_price_list_is_estimated_under_a_cap() {
+    for flags in ["", "--model opus --model sonnet", "--model sonnet"] {
+        let output = Desk::new().exec(&format!("--budget-usd 5 {flags}"), "ask claude-sonnet-9");
+        output.expect(0).says(["cost: about $"]);
+    }
+}
+
+#[test]
 fn a_reply_from_another_model_is_withheld_and_ends_the_program() {
     let dated = format!("{SONNET}-20250929");
     for (flags, asked, served) in [

@@ -49,6 +49,26 @@ fn it_halts_as_a_prompt_step_does() {
 }
 
 #[test]
+fn it_keeps_a_strict_cap_and_draws_on_a_shared_allowance() {
+    let desk = Desk::new();
+    let header = format!(
+        "witness: {{ anthropic: {0}, openai: {0}, gemini: {0} }}
+prices: {{ {SONNET}: {{ input: 3, output: 15 }} }}
+limits: {{ usd: 0.7 }}
+metering:
+  mode: strict
+  call_scope: {{ store_dir: {1}/shared, scope: team, max_calls: 1, phase_limits: {{ fix: 1 }} }}",
+        desk.provider.url(),
+        desk.sandbox.home
+    );
+    // After one reply, the worst case of a second does not fit.
+    let step = format!("model: {SONNET}, command: 'ask {SONNET}; ask {SONNET}'");
+    run(&desk, &header, &step).expect(18).says(["leaves no room"]);
+    run(&desk, &header, &step).expect(18).says(["shared_call_allowance_exhausted"]);
+    assert_eq!(desk.requests_sent(), 1);
+}
+
+#[test]
 fn what_would_be_ignored_is_refused() {
     for (header, step, words) in [
         ("", "helpers: [haiku]", "only with `model`"),
