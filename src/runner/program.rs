@@ -89,8 +89,8 @@ impl Run<'_> {
         if let Some(cause) = self.cut_short(&exit) {
             self.step_fault(step, cause, &ending(&exit), "")?;
         }
-        let mut finished = Finished::default();
-        finished.failure = (exit.code != 0).then_some(Cause::CommandFailed);
+        let failure = (exit.code != 0).then_some(Cause::CommandFailed);
+        let finished = Finished { failure, ..Finished::default() };
         Ok(Ended { exit, tool_version: None, finished: Some(finished) })
     }
 }
