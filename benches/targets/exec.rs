@@ -48,7 +48,8 @@ fn session(upstream: &str, requests: usize) -> u64 {
     }
 
     let sandbox = Sandbox::new();
-    let flags = format!("--budget-usd 1000000 --upstream anthropic=http://{upstream}");
+    let flags =
+        format!("--model sonnet --budget-usd 1000000 --upstream anthropic=http://{upstream}");
     let mut exec = sandbox.command(&format!("exec {flags} -- sh -c"));
     exec.arg("echo $ANTHROPIC_BASE_URL >draft; mv draft url; while [ -e url ]; do sleep 0.2; done");
     thread::scope(|scope| {
