@@ -115,8 +115,11 @@ fn last_receipt(store: &Store, run: &RunDir, key: &SigningKey) -> Result<Option<
 }
 
 /// The record of a model's list price, the first time that it is asked for.
-fn look_up(name: &Name, looked_up: &mut HashSet<String>) -> Option<Event> {
-    let listed = looked_up.insert(name.raw.clone()).then(|| list_price(name))??;
+fn look_up(name: &Name, governor: &Governor, looked_up: &mut HashSet<String>) -> Option<Event> {
+    // `exec` has no `prices`, so a version that is newer than the list takes its family's.
+    let familys = || list_price(&name.bare_family().filter(|_| governor.policy().is_exec())?);
+    let listed =
+        looked_up.insert(name.raw.clone()).then(|| list_price(name).or_else(familys))??;
     Some(Event::PriceListed { model: name.raw.clone(), listed: listed.into() })
 }
 
@@ -196,7 +199,9 @@ impl<'a> Journal<'a> {
             self.upgrade()?;
         }
         let unlisted = self.governor.unlisted_models(&fact).into_iter();
-        let prices = Vec::from_iter(unlisted.filter_map(|name| look_up(name, &mut self.looked_up)));
+        let prices = Vec::from_iter(
+            unlisted.filter_map(|name| look_up(name, &self.governor, &mut self.looked_up)),
+        );
         // A halted run takes nothing before its resumption.
         let (before, after) = match fact {
             Event::Resumed(_) => (Vec::new(), prices),
@@ -210,7 +215,10 @@ impl<'a> Journal<'a> {
 
     /// Records the list price of `model`, if there is one that the ledger lacks.
     pub fn record_list_price(&mut self, model: &Name) -> Result<(), Error> {
-        let price = self.governor.unlisted(model).and_then(|it| look_up(it, &mut self.looked_up));
+        let price = self
+            .governor
+            .unlisted(model)
+            .and_then(|it| look_up(it, &self.governor, &mut self.looked_up));
         price.map_or(Ok(()), |price| self.record(price))
     }
 

@@ -57,7 +57,7 @@ prices: {{ {SONNET}: {{ input: 3, output: 15 }} }}
 limits: {{ usd: 0.7 }}
 metering:
   mode: strict
-  call_scope: {{ store_dir: {1}/shared, scope: team, max_calls: 1, phase_limits: {{ fix: 1 }} }}",
+  call_scope: {{ store_dir: {1}, scope: team, max_calls: 1, phase_limits: {{ fix: 1 }} }}",
         desk.provider.url(),
         desk.sandbox.home
     );
