@@ -95,6 +95,18 @@ impl Meter {
         wire.spend += Spend { tokens: count, cost };
     }
 
+    /// Estimates at `tariff` what the wire has shown so far, if it had no price.
+    pub fn price_late(&mut self, tariff: Tariff) {
+        if self.tariff.has_price() || !tariff.has_price() {
+            return;
+        }
+        self.tariff = tariff;
+        let cost = &mut self.wire.spend.cost;
+        if cost.has_unknown_part() {
+            *cost = tariff.total(self.wire.booked.into()).amount.max(Amount::exactly(cost.known));
+        }
+    }
+
     /// Adds what an adapter says that a call used.
     pub fn report_call(&mut self, spend: Spend) {
         let source =

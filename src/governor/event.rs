@@ -257,6 +257,9 @@ pub struct Parent {
     pub iterations: u64,
     /// What it spent.
     pub totals: Totals,
+    /// The most that its facts allow, where an earlier release booked them otherwise.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub proven_ceiling: Option<Spend>,
     /// What its calls showed.
     pub conduct: RunVerdict,
 }

@@ -200,6 +200,25 @@ impl OpenLaunch {
         terms.list.tariff(terms.policy, planned, seen, prompt.upstream.as_deref())
     }
 
+    /// Gives the list's prices to a step that an earlier release began without them.
+    pub fn price_late(&mut self, Terms { policy, list }: Terms) {
+        let Some(role) = self.step().map(|step| &policy.roles[step]) else { return };
+        let listed = |holder: &Holder| {
+            let planned = match holder {
+                Holder::Role(_) => role.model.as_ref().filter(|_| role.claimed),
+                Holder::Other(name) => role.helpers.models.iter().find(|it| it.base() == name),
+                Holder::Anyone | Holder::Further(_) => None,
+            };
+            list.tariff(policy, planned, None, None)
+        };
+        for (holder, account) in &mut self.accounts {
+            account.meter.price_late(listed(holder));
+        }
+        for request in self.in_flight.values_mut() {
+            request.tariff = request.tariff.or(listed(&request.holder));
+        }
+    }
+
     /// Finds the role that a request fits, or says how it differs from the nearest one.
     pub fn place(
         &self,

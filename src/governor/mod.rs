@@ -206,7 +206,11 @@ impl Governor {
                 spending.reserved = (recorded || faults.is_empty()).then(|| calls.clone());
                 self.raise(faults);
             }
-            Event::PriceListed { model, listed } => spending.list.insert(model, listed),
+            Event::PriceListed { model, listed } => {
+                spending.list.insert(model, listed);
+                let terms = launch::Terms { policy, list: &spending.list };
+                spending.open.values_mut().for_each(|launch| launch.price_late(terms));
+            }
             Event::LaunchStarted { launch, kind } => {
                 let allowed = !halting && (recorded || spending.obstacle(policy, kind).is_none());
                 ensure(allowed, "a launch starts although the run must halt")?;
@@ -336,6 +340,7 @@ impl Governor {
             self.iterations = iterations::Iterations::after(parent.iterations);
             books.totals.calls = parent.totals.calls;
             books.add_spend(parent.totals.spend, mode);
+            books.derived = parent.proven_ceiling.unwrap_or(books.derived);
         }
         if mode == Some(Mode::Unmetered) {
             books.add_spend(Spend { cost: Amount::UNKNOWN, ..Spend::default() }, mode);

@@ -381,7 +381,11 @@ impl Governor {
         let policy = self.policy();
         let planned = |role: &'a Role| role.model.iter().chain(&role.helpers.models);
         let named: Vec<&Name> = match fact {
-            Event::Resumed(_) => self.spending.books.unpriced_models().collect(),
+            Event::Resumed(_) => {
+                let open = self.spending.open.values().filter_map(|launch| launch.step());
+                let open = open.flat_map(|step| planned(&policy.roles[step]));
+                self.spending.books.unpriced_models().chain(open).collect()
+            }
             Event::LaunchStarted { kind: Launch::Prompt(prompt), .. } => {
                 policy.role(&prompt.step).into_iter().flat_map(planned).collect()
             }

@@ -108,7 +108,11 @@ struct Rate {
 impl Tariff {
     /// This one if it has any price, or else `other`.
     pub fn or(self, other: Self) -> Self {
-        if self.declared.or(self.listed).is_some() { self } else { other }
+        if self.has_price() { self } else { other }
+    }
+
+    pub fn has_price(&self) -> bool {
+        self.declared.is_some() || self.listed.is_some()
     }
 
     /// Whether the operator gave the price.

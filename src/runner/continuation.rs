@@ -76,6 +76,7 @@ pub(super) fn inherit(
         receipt: link.receipt_sha256,
         iterations: parent.next_iteration() - 1,
         totals: parent.totals(),
+        proven_ceiling: Some(parent.proven_ceiling()).filter(|&it| it != parent.totals().spend),
         conduct: parent.conduct(),
     };
     let inheritance = Inheritance { parent: inherited, ms: parent.ms(), store, id, heir };

@@ -11,6 +11,10 @@ fn finishes_on_an_estimate(run: &Upgraded, at_least: u64) {
     let accounting = run.finish("ask edit edit");
     assert_eq!(accounting["money_known"], false);
     assert!(accounting["settled_microusd"].as_u64().unwrap() >= at_least, "{accounting:#}");
+    budget_is_not_checked(run);
+}
+
+fn budget_is_not_checked(run: &Upgraded) {
     let verdict = run.machine.modelgov("verify --json").json();
     let claims = verdict["runs"][0]["claims"].as_array().unwrap();
     let budget = claims.iter().find(|it| it["claim"] == "budget").unwrap();
@@ -45,4 +49,13 @@ fn a_budget_that_its_facts_do_not_bound_is_no_longer_proved() {
         let now = verdicts::of(BINARY, &verdicts::directory(1).join(name));
         assert_eq!(now["claims"]["budget"], "not_checked", "{name}");
     }
+}
+
+#[test]
+fn a_continuation_proves_no_budget_that_its_parent_does_not() {
+    let run = Upgraded::from("out-of-iterations");
+    budget_is_not_checked(&run);
+    run.machine.link();
+    run.machine.with_agent("ask edit", "run --workflow next.yaml").expect(12);
+    budget_is_not_checked(&run);
 }

@@ -356,3 +356,19 @@ fn an_adapters_own_cost_covers_an_unpriced_reply_that_gave_no_usage() {
         assert_eq!(run.report(Some(stated), tokens).spend.cost, cost, "{stated} {tokens:?}");
     }
 }
+
+#[test]
+fn a_step_that_began_without_list_prices_is_estimated_at_them_after_a_crash() {
+    let price = Price { rates: RATES, ..Price::default() };
+    let mut run = start(Pricing::Unpriced, Mode::Observed, false, price, price);
+    run.exchange(request(), OPUS, Settlement::Complete(used(100, 50).into()));
+    run.request(request());
+    let resumed = Event::Resumed(Box::default());
+    assert!(run.governor.unlisted_models(&resumed).iter().any(|name| name.raw == OPUS));
+    run.tell(resumed);
+    let listed = ListPrice { price, ..ListPrice::default() }.into();
+    run.tell(Event::PriceListed { model: OPUS.into(), listed });
+    run.tell(Event::launch_ended(1, -1, Some(Cause::Interrupted)));
+    assert_eq!(run.governor.totals().spend.cost, Amount::about(0, 200 + 100, None));
+    assert_eq!(run.cause(), None);
+}
