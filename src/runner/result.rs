@@ -37,14 +37,19 @@ pub(super) fn request(output: Option<&ValueType>, gate: bool) -> String {
 
 /// Ends a step by its final message.
 pub(super) fn read(text: String, declared: Option<&ValueType>, gate: bool) -> Finished {
+    let wants_summary = declared.is_none();
     // A summary was asked for, and `false` or an object in its place may be meant as a rejection.
     let declared = declared.or(Some(&ValueType::String));
     let (prose, object) = split(&text);
+    let words_reject = |output: &Value| {
+        sounds_like_rejection(prose)
+            || wants_summary && output.as_str().is_some_and(opens_with_rejection)
+    };
     let (cause, why, output) = match parse(object) {
         Ok(ResultObject { output, failure: Some(Failure { code, message }) }) => {
             (Cause::Rejected, format!("{code}: {message}"), output)
         }
-        Ok(_) if gate && sounds_like_rejection(prose) => (
+        Ok(ResultObject { output, .. }) if gate && words_reject(&output) => (
             Cause::InvalidOutput,
             unreadable("its words reject the work, and its object has no `failure`", &text),
             Value::Null,
@@ -85,6 +90,14 @@ fn split(text: &str) -> (&str, &str) {
     // Prose that opens an object may be a larger value, of which this is only a part.
     let opens_object = prose.trim_start_matches(['[', ' ', '\t', '\r', '\n']).starts_with('{');
     if stands_alone && !opens_object { (prose, object) } else { ("", text) }
+}
+
+/// Whether a summary's first clause is a verdict against the work. The rest may count failures.
+fn opens_with_rejection(summary: &str) -> bool {
+    let opening = summary.trim_start().split(['.', '!', ',', ';', '\n']).next().unwrap_or_default();
+    // Here a "no" says what was not found.
+    !opening.to_lowercase().split(' ').next().is_some_and(|word| matches!(word, "no" | "nope"))
+        && sounds_like_rejection(opening)
 }
 
 /// Whether `prose` gives a verdict against the work. Reviews also say what the code rejects, and a
@@ -211,6 +224,27 @@ mod tests {
     fn a_prompt_says_when_to_give_a_failure() {
         assert!(request(None, true).contains("To reject the work, give {\"failure\""));
         assert!(request(None, false).contains("If you cannot do what is asked, give {\"failure\""));
+    }
+
+    #[test]
+    fn a_summary_that_opens_with_a_rejection_is_no_approval() {
+        let object = |summary| serde_json::json!({ "output": summary }).to_string();
+        for summary in ["REJECTED: off by one", "Verdict: FAIL", "I can't approve this. It leaks."]
+        {
+            assert_eq!(failure(&object(summary)), Some(Cause::InvalidOutput), "{summary}");
+            // A declared output is the workflow's to judge.
+            assert_eq!(read(object(summary), Some(&ValueType::String), true).failure, None);
+            assert_eq!(read(object(summary), None, false).failure, None);
+        }
+        for summary in [
+            "No, there are no bugs.",
+            "No unacceptable risks",
+            "Passed: 12, failed: 0",
+            "Invalid tokens are now rejected.",
+            "Rejects empty input, as it should.",
+        ] {
+            assert_eq!(failure(&object(summary)), None, "{summary}");
+        }
     }
 
     #[test]
