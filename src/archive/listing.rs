@@ -14,7 +14,7 @@ const LONGEST_LISTING: usize = 64 << 20;
 /// The two files of one run, as git's ids. Nothing has looked inside them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StoredRun {
-    /// Its directory in the ref's tree: `DATE/ID-DIGEST`, with the start of its receipt's digest.
+    /// Its directory in the ref's tree: `DATE/ID-DIGEST`, with the start of its two files' digest.
     pub directory: String,
     /// The blob of its receipt.
     pub receipt: String,

@@ -1,6 +1,6 @@
 //! Stores runs in this clone.
 
-use std::{collections::BTreeSet, fmt::Write as _};
+use std::{collections::BTreeSet, fmt::Write as _, io::Read};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -63,11 +63,12 @@ impl PublishedRun {
         {
             return Err(error.to_string());
         }
-        let digest = open_regular(path.join(receipt::FILE_NAME)).and_then(Digest::of_reader);
-        let digest =
-            digest.map_err(|error| format!("{}: {error}", receipt::FILE_NAME))?.to_string();
+        let open = |name| open_regular(path.join(name)).map_err(|error| format!("{name}: {error}"));
+        let both = open(receipt::FILE_NAME)?.chain(open(ledger::FILE_NAME)?);
+        let digest = Digest::of_reader(both).map_err(|error| error.to_string())?.to_string();
         let start = run.governor().start();
-        // With the digest, neither two runs of one name nor two halts of one run take each other's place.
+        // The digest tells apart two runs of one name, and two halts of one run. It covers the
+        // ledger too: without the signer's key, nothing has shown that this is the signed one.
         let stored_as = format!("{}/{}-{digest:.16}", start.at.strftime("%Y-%m-%d"), start.run_id);
         if !is_run_directory(&stored_as) {
             return Err("its ledger gives an id that no run can have".into());

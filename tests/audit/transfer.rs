@@ -91,6 +91,27 @@ fn only_the_two_files_of_a_whole_run_are_sent_and_byte_for_byte() {
 }
 
 #[test]
+fn a_shortened_copy_from_a_machine_without_the_key_replaces_nothing() {
+    let team = Team::new();
+    let (author, courier) = (team.author(), team.reviewer(""));
+    author.git("checkout -qb work");
+    governed(&author, "r1", "echo 1 >>a");
+    author.modelgov("push").expect(0);
+    let read = |name| author.read(format!(".modelgov/runs/r1/{name}"));
+    for (copy, lines) in [("r1", 1), ("r1-again", 2)] {
+        let start: String = read("ledger.jsonl").split_inclusive('\n').take(lines).collect();
+        courier.write(format!(".modelgov/runs/{copy}/ledger.jsonl"), start);
+        courier.write(format!(".modelgov/runs/{copy}/receipt.json"), read("receipt.json"));
+    }
+    courier.modelgov("push").expect(0);
+
+    author.git("push -q origin work");
+    let reviewer = team.reviewer("");
+    reviewer.modelgov("fetch").expect(0);
+    assert_eq!(uncovered(&reviewer, "origin/main..origin/work"), NONE);
+}
+
+#[test]
 fn a_refused_push_keeps_its_runs_and_sends_them_next_time() {
     let team = Team::new();
     let author = team.author();
