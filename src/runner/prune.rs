@@ -39,6 +39,9 @@ pub enum KeptBecause {
         to_string = "it holds part of a shared allowance, which `modelgov run --resume` settles"
     )]
     HoldsAllowance,
+    /// The files that its candidate should go back to may be only in a snapshot.
+    #[strum(to_string = "its candidate was not put back, which `modelgov run --resume` does")]
+    NotPutBack,
     /// It holds no lock on the workdir, so it may still be running.
     #[strum(to_string = "it is an `exec` that has not ended")]
     AtWork,
@@ -89,10 +92,14 @@ fn needs_its_state(run: &RunDir) -> Option<KeptBecause> {
     let may_be_unsettled = governor.halt().is_none()
         || governor.pending().is_some()
         || governor.has_fault(Cause::SharedCallAllowanceInvalid);
+    let has_snapshot = governor.prepared().is_some_and(|prepared| prepared.candidate.is_some());
+    let is_unrestored = governor.halt().is_none() || governor.has_fault(Cause::RestorationFailed);
     if governor.policy().is_exec() {
         governor.halt().is_none().then_some(KeptBecause::AtWork)
     } else if governor.needs_acknowledgement() {
         Some(KeptBecause::WaitsForAck)
+    } else if has_snapshot && is_unrestored {
+        Some(KeptBecause::NotPutBack)
     } else {
         (may_be_unsettled && governor.policy().call_scope.is_some())
             .then_some(KeptBecause::HoldsAllowance)

@@ -55,3 +55,12 @@ fn a_crashed_run_that_holds_an_allowance_is_kept() {
         .expect(0)
         .says(["Kept run crashed: it holds part of a shared allowance"]);
 }
+
+#[test]
+fn the_snapshots_of_a_candidate_that_was_not_put_back_are_kept() {
+    let project = Project::new(Work::Steps, CANDIDATE);
+    project.on("exec", crate::project::CRASH);
+    project.run_until_crash("");
+    project.modelgov("prune").expect(0).says(["Kept run crashed: its candidate was not put back"]);
+    assert!(project.kept("crashed").join("snapshots").exists());
+}
