@@ -84,6 +84,9 @@ runs:
         scratch=$(mktemp -d "$RUNNER_TEMP/modelgov.XXXXXX")
         git -c core.hooksPath=/dev/null worktree add --quiet --detach "$scratch/base" "$BASE"
         trap 'git worktree remove --force "$scratch/base"' EXIT
+        # The runner obeys a `##[command]` anywhere in a line of the log, even in a file's name.
+        token=${scratch##*/}
+        echo "::stop-commands::$token"
         code=0
         (cd "$scratch/base" &&
           modelgov verify --range "$BASE..$HEAD" --trust "$TRUST" --format markdown "${flags[@]}") \
@@ -91,4 +94,5 @@ runs:
         [ -s "$scratch/summary.md" ] ||
           echo "### ❌ Nothing was judged (exit $code); the job's log says why" >"$scratch/summary.md"
         tee -a "$GITHUB_STEP_SUMMARY" <"$scratch/summary.md"
+        echo "::$token::"
         exit "$code"

@@ -103,8 +103,14 @@ impl Run<'_> {
     pub(super) fn guard_protected(&mut self) -> RunResult {
         let (reason, cause) = (Reason::MetricIntegrityViolation, Cause::ProtectedPolicyDrift);
         let known = self.governor().has_fault(cause);
-        let Some(protected) = self.protected.as_mut().filter(|_| !known) else { return Ok(()) };
-        match protected.changes() {
+        let Some(protected) = self.protected.as_mut() else { return Ok(()) };
+        let changes = protected.changes();
+        if let (Ok(changes), Some(repository)) = (&changes, &self.repository) {
+            // Once they are put back the run can resume and succeed, and must not vouch for them.
+            repository.leave_out_of_change(changes.iter().map(|change| &*change.path));
+        }
+        match changes {
+            _ if known => Ok(()),
             Ok(changes) if changes.is_empty() => Ok(()),
             Ok(changes) => {
                 let mut detail = format!("protected files changed: {}", some_of(&changes));

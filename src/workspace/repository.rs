@@ -1,7 +1,7 @@
 //! The tree that a commit would hold, and what a run has done to it.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     env,
     ffi::OsStr,
     fs,
@@ -52,6 +52,8 @@ struct State {
     top: WorkTree,
     /// The latest tree, and a moment before it was taken.
     last: Option<(String, Moment)>,
+    /// The names, from the root, of the files that [`Repository::change`] leaves out.
+    forbidden: HashSet<Utf8PathBuf>,
 }
 
 /// The files at the start of a run, at a resume or at a halt.
@@ -99,7 +101,8 @@ impl Repository {
     }
 
     fn of(stand_in: StandIn, prefix: Utf8PathBuf) -> Self {
-        let state = State { top: WorkTree::new(stand_in.clone()), last: None };
+        let state =
+            State { top: WorkTree::new(stand_in.clone()), last: None, forbidden: HashSet::new() };
         Self { stand_in, prefix, state: Arc::new(Mutex::new(state)) }
     }
 
@@ -164,11 +167,20 @@ impl Repository {
     /// What became of the files under the workdir, from [`Self::begin`] to the latest tree.
     pub fn change(&self) -> Result<Vec<FileChange>, Error> {
         let (tree, _) = self.last_tree()?;
-        let top = &mut self.state().top;
+        let State { top, forbidden, .. } = &mut *self.state();
         let since = top.staging.as_ref().and_then(|staging| staging.memory.since.clone());
         let Some(since) = since else { return Ok(Vec::new()) };
         let all = top.differences([Some(&since), Some(&tree)], true)?;
-        Ok(all.iter().filter(|it| self.is_in_workdir(it)).map(Difference::recorded).collect())
+        let counts = |file: &&Difference| {
+            self.is_in_workdir(file) && !forbidden.contains(Utf8Path::new(&file.name()))
+        };
+        Ok(all.iter().filter(counts).map(Difference::recorded).collect())
+    }
+
+    /// Keeps files that the run must not change out of [`Self::change`]. Their `names` are relative
+    /// to the workdir.
+    pub fn leave_out_of_change<'a>(&self, names: impl IntoIterator<Item = &'a str>) {
+        self.state().forbidden.extend(names.into_iter().map(|name| self.prefix.join(name)));
     }
 
     /// Saves what a resume needs, and frees the rest of the working files.
@@ -238,7 +250,14 @@ impl Repository {
     /// The files that differ between `from_tree` and the latest tree, and that a test runner takes
     /// its settings from or that are among the `named`, which are relative to the workdir.
     pub fn steering(&self, from_tree: &str, named: &[&str]) -> Result<Vec<String>, Error> {
-        let differences = self.differences(from_tree, &self.last_tree()?.0)?;
+        // An earlier release kept no copy of its first tree, so after `git gc` only `HEAD` is left.
+        let from_tree = match self.stand_in.tree_of(from_tree)? {
+            Some(tree) => Some(tree),
+            None => self.stand_in.head()?.map(|(_, tree)| tree),
+        };
+        let (tree, _) = self.last_tree()?;
+        let differences =
+            self.state().top.differences([from_tree.as_deref(), Some(&tree)], false)?;
         let paths = differences.into_iter().map(|it| it.path);
         let paths: Vec<_> = paths.chain(removed_untracked(&self.state().top)).collect();
         let named: Vec<_> = named.iter().map(|name| self.prefix.join(name)).collect();

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs, process::Command};
 
 use crate::{
     support::{BINARY, Finish, Output, PROJECT, Sandbox, markdown},
-    team::{KEYS, Team, by_hand, governed, run_with},
+    team::{KEYS, NONE, Team, by_hand, governed, run_with, uncovered},
 };
 
 /// One step of `action.yml`, which is written so that its lines can be told apart by their indent.
@@ -130,6 +130,32 @@ fn the_action_passes_a_governed_change_and_names_a_file_that_rode_along() {
     );
     run_action(&runner, &head, &[("allow-uncovered", "true")]).0.expect(0);
     assert_eq!(runner.git("worktree list").lines().count(), 1);
+}
+
+#[test]
+fn a_files_name_is_no_command_to_the_runner() {
+    let (team, author) = pull_request();
+    by_hand(&author, "touch '##[warning]x'");
+    let head = offer(&author);
+    let log = run_action(&runner(&team, "main"), &head, &[]).0.expect(13).stdout;
+    let token = log.lines().next().unwrap().strip_prefix("::stop-commands::").unwrap();
+    assert!(log.contains("##[warning]x") && log.ends_with(&format!("\n::{token}::\n")), "{log}");
+}
+
+#[test]
+fn an_edit_to_a_protected_file_does_not_pass_once_the_run_has_resumed_without_it() {
+    let sandbox = crate::team::repository();
+    let workflow = sandbox.read("modelgov.yaml").replace("iterations: 1", "iterations: 2");
+    sandbox.write("modelgov.yaml", workflow + "protected: [c]\n");
+    sandbox.commit();
+    sandbox.git("checkout -qb work");
+    run_with(&sandbox, "--run-id r1", "echo 1 >>a; echo skip >>c", &[]).expect(13);
+    sandbox.git("checkout -q c");
+    run_with(&sandbox, "--resume", "echo 1 >>b", &[]).expect(0);
+    sandbox.commit();
+    assert_eq!(uncovered(&sandbox, "main..work"), NONE);
+    by_hand(&sandbox, "echo skip >>c");
+    assert_eq!(uncovered(&sandbox, "main..work"), ["c: no run made this change"]);
 }
 
 #[test]

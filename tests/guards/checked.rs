@@ -199,6 +199,19 @@ fn a_slow_filter_is_stopped_by_an_interrupt_and_a_receipt_is_signed() {
 }
 
 #[test]
+fn a_run_that_kept_no_copy_of_its_first_tree_resumes_after_git_gc() {
+    let project = passing(Work::Steps, "", "");
+    project.write("draft/state", "2 uncommitted\n");
+    project.on("exec.1", "echo 3 red >draft/state; exit 1");
+    project.modelgov("run --run-id old").expect(40);
+    // As an earlier release left it.
+    let packs = project.kept("old").join("git/git/objects/pack");
+    std::fs::remove_dir_all(&packs).and_then(|()| std::fs::create_dir(&packs)).unwrap();
+    project.git("gc -q --prune=now");
+    project.run("--resume", "0");
+}
+
+#[test]
 fn git_gc_before_a_resume_loses_nothing() {
     let review = "  - { id: review, command: 'echo \"$D\" >../diff', needs: [build], env: { D: '{{ diff }}' } }\n";
     let project = passing(Work::Steps, review, "");
