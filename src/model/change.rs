@@ -172,6 +172,9 @@ pub struct ChangePart {
     /// What a person should look at.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notes: FileNotes,
+    /// Whether the run succeeded with another tree than the one that its last check began on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub moved_since_check: bool,
 }
 
 impl ChangePart {
@@ -187,7 +190,7 @@ impl ChangePart {
             changed: piece(changed, index),
             untracked: piece(untracked, index),
             edited_submodules: piece(edited_submodules, index),
-            notes: FileNotes::default(),
+            ..Self::default()
         };
         (0..longest.div_ceil(FILES_PER_PART)).map(part).collect()
     }
@@ -205,6 +208,8 @@ pub struct Change {
     pub result: BesideTree,
     /// What the last halt found worth a look.
     pub notes: FileNotes,
+    /// Whether the tree of the last halt is not the one that the passing check began on.
+    pub moved_since_check: bool,
     /// The pieces for a halt that is yet to be recorded.
     pending: Vec<ChangePart>,
 }
@@ -221,10 +226,11 @@ impl Change {
 
     /// The run has halted, so the pieces before that halt are complete.
     pub fn halt(&mut self) {
-        (self.result, self.notes) = Default::default();
+        (self.result, self.notes, self.moved_since_check) = Default::default();
         for part in std::mem::take(&mut self.pending) {
             self.result.extend(&part);
             self.files.extend(part.changed);
+            self.moved_since_check |= part.moved_since_check;
             if !is_default(&part.notes) {
                 self.notes = part.notes;
             }

@@ -123,6 +123,11 @@ impl Run<'_> {
         if notes != FileNotes::default() {
             parts.push(ChangePart { notes, ..ChangePart::default() });
         }
+        let passed = self.governor().succeeded() && self.options.plan.hooks.check.is_some();
+        if passed && self.checked_tree.as_ref() != Some(&tree) {
+            let last = parts.pop().unwrap_or_default();
+            parts.push(ChangePart { moved_since_check: true, ..last });
+        }
         repository.put_away()?;
         let commit = head.and_then(|(commit, holds_the_tree)| holds_the_tree.then_some(commit));
         Ok((Tree { tree, commit }, parts))

@@ -170,11 +170,15 @@ impl Staging {
             found.gone.extend(ignored);
             (self.users_index, self.forced) = (None, None);
         }
-        // The user's index can add a file, through `git add --force`, but never hide one.
+        // Whether a commit holds an ignored file is up to `git add --force` and `git rm --cached`.
         let users_index = index::users_stamp(stand_in);
         if std::mem::replace(&mut self.users_index, users_index) != users_index {
             let (users, ours) =
                 both(|| index::forced(stand_in, true), || index::forced(stand_in, false))?;
+            let dropped: BTreeSet<_> = ours.difference(&users).cloned().collect();
+            found.edited.retain(|path| !dropped.contains(path));
+            self.gitlinks.retain(|path, _| !dropped.contains(path));
+            found.gone.extend(dropped);
             let gone: HashSet<_> = found.gone.iter().collect();
             found
                 .new

@@ -194,6 +194,83 @@ fn an_unfinished_run_counts_once_a_later_one_has_succeeded() {
 }
 
 #[test]
+fn a_run_that_finds_nothing_left_to_do_finishes_the_work() {
+    let sandbox = team::branch();
+    unfinished(&sandbox, "red", "echo 1 >>a; echo 1 >new");
+    run_with(&sandbox, "--run-id elsewhere", "echo 1 >>b", &[]).expect(0);
+    sandbox.git("checkout -q b");
+    run_with(&sandbox, "--run-id still-red", "true", &[("RED", "1")]).expect(12);
+    assert_eq!(uncovered(&sandbox, RANGE).len(), 2);
+    run_with(&sandbox, "--run-id green", "true", &[]).expect(0);
+    sandbox.modelgov(&format!("verify --trust {KEYS} --range {RANGE}")).expect(0).says([
+        "in 2 files, did so during 1 run (red)",
+        "the check of run green passed on the head's exact tree",
+    ]);
+}
+
+#[test]
+fn a_file_that_appears_during_the_check_is_in_no_tree_that_it_passed_on() {
+    let sandbox = team::repository();
+    let workflow = sandbox.read("modelgov.yaml");
+    let check = "test ! -e late && touch late";
+    sandbox.write("modelgov.yaml", workflow.replace(r#"test -e "$HOME/done""#, check));
+    sandbox.commit();
+    sandbox.git("checkout -qb work");
+    governed(&sandbox, "r1", "echo 1 >>a");
+    let verified = sandbox.modelgov(&format!("verify --trust {KEYS} --range {RANGE}"));
+    verified.expect(0).says(["no receipt shows that a check saw the head's exact tree"]);
+}
+
+#[test]
+fn a_run_may_stop_tracking_a_file() {
+    let sandbox = team::branch();
+    governed(&sandbox, "r1", "echo 1 >>a; echo a >.gitignore; git rm -q --cached a");
+    assert_eq!(uncovered(&sandbox, RANGE), NONE);
+    let verified = sandbox.modelgov(&format!("verify --trust {KEYS} --commit HEAD"));
+    verified.expect(0).says(["so no commit holds them: a"]);
+}
+
+#[test]
+fn a_large_untracked_file_is_not_blamed_on_a_hand_edit() {
+    let sandbox = team::branch();
+    run_with(&sandbox, "--run-id r1", "head -c 17000000 /dev/zero >big", &[]).expect(0);
+    governed(&sandbox, "r2", "echo 1 >>big");
+    only_uncovered(&sandbox, RANGE, "big: it was untracked, and unreadable or over 16 MiB");
+}
+
+#[test]
+fn a_commit_from_a_fast_clock_neither_bars_a_run_that_began_on_it_nor_hides_a_revert() {
+    let sandbox = team::repository();
+    sandbox.write("a", "ahead\n");
+    let commit = "git -c user.name=t -c user.email=t@example.invalid commit -qam ahead";
+    let date = ("GIT_COMMITTER_DATE", "2099-01-01T00:00:00Z");
+    sandbox.program("sh").args(["-c", commit]).envs([date]).finish().expect(0);
+    sandbox.git("checkout -qb work");
+    governed(&sandbox, "r1", "echo 1 >>a");
+    assert_eq!(uncovered(&sandbox, RANGE), NONE);
+    on_the_base(&sandbox, "echo 2 >>a");
+    on_the_base(&sandbox, "echo ahead >a");
+    only_uncovered(&sandbox, RANGE, "a: run r1 started before the base last changed it");
+}
+
+#[test]
+fn a_clone_without_trees_is_told_how_to_get_them() {
+    let team = Team::new();
+    let author = team.author();
+    author.git(&format!("-C '{}' config uploadpack.allowFilter true", team.remote));
+    author.git("checkout -qb work");
+    governed(&author, "r1", "echo 1 >>a");
+    author.git("push -q origin work");
+    author.modelgov("push").expect(0);
+    let (reviewer, range) = (team.reviewer("--filter=tree:0 -b work"), "origin/main..HEAD");
+    reviewer.modelgov("fetch").expect(0);
+    let remedy = "fetch --refetch --filter=blob:none";
+    reviewer.modelgov(&format!("verify --trust {KEYS} --range {range}")).expect(30).says([remedy]);
+    reviewer.git(remedy);
+    assert_eq!(uncovered(&reviewer, range), NONE);
+}
+
+#[test]
 fn an_old_receipt_does_not_serve_again_after_a_revert() {
     let sandbox = team::branch();
     governed(&sandbox, "old", "echo 1 >>a");

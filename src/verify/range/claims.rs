@@ -40,7 +40,7 @@ pub struct RangeAudit {
     pub audit: Audit,
     /// Each file that differs.
     pub files: Vec<CoveredFile>,
-    /// The runs that the chains are made of, oldest first.
+    /// The runs that the chains are made of, and any that finished their work, oldest first.
     pub runs: Vec<UsedRun>,
 }
 
@@ -86,6 +86,7 @@ impl RangeAudit {
             let distinct: BTreeSet<_> = chain.iter().collect();
             distinct.into_iter().for_each(|link| *used.entry(*link).or_default() += 1);
         }
+        used.extend(chains.finisher.map(|link| (link, 0)));
         let file = |(file, coverage): (&Difference, Coverage)| CoveredFile {
             path: String::from_utf8_lossy(&file.path).into(),
             runs: coverage.iter().flatten().map(|&link| chains.run(link).id.clone()).collect(),
@@ -110,8 +111,8 @@ impl RangeAudit {
         if whole.files.iter().any(|file| file.uncovered.is_some()) {
             whole.unused(sources.len(), &links.unread);
         }
-        let saw_head = |run: &&SignedRun| run.checked_tree.as_ref() == Some(&range.head_tree);
-        whole.result(range, used.keys().map(|&link| chains.run(link)).find(saw_head));
+        let checker = used.keys().find(|&&link| chains.checked_the_head(link));
+        whole.result(range, checker.map(|&link| chains.run(link)));
         Ok(whole)
     }
 
@@ -119,7 +120,12 @@ impl RangeAudit {
         let since = format!("since the merge base {:.12}", range.merge_base);
         let uncovered = self.files.iter().filter_map(|it| Some((&it.path, it.uncovered.as_ref()?)));
         let (all, missing) = (self.files.len(), uncovered.clone().count());
-        let ids: Vec<_> = self.runs.iter().flat_map(|run| &run.audit.run_id).collect();
+        let ids: Vec<_> = self
+            .runs
+            .iter()
+            .filter(|run| run.files > 0)
+            .flat_map(|run| &run.audit.run_id)
+            .collect();
         let runs = format!("{} ({})", plural(ids.len() as u64, "run"), list_some(&ids, MOST_RUNS));
         let files = plural(all as u64, "file");
         match (all - missing, missing) {

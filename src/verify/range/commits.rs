@@ -32,11 +32,27 @@ pub enum RangeError {
     #[error("this clone is too shallow to show {0}; run `git fetch --unshallow`")]
     Shallow(&'static str),
 
+    #[error(
+        "this partial clone lacks the trees of the range; run `git fetch --refetch --filter=blob:none`"
+    )]
+    Treeless,
+
     #[error(transparent)]
-    Git(#[from] workspace::Error),
+    Git(workspace::Error),
 
     #[error(transparent)]
     Archive(#[from] ArchiveError),
+}
+
+impl From<workspace::Error> for RangeError {
+    fn from(error: workspace::Error) -> Self {
+        match error {
+            workspace::Error::Git { said, .. } if said.contains("from promisor remote") => {
+                Self::Treeless
+            }
+            error => Self::Git(error),
+        }
+    }
 }
 
 /// Two commits, and the files that the second has changed since it left the first.
@@ -52,22 +68,12 @@ pub struct CommitRange {
     pub(super) files: Vec<Difference>,
 }
 
-/// When the base last changed a file.
-#[derive(Clone, Debug, Default)]
-pub(super) struct LastChange {
+/// A commit of the base that changed a file.
+#[derive(Clone, Debug)]
+pub(super) struct BaseChange {
     /// The committer's time, in seconds since 1970.
     pub second: i64,
-    /// The commits that changed it in that second.
-    pub commits: Vec<String>,
-}
-
-impl LastChange {
-    fn add(&mut self, second: i64, commit: &str) {
-        if second > self.second {
-            *self = Self { second, commits: Vec::new() };
-        }
-        self.commits.extend((second == self.second).then(|| commit.into()));
-    }
+    pub commit: String,
 }
 
 impl CommitRange {
@@ -102,8 +108,11 @@ impl CommitRange {
         above.into_iter().map(|directory| root.join(directory)).chain([root.into()]).collect()
     }
 
-    /// For each file, the base's last change to it. It has no commit if that was before `since`.
-    pub(super) fn last_changes(&self, since: Timestamp) -> Result<Vec<LastChange>, RangeError> {
+    /// For each file, the base's changes to it from `since` on, newest first.
+    pub(super) fn base_changes(
+        &self,
+        since: Timestamp,
+    ) -> Result<Vec<Vec<BaseChange>>, RangeError> {
         // `--since` would stop at the first commit with an older date, and miss any behind it.
         let history = self.git.local(["rev-list", "--timestamp", &self.base, "--"]).line()?;
         let commits = history.lines().filter_map(|line| {
@@ -124,27 +133,29 @@ impl CommitRange {
 
         // A commit's id is followed by two items for each file: one that starts with `:`, and the path.
         let (mut items, mut commit) = (listing.split(|byte| *byte == 0), None);
-        let mut newest = HashMap::<&[u8], LastChange>::new();
+        let mut by_path = HashMap::<&[u8], Vec<BaseChange>>::new();
         while let Some(item) = items.next() {
             if !item.starts_with(b":") {
                 commit = commits.get_key_value(&*String::from_utf8_lossy(item));
             } else if let (Some(path), Some((&id, &second))) = (items.next(), commit) {
-                newest.entry(path).or_default().add(second, id);
+                by_path.entry(path).or_default().push(BaseChange { second, commit: id.into() });
             }
         }
         // For a file inside a submodule, the base's history names only the submodule.
-        let last_change = |file: &Difference| {
+        let changes_to = |file: &Difference| {
             let paths = directories_above(&file.path).chain([&file.path[..]]);
-            let changes = paths.filter_map(|path| newest.get(path));
-            changes.max_by_key(|change| change.second).cloned().unwrap_or_default()
+            let mut changes: Vec<_> =
+                paths.filter_map(|path| by_path.get(path)).flatten().cloned().collect();
+            changes.sort_by_key(|change| std::cmp::Reverse(change.second));
+            changes
         };
-        Ok(self.files.iter().map(last_change).collect())
+        Ok(self.files.iter().map(changes_to).collect())
     }
 
-    /// Whether this repository shows that `commit` is neither `descendant` nor behind it.
-    pub(super) fn is_missing_from(&self, commit: &str, descendant: &str) -> bool {
+    /// Whether `commit` is `descendant` or behind it, if this repository can tell.
+    pub(super) fn is_behind(&self, commit: &str, descendant: &str) -> Option<bool> {
         let options = ["merge-base", "--is-ancestor", "--end-of-options", commit, descendant];
-        matches!(self.git.local(options).answer(), Ok(None))
+        self.git.local(options).answer().ok().map(|answer| answer.is_some())
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
     verify::{Audit, Finding, Requirements, Topic},
 };
 
-/// A run that changed a file of the range, or says that it did.
+/// A run that changed a file of the range or ended on its head, or says that it did.
 #[derive(Debug)]
 pub(super) struct Link {
     pub source: RunSource,
@@ -82,7 +82,7 @@ impl Links {
         required: &Requirements,
     ) -> Result<Self, RangeError> {
         let (git, index) = (&range.git, FileIndex::of(range));
-        let mut previews = sources::previews(git, sources, &index)?;
+        let mut previews = sources::previews(range, sources, &index)?;
         let trees = sources::trees_at_hand(git, &previews)?;
         let mut links = Self::default();
         let (at_once, unread) = triage(&previews, &trees);
@@ -113,7 +113,8 @@ impl Links {
         // No preview shows all that these changed, and git is not given a stranger's trees.
         read(at_once.clone(), &mut previews)?;
         let hops = hops_by_file(range, previews.iter().map(|preview| &preview.edits[..]));
-        let mut near = BTreeSet::new();
+        let mut near: BTreeSet<_> =
+            (0..previews.len()).filter(|&at| previews[at].names_head).collect();
         for (file, hops) in range.files.iter().zip(hops) {
             // An edit from the old content is on no chain unless it leads on, but it explains a gap.
             near.extend(hops.iter().filter(|hop| *hop.before == file.before).map(|hop| hop.run));
@@ -203,6 +204,8 @@ impl SignedRun {
         let (start, halt) = (governor.start(), governor.halt().expect("a signed run has halted"));
         let passed = halt.reason == Reason::SuccessConditionMet
             && governor.last_check().is_some()
+            && !start.workdir_ignored
+            && !governor.change().moved_since_check
             && governor.change().notes.unchecked.is_empty();
         Self {
             id: start.run_id.clone(),

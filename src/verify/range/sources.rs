@@ -72,6 +72,8 @@ pub(super) struct Preview {
     pub trees: Vec<String>,
     /// Whether it has more edits or trees than are kept here, so that it must be read in full.
     pub is_partial: bool,
+    /// Whether it names the head's tree, so that its check may have passed on that.
+    pub names_head: bool,
     /// Why it could not be read to its end.
     pub error: Option<io::Error>,
 }
@@ -85,6 +87,7 @@ struct Previewer<'a> {
     file: Finder<'static>,
     tree: Finder<'static>,
     format_1: Finder<'static>,
+    head_tree: Finder<'a>,
 }
 
 impl Previewer<'_> {
@@ -105,6 +108,7 @@ impl Previewer<'_> {
                 let trees = self.tree.find_iter(&line).filter_map(|at| self.tree(&line[at..]));
                 preview.trees.extend(trees.take(MOST_KEPT - preview.trees.len()));
             }
+            preview.names_head |= self.head_tree.find(&line).is_some();
             preview.is_partial = preview.edits.len().max(preview.trees.len()) == MOST_KEPT;
             line.clear();
         }
@@ -137,7 +141,7 @@ fn is_object_id(text: &str) -> bool {
 
 /// A preview of each of `sources`, in order.
 pub(super) fn previews(
-    git: &Git,
+    range: &CommitRange,
     sources: &[RunSource],
     index: &FileIndex,
 ) -> Result<Vec<Preview>, RangeError> {
@@ -146,6 +150,7 @@ pub(super) fn previews(
         file: Finder::new(br#"{"path":""#),
         tree: Finder::new(br#""tree":""#),
         format_1: Finder::new(br#"{"format":1,"#),
+        head_tree: Finder::new(&range.head_tree),
     };
     let sources: Vec<_> = sources.iter().collect();
     in_batches(&sources, |batch| match batch {
@@ -155,7 +160,7 @@ pub(super) fn previews(
         Batch::Stored(runs) => {
             let (ids, mut previews): (Vec<_>, _) =
                 (runs.iter().map(|run| &*run.ledger).collect(), Vec::new());
-            read_blobs(git, &ids, |_, blob| previews.push(previewer.preview(blob)))?;
+            read_blobs(&range.git, &ids, |_, blob| previews.push(previewer.preview(blob)))?;
             Ok(previews)
         }
     })
