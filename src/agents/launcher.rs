@@ -232,6 +232,7 @@ impl Launcher {
         let (mut reader, started) = (StreamReader::new(self.invocation.tool), Instant::now());
         let (mut refused, mut gave_up) = (false, false);
         let mut hear = |stream, bytes: &[u8]| {
+            let before = reader.activity().clone();
             let findings = match stream {
                 Stream::Stdout => reader.feed(bytes),
                 Stream::Stderr => {
@@ -245,6 +246,7 @@ impl Launcher {
             }
             // The step would time out before the tool tried again.
             if let &Activity::Retrying { delay: Some(delay), .. } = reader.activity()
+                && before != *reader.activity()
                 && delay >= options.timeout.saturating_sub(started.elapsed()).max(LONG_RETRY)
                 && !std::mem::replace(&mut gave_up, true)
             {

@@ -189,13 +189,9 @@ impl Meter {
             _ if report.tokens.is_some() => cost,
             _ => {
                 let cost = cost.max(Amount::exactly(reported.known));
-                // Without a firm price, what an adapter reserved is the only bound there is.
+                // With no price, what an adapter reserved is all that a cap can hold.
                 let reserved = reported.ceiling.filter(|_| reported.exact().is_none());
-                if self.tariff.is_firm() || cost.exact().is_some() {
-                    cost
-                } else {
-                    cost.with_ceiling(reserved)
-                }
+                if cost.has_unknown_part() { cost.with_ceiling(reserved) } else { cost }
             }
         }
     }

@@ -155,12 +155,15 @@ impl Fault {
 pub(super) struct Faults {
     pub standing: Vec<Fault>,
     pub ever_drifted: bool,
+    pub ever_made_a_forbidden_edit: bool,
     pub unacknowledged: bool,
 }
 
 impl Faults {
     pub fn add(&mut self, fault: &Fault) {
         self.ever_drifted |= fault.is_drift();
+        self.ever_made_a_forbidden_edit |=
+            matches!(fault.cause, Some(Cause::IntegrityMembersRemoved | Cause::ReadOnlyDirty));
         self.unacknowledged |= fault.needs_acknowledgement();
         self.standing.push(fault.clone());
     }

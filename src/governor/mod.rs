@@ -328,6 +328,7 @@ impl Governor {
         let known = conventions.unsupported().is_none();
         ensure(known, "it needs something that this release does not know; upgrade modelgov")?;
         self.conventions = Some(conventions.clone());
+        self.recorded.was_needed |= self.takes_as_recorded();
         Ok(())
     }
 

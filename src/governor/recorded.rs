@@ -19,6 +19,8 @@ use crate::{
 /// What reading such records needs to remember.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Recorded {
+    /// Whether the ledger has any such records.
+    pub was_needed: bool,
     /// A request that was admitted unless the next record is a fault.
     pub undecided: Option<Box<(LaunchId, RequestId, OpenRequest)>>,
     /// The best evidence that matches each call of the last launch, by the call's id.
@@ -41,8 +43,9 @@ impl Recorded {
         let effort_holds = call.effort_verdict != Some(Verdict::Match)
             || derived.effort_verdict.is_none_or(|verdict| verdict == Verdict::Match);
         let holds = call.evidence.is_some() && call.evidence <= shown && effort_holds;
+        let hides_a_verdict = call.verdict.is_none() && derived.verdict > Some(Verdict::Match);
         ensure(
-            call.role == derived.role && (!matches || holds),
+            call.role == derived.role && !hides_a_verdict && (!matches || holds),
             "the records before it lead to another verdict",
         )?;
         Ok(derived)

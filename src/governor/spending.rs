@@ -393,9 +393,10 @@ impl Spending {
     /// The most that the facts allow the run to have used.
     pub fn proven_ceiling(&self, policy: &RunPolicy, totals: Totals) -> Spend {
         // Only under strict metering has an adapter promised to keep to what it reserved.
-        let unbounded = totals.pending && policy.mode() != Some(Mode::Strict);
+        let promised = policy.mode() == Some(Mode::Strict);
         let derived = self.books.derived + self.open.values().map(OpenLaunch::so_far).sum();
         let bound = |booked: Amount, derived: Amount| {
+            let unbounded = !promised && (totals.pending || derived.has_unknown_part());
             booked.max(derived).with_ceiling(booked.max(derived).ceiling.filter(|_| !unbounded))
         };
         Spend {

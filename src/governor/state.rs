@@ -102,6 +102,17 @@ impl Governor {
         self.faults.ever_drifted
     }
 
+    /// Whether a guard has ever caught an edit that the run's change may still hold: a read-only
+    /// step's, or one that `--integrity-cmd` saw.
+    pub fn ever_made_a_forbidden_edit(&self) -> bool {
+        self.faults.ever_made_a_forbidden_edit
+    }
+
+    /// Whether any of its records were booked by other rules, and so are taken as recorded.
+    pub fn has_foreign_bookings(&self) -> bool {
+        self.recorded.was_needed
+    }
+
     /// Each role of the plan, and the worst that its calls have shown.
     pub fn role_verdicts(&self) -> impl Iterator<Item = (&Role, RoleVerdict)> {
         self.policy().roles.iter().zip(self.role_verdicts.iter().copied())

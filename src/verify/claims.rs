@@ -59,10 +59,13 @@ impl Audit {
         audit.proved(Topic::Signature, format!("by {signer}"));
         audit.signer = Some(signer);
         let records = words::plural(receipt.seal.records, "record");
-        audit.proved(
-            Topic::Ledger,
-            format!("{records} as signed; verdicts and totals follow from them"),
-        );
+        let follows = match governor.has_foreign_bookings() {
+            true => {
+                "matches follow from them, and another release's bookings and halts stand as recorded"
+            }
+            false => "verdicts and totals follow from them",
+        };
+        audit.proved(Topic::Ledger, format!("{records} as signed; {follows}"));
 
         // The first failure decides the exit code, so these come in the order that counts.
         if let Some(id) = id.filter(|id| *id != start.run_id) {

@@ -237,3 +237,19 @@ fn the_example_jobs_and_the_actions_steps_pass_their_linters() {
         Command::new("shellcheck").args(["--shell=bash", script.as_str()]).finish().expect(0);
     }
 }
+
+#[test]
+fn a_run_that_was_resumed_past_a_forbidden_edit_is_no_link() {
+    let sandbox = crate::team::repository();
+    let workflow = sandbox.read("modelgov.yaml").replace("iterations: 1", "iterations: 2");
+    sandbox.write("modelgov.yaml", workflow);
+    sandbox.write("t", "a-test\n");
+    sandbox.commit();
+    sandbox.git("checkout -qb work");
+    run_with(&sandbox, "--run-id r1 --integrity-cmd 'cat t'", "echo other >t", &[]).expect(13);
+    sandbox.git("checkout -q t");
+    run_with(&sandbox, "--resume", "echo 1 >>b", &[]).expect(0);
+    by_hand(&sandbox, "echo other >t");
+    let found = uncovered(&sandbox, "main..work");
+    assert!(found.iter().any(|it| it.starts_with("t: ") && it.contains("forbidden")), "{found:?}");
+}

@@ -114,9 +114,9 @@ impl<'a> Progress<'a> {
         let Some(status) = self.working.as_mut().filter(|_| !is_fresh) else { return };
         self.refreshed = Some(now);
         let cap = governor.policy().limits.microusd;
-        let line = |status: &Status| status.line(governor.totals().spend, cap, now);
-        if !self.console.status(|| line(status)) && status.is_due_in_log(now) {
-            self.console.note(printable(&line(status)));
+        let spend = || governor.totals().spend;
+        if !self.console.status(|| status.line(spend(), cap, now)) && status.is_due_in_log(now) {
+            self.console.note(printable(&status.log_line(spend(), cap, now)));
         }
     }
 

@@ -57,6 +57,23 @@ impl Status {
 
     /// `spend` and `cap` are the whole run's.
     pub fn line(&self, spend: Spend, cap: Option<Micros>, now: Instant) -> String {
+        self.line_with(self.tool.now(), spend, cap, now)
+    }
+
+    /// The same for a log. It names only the tool in use, since its arguments may hold a secret.
+    pub fn log_line(&self, spend: Spend, cap: Option<Micros>, now: Instant) -> String {
+        let tool =
+            self.tool.now().map(|(activity, silence)| (without_arguments(activity), silence));
+        self.line_with(tool, spend, cap, now)
+    }
+
+    fn line_with(
+        &self,
+        tool: Option<(Activity, Duration)>,
+        spend: Spend,
+        cap: Option<Micros>,
+        now: Instant,
+    ) -> String {
         let mut parts = vec![self.what.clone(), time(now - self.started)];
         if self.calls_models {
             let cap = cap.map_or(String::new(), |cap| format!(" of {cap}"));
@@ -65,7 +82,7 @@ impl Status {
                 parts.push(format!("{} tokens", brief(spend.tokens, thousands)));
                 parts.push(format!("{}{cap}", brief(spend.cost, cents)));
             }
-            parts.extend(self.doing(self.tool.now(), now));
+            parts.extend(self.doing(tool, now));
         }
         format!("  {}", parts.join("  "))
     }
@@ -90,6 +107,13 @@ impl Status {
             (Activity::Using(tool), None) => Some(tool),
             _ => (silence >= QUIET).then(|| format!("nothing for {}", time(silence))),
         }
+    }
+}
+
+fn without_arguments(activity: Activity) -> Activity {
+    match activity {
+        Activity::Using(action) => Activity::Using(action.split(": ").take(1).collect()),
+        other => other,
     }
 }
 
@@ -157,6 +181,12 @@ mod tests {
         let doing = |at| status.doing(Some((retrying.clone(), at * SECOND)), start + at * SECOND);
         assert_eq!(doing(10).unwrap(), "retrying after 529, in 20s");
         assert_eq!(doing(50).unwrap(), "nothing for 50s");
+    }
+
+    #[test]
+    fn a_log_is_told_the_tool_and_not_its_command() {
+        let using = |action: &str| Activity::Using(action.into());
+        assert_eq!(without_arguments(using("Bash: curl -H 'Key: hunter2'")), using("Bash"));
     }
 
     #[test]

@@ -102,3 +102,21 @@ fn a_strict_request_with_media_is_bounded_by_the_context_window_and_a_search_by_
         assert_eq!(run.cause(), cause, "{context_window:?} {provider_tools}");
     }
 }
+
+#[test]
+fn a_reservation_proves_nothing_of_an_unknown_cost_unless_it_was_promised() {
+    let metering = Some(Metering { mode: Mode::Observed, reserves: true, sigma: None });
+    let mut run = Run::start(RunPolicy { metering, ..adapter() });
+    let call = crate::model::ReservedCall {
+        id: call_id_prefix("r", 1),
+        phase: "build".into(),
+        max_microusd: Some(500),
+        max_tokens: None,
+        model: Some(identity(OPUS)),
+    };
+    run.tell(Event::Reserved { calls: vec![call], enforced: false, malformed: None });
+    run.tell(run.starting(Launch::Adapter));
+    run.tell(run.ended());
+    assert_eq!(run.report(None, Some(5_000_000)).spend.cost, Amount::between(0, Some(500)));
+    assert_eq!(run.governor.proven_ceiling().cost.ceiling, None);
+}

@@ -224,3 +224,12 @@ proptest! {
         prop_assert_eq!(reader.totals(), run.governor.totals());
     }
 }
+
+#[test]
+fn other_rules_are_no_way_to_hide_a_call_that_shows_no_model() {
+    let mut run = Run::step(steps("opus"));
+    run.end();
+    let kept = fold(&under_other_rules(run.events.clone(), |_| ())).unwrap();
+    assert!(kept.has_foreign_bookings());
+    assert!(fold(&under_other_rules(run.events, |call| call.verdict = None)).is_err());
+}

@@ -38,6 +38,7 @@ pub(super) struct SignedRun {
     pub checked_tree: Option<String>,
     pub audit: Audit,
     has_matched_call: bool,
+    made_a_forbidden_edit: bool,
     /// Whether it is an `exec`, and those are not allowed.
     is_barred_exec: bool,
     records: u64,
@@ -63,6 +64,11 @@ impl Link {
         // No flag makes up for this, so it comes before any failure that names one.
         if !run.has_matched_call && failed.is_none_or(|claim| claim.claim != Topic::NoDrift) {
             return Some(format!("no call of run {id} shows a planned model"));
+        }
+        if run.made_a_forbidden_edit {
+            return Some(format!(
+                "run {id} once halted for a forbidden edit, which its change may hold"
+            ));
         }
         match failed {
             Some(failed) => Some(format!("run {id} fails `{}`: {}", failed.claim, failed.detail)),
@@ -216,6 +222,7 @@ impl SignedRun {
             checked_tree: halt.tree.as_ref().filter(|_| passed).map(|tree| tree.tree.clone()),
             audit: Audit::of_link(run, required),
             has_matched_call: run.report.rows.values().any(|row| row.has_matched),
+            made_a_forbidden_edit: governor.ever_made_a_forbidden_edit(),
             is_barred_exec: governor.policy().is_exec() && !required.allow_exec,
             records: run.report.records,
         }
