@@ -59,7 +59,7 @@ impl Audit {
         audit.proved(Topic::Signature, format!("by {signer}"));
         audit.signer = Some(signer);
         let records = words::plural(receipt.seal.records, "record");
-        let follows = match governor.has_foreign_bookings() {
+        let follows = match run.governor.has_foreign_bookings() {
             true => {
                 "matches follow from them, and another release's bookings and halts stand as recorded"
             }
