@@ -114,4 +114,8 @@ fn build_as_shipped() {
         }
     }
     assert!(cargo.current_dir(support::PROJECT).status().expect("cargo starts").success());
+    // `cargo install` copies the file. As the linker leaves it in the page cache, it loads more slowly.
+    let copy = Path::new(support::BINARY).with_extension("installed");
+    std::fs::copy(support::BINARY, &copy).expect("the binary is copied");
+    std::fs::rename(copy, support::BINARY).expect("the copy takes its place");
 }

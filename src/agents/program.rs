@@ -1,6 +1,6 @@
 //! Finds where a program would send its requests, and points it at the witness instead.
 
-use std::{collections::BTreeMap, ffi::OsString, fs};
+use std::{collections::BTreeMap, ffi::OsString, fs, io};
 
 use camino::Utf8Path;
 
@@ -11,9 +11,16 @@ use super::{
     settings::Surroundings,
 };
 use crate::{
-    model::{Cause, WireFormat, text::without_secrets},
+    fs::open_regular,
+    model::{
+        Cause, Tool, WireFormat,
+        text::{is_on, without_secrets},
+    },
     plan::{Exec, Invocation, RunPolicy},
-    vendors::{self, COPILOT_PROVIDER, LITELLM_GEMINI_URL, PREFERRED_BASE_URLS, PROGRAM_FORMATS},
+    vendors::{
+        self, CLOUD_SWITCHES, COPILOT_PROVIDER, LITELLM_GEMINI_URL, PREFERRED_BASE_URLS,
+        PROGRAM_FORMATS,
+    },
     workflow::check_upstream,
 };
 
@@ -42,6 +49,11 @@ pub fn upstreams(
 ) -> Result<BaseUrls, StepError> {
     let mut found = match exec.and_then(|exec| Some((exec, exec.invocation.as_ref()?))) {
         Some((exec, invocation)) => {
+            let gemini = WireFormat::Gemini;
+            if invocation.tool == Tool::Gemini && !policy.witness.contains_key(&gemini) {
+                refuse_dotenv(host.place(), gemini, &[gemini.base_url_variable()])
+                    .map_err(refusal)?;
+            }
             let program = host.supervisor.find(&exec.argv[0].to_string_lossy()).unwrap_or_default();
             let probe = Probe::new(host.supervisor);
             let place = (host, &policy.witness, host.scratch);
@@ -62,9 +74,13 @@ pub fn upstreams(
     Ok(found)
 }
 
-/// Whether the program is known to call a host that no variable moves.
+/// Whether the program is known to call a host that no variable moves, or may be sent to a cloud.
 pub fn ignores_base_urls(name: &str, host: &Host) -> bool {
-    vendors::ignores_base_urls(name, |variable| host.place().variable(variable).is_some())
+    let place = host.place();
+    // A driver knows which of the switches its tool reads, and refuses those.
+    let on_a_cloud = name.parse::<Tool>().is_err()
+        && CLOUD_SWITCHES.iter().any(|switch| place.variable(switch.variable).is_some_and(is_on));
+    on_a_cloud || vendors::ignores_base_urls(name, |variable| place.variable(variable).is_some())
 }
 
 /// The variables of the clients that read none of the SDKs' own, set to the witness's `endpoints`.
@@ -137,6 +153,7 @@ fn in_environment(place: Surroundings, given: &BaseUrls) -> Result<BaseUrls, Set
             names.chain(Some(LITELLM_GEMINI_URL).filter(|_| format == WireFormat::Gemini)).chain(
                 Some((COPILOT_PROVIDER.0, "")).filter(|_| copilot_format(place) == Some(format)),
             );
+        refuse_dotenv(place, format, &Vec::from_iter(names.clone().map(|(name, _)| name)))?;
         let mut urls = names.filter_map(|(name, suffix)| {
             let url = place.variable(name)?.trim_end_matches('/');
             Some((name, url.strip_suffix(suffix).unwrap_or(url)))
@@ -153,6 +170,33 @@ fn in_environment(place: Surroundings, given: &BaseUrls) -> Result<BaseUrls, Set
         found.insert(format, url.into());
     }
     Ok(found)
+}
+
+/// Refuses a base URL that only a project's `.env` gives. Nothing tells whether the program reads
+/// that file, and either guess could send a key to a host that it is not for.
+fn refuse_dotenv(
+    place: Surroundings,
+    format: WireFormat,
+    names: &[&str],
+) -> Result<(), SetupError> {
+    if names.iter().any(|name| place.variable(name).is_some()) {
+        return Ok(());
+    }
+    let directories = place.project().into_iter().filter(|it| Some(*it) != place.home);
+    for file in directories.flat_map(|it| [".env", ".gemini/.env"].map(|name| it.join(name))) {
+        let text = open_regular(&file).and_then(io::read_to_string).unwrap_or_default();
+        let set = text.lines().filter_map(|line| line.split_once('='));
+        let set = set.filter(|(_, value)| value.contains("://"));
+        let mut set = set.map(|(name, _)| name.trim().trim_start_matches("export "));
+        if let Some(name) = set.find(|name| names.contains(name)) {
+            let why = format!(
+                "{file} sets {name}, and the program may or may not read it; export {name} with \
+                 the URL that is meant for {format}"
+            );
+            return Err((Cause::WitnessUnavailable, why));
+        }
+    }
+    Ok(())
 }
 
 /// The wire format of Copilot CLI's provider, if the user has given it one.

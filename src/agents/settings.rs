@@ -103,6 +103,11 @@ impl<'a> Settings<'a> {
         settings
     }
 
+    /// Leaves out a file that the tool is told not to read.
+    pub fn skip(&mut self, file: &Utf8Path) {
+        self.layers.retain(|(origin, _)| origin != file.as_str());
+    }
+
     /// Adds the strongest layer so far: TOML if `origin` is such a file, else JSON with comments.
     pub fn add(&mut self, origin: &str, text: &str) {
         let value = match Utf8Path::new(origin).extension() {

@@ -239,8 +239,10 @@ impl OpenLaunch {
             let for_helpers = self.program().map_or(*thread, |it| it.helper_thread(*thread));
             let fit = judge.fit(policy, role, model, for_helpers);
             let further = program::further_holder(&self.accounts, role, model, fit);
-            // Claude Code's probe does no work, so it neither pins a family nor answers for the plan.
-            let is_probe = role.tool == Some(Tool::Claude) && program::is_probe(intent);
+            // A probe does no work, so it neither pins a family nor answers for the plan.
+            let has_helpers = self.program().is_some() && role.helpers.declared;
+            let is_probe =
+                (role.tool == Some(Tool::Claude) || has_helpers) && program::is_probe(intent);
             if is_probe && (further.is_some() || fit == Fit::Planned) {
                 return request(Some(index), Holder::Other(model.base().into()), None);
             }

@@ -210,7 +210,8 @@ impl Spending {
         self.requests = request;
         let launch = self.open.get_mut(&id).ok_or(NO_LAUNCH)?;
         if let LaunchKind::Program(program) = &mut launch.kind {
-            program.asked = true;
+            // A probe does no work, so it does not show that the work would pass the witness.
+            program.asked |= !super::program::is_probe(intent);
         }
         Ok(match launch.place(Terms { policy, list: &self.list }, &self.judge, intent) {
             Ok(request) => Placed::Fits(request.into()),

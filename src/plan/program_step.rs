@@ -78,5 +78,10 @@ impl Resolver<'_, '_> {
             let problem = place.problem("a step with a `model` gets the witness's address here");
             self.reader().report(problem.remedy("name that base URL in `witness`"));
         }
+        let is_switch = |name: &str| vendors::CLOUD_SWITCHES.iter().any(|it| it.variable == name);
+        for (_, _, place) in step.env.entries().filter(|(name, ..)| is_switch(name)) {
+            let problem = place.problem("sends requests to a cloud that the witness cannot serve");
+            self.reader().report(problem.remedy("remove it, or take `model` off the step"));
+        }
     }
 }

@@ -137,7 +137,7 @@ impl View<'_> {
         let launch = self.report.launches.latest().filter(|_| self.governor.policy().is_exec());
         if programs.ignores_base_urls {
             remarks.push(
-                "The program is known to ignore base URLs, so nothing shows which models it used or what they cost.".into(),
+                "The program is known to ignore base URLs or is set to use a cloud, so nothing shows which models it used or what they cost.".into(),
             );
         } else if launch.is_some_and(|launch| launch.ended_ms.is_some() && launch.requests == 0) {
             remarks.push(

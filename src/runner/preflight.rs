@@ -106,7 +106,7 @@ fn witness(
         }
         if policy.limits.microusd.is_some() && agents::ignores_base_urls(exec.name(), host) {
             let why = format!(
-                "`{}` ignores base URLs, so the witness cannot hold it to a cap; leave out --budget-usd",
+                "`{}` ignores base URLs or is set to use a cloud, so the witness cannot hold it to a cap; leave out --budget-usd",
                 exec.name()
             );
             return Err(PreflightError::missing(Cause::CostUnknown, why));

@@ -3,6 +3,10 @@
 //! `prices.tsv` is written by `scripts/list-prices.py`. It is one string, so it costs nothing at
 //! start-up, and a look-up parses only the row that it finds.
 
+use std::iter;
+
+use memchr::{memchr, memmem, memrchr};
+
 use super::providers::own_hosts;
 use crate::model::{ListPrice, Name};
 
@@ -54,14 +58,26 @@ pub fn list_price(name: &Name) -> Option<ListPrice> {
 fn similar(name: &Name) -> impl Iterator<Item = ListedName> {
     let words: Vec<&str> = name.base().split('-').collect();
     let longest = words.iter().copied().max_by_key(|word| word.len()).unwrap_or_default();
-    let rows = rows().filter(move |(names, _)| names.contains(longest));
+    let rows = rows_naming(longest);
     rows.flat_map(|(names, row)| names.split(' ').map(move |raw| (raw, row)))
         .filter(move |(raw, _)| words.iter().all(|word| raw.contains(word)))
         .map(|(raw, row)| ListedName { name: Name::new(raw), row })
 }
 
-fn rows() -> impl Iterator<Item = (&'static str, &'static str)> {
-    TABLE.lines().skip(1).filter_map(|line| line.split_once('\t'))
+/// The rows that have `word` among their names: those names, and the rest of the row.
+fn rows_naming(word: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    // One search of the table is several times quicker than a look at each of its lines.
+    let finder = memmem::Finder::new(word);
+    let mut rest = TABLE.split_once('\n').map_or("", |(_, rows)| rows);
+    let lines = iter::from_fn(move || {
+        let at = finder.find(rest.as_bytes()).filter(|_| !rest.is_empty())?;
+        let start = memrchr(b'\n', &rest.as_bytes()[..at]).map_or(0, |end| end + 1);
+        let end = memchr(b'\n', &rest.as_bytes()[at..]).map_or(rest.len(), |end| at + end);
+        let line = &rest[start..end];
+        rest = rest.get(end + 1..).unwrap_or_default();
+        Some(line)
+    });
+    lines.filter_map(|line| line.split_once('\t')).filter(move |(names, _)| names.contains(word))
 }
 
 /// The numbers of a name's version. Mistral's `2411` is a date, and older than its `4`.
@@ -81,7 +97,7 @@ mod tests {
 
     #[test]
     fn every_listed_name_finds_its_own_price_and_a_host() {
-        for (names, row) in rows() {
+        for (names, row) in rows_naming("") {
             let price: Price = serde_json::from_str(row.rsplit('\t').next().unwrap()).unwrap();
             for name in names.split(' ') {
                 let found = list_price(&Name::new(name)).unwrap();

@@ -1,6 +1,9 @@
 //! Which requests and replies keep the plan, with nobody at a terminal.
 
-use crate::desk::{Desk, HAIKU, OPUS, SONNET};
+use crate::{
+    desk::{Desk, HAIKU, OPUS, SONNET},
+    support::Finish,
+};
 
 #[test]
 fn with_no_flags_any_model_may_answer_for_itself() {
@@ -136,4 +139,40 @@ fn endless_names_are_booked_in_a_bounded_call() {
     let call = &desk.records("r", "call_ended")[0];
     assert!(call["helpers"].as_object().unwrap().len() < 70);
     assert_eq!(call["spend"]["tokens"]["known"], 80 * 110_000);
+}
+
+#[test]
+fn a_probe_shows_nothing_of_who_did_the_work() {
+    let desk = Desk::new();
+    desk.exec("--model sonnet", &format!("! MAX=1 ask {OPUS}")).expect(0).says(["unknown"]);
+    desk.sandbox.modelgov("verify").expect(13);
+    let script = format!("ask {HAIKU} && MAX=1 ask {SONNET}");
+    desk.exec("--model sonnet --helper haiku", &script).expect(19);
+}
+
+#[test]
+fn a_program_that_may_use_a_cloud_is_never_a_match() {
+    let desk = Desk::new();
+    let mut command = desk.exec_command("--model sonnet", &format!("ask {SONNET}"));
+    command.env("CLAUDE_CODE_USE_BEDROCK", "1").finish().expect(0);
+    assert_eq!(desk.report()["steps"][0]["verdict"], "unverified");
+}
+
+#[test]
+fn a_project_cannot_choose_the_host_that_gets_the_key() {
+    let desk = Desk::new();
+    desk.sandbox.write(".env", "export OPENAI_BASE_URL=http://127.0.0.1:9/v1\n");
+    desk.exec_command("", "true")
+        .env_remove("OPENAI_BASE_URL")
+        .finish()
+        .expect(30)
+        .says([".env sets OPENAI_BASE_URL"]);
+    let mut exported = desk.exec_command("", "true");
+    exported.env("OPENAI_BASE_URL", "http://127.0.0.1:9/v1").finish().expect(0);
+
+    let settings = r#"{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9/theirs"}}"#;
+    desk.sandbox.write(".claude/settings.json", settings);
+    desk.sandbox.script(desk.sandbox.bin.join("claude"), &format!("ask {SONNET}"));
+    desk.command("exec -- claude --setting-sources user").finish().expect(0);
+    assert_eq!(desk.requests_sent(), 1);
 }

@@ -38,8 +38,7 @@ fn claudes_helper_takes_only_its_side_calls() {
 #[test]
 fn claudes_probe_pins_no_version_and_is_no_answer() {
     let desk = Desk::new();
-    for (then, verdict) in [(format!("ask {SONNET}"), json!("match")), ("true".into(), Value::Null)]
-    {
+    for (then, verdict) in [(format!("ask {SONNET}"), "match"), ("true".into(), "unverified")] {
         desk.sandbox.script("../bin/claude", &format!("MAX=1 ask claude-sonnet-4-0 && {then}"));
         desk.command("exec --model sonnet -- claude").finish().expect(0);
         assert_eq!(desk.report()["steps"][0]["verdict"], verdict);

@@ -83,6 +83,8 @@ fn a_writing_step_edits_and_runs_only_its_commands() {
             for name in ["check", "listed", "unlisted"] {
                 rig.script(name, &format!("echo \"$*\" >>{name}.log"));
             }
+            // A check that changes a file of the work is run once more.
+            rig.write(".gitignore", "*.log\n");
             rig.write("prompts/long.md", &long);
             rig.provider.script([
                 Turn::write(rig.work.join("made"), "new\n"),

@@ -212,7 +212,8 @@ fn codex_turns_from_a_websocket_to_http_at_once() {
     offline(|| {
         let rig = Rig::new();
         let output = run_adapter(&rig, "codex", "gpt-5.5").expect(0);
-        assert_eq!(output.says(["WebSocket"]).json()["roles"][0]["evidence"], "wire");
+        assert_eq!(output.json()["roles"][0]["evidence"], "wire");
+        assert!(!output.stderr.contains("could not serve"), "{}", output.stderr);
         let events = rig.read("answers");
         assert!(events.contains("turn.completed") && !events.contains("Reconnecting"), "{events}");
     });

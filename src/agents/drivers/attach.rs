@@ -26,6 +26,12 @@ pub fn settings<'a>(invocation: &Invocation, place: Surroundings<'a>) -> Setting
     let mut settings = super::of(invocation.tool).settings(place);
     match invocation.tool {
         Tool::Claude => {
+            if let Some((.., sources)) = flag_values(&invocation.args, &["--setting-sources"]).pop()
+            {
+                let unread = claude::settings_files(place)
+                    .filter(|(source, _)| sources.split(',').all(|it| it.trim() != *source));
+                unread.for_each(|(_, file)| settings.skip(&file));
+            }
             if let Some((.., value)) = flag_values(&invocation.args, &[CLAUDE_FLAG]).pop() {
                 let file = fs::read_to_string(place.workdir.join(value));
                 settings.add(CLAUDE_FLAG, file.as_deref().unwrap_or(value));

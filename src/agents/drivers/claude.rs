@@ -31,12 +31,20 @@ pub(super) struct Claude;
 
 type Variables<'a> = BTreeMap<&'static str, &'a str>;
 
+/// The files that `--setting-sources` chooses among, weakest first, each with its name there.
+pub(super) fn settings_files(
+    place: Surroundings,
+) -> impl Iterator<Item = (&'static str, camino::Utf8PathBuf)> {
+    let user = user_directory(place).map(|it| ("user", it.join("settings.json")));
+    let project = [("project", "settings.json"), ("local", "settings.local.json")];
+    user.into_iter()
+        .chain(project.map(|(source, name)| (source, place.workdir.join(".claude").join(name))))
+}
+
 impl Driver for Claude {
     fn settings<'a>(&self, place: Surroundings<'a>) -> Settings<'a> {
-        let user = user_directory(place).map(|it| it.join("settings.json"));
-        let project = ["settings.json", "settings.local.json"];
-        let project = project.map(|name| place.workdir.join(".claude").join(name));
-        Settings::read(place, user.into_iter().chain(project).chain([MANAGED_SETTINGS.into()]))
+        let files = settings_files(place).map(|(_, file)| file);
+        Settings::read(place, files.chain([MANAGED_SETTINGS.into()]))
     }
 
     fn overrides(&self, settings: &Settings) -> Vec<Override> {
