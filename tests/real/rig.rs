@@ -90,9 +90,11 @@ impl Rig {
 
     fn configure(&self) {
         let url = &self.provider.url;
-        // Codex's analytics would keep it waiting for a network after every turn.
+        // Codex's analytics would keep it waiting for a network after every turn. Its sandbox makes
+        // and removes `.git` in each writable directory, so two that share /tmp fail each other.
         let codex = format!(
-            "model_provider = 'scripted'\nanalytics.enabled = false\n[model_providers.scripted]\n\
+            "model_provider = 'scripted'\nanalytics.enabled = false\n\
+             sandbox_workspace_write.exclude_slash_tmp = true\n[model_providers.scripted]\n\
              name = 'scripted'\nbase_url = '{url}/v1'\nenv_key = 'OPENAI_API_KEY'\n"
         );
         self.write(self.home.join(".codex/config.toml"), codex);
