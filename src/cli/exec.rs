@@ -23,6 +23,7 @@ use super::{
     Console, Failure, Outcome,
     console::{DIM, PLAIN},
     key::Key,
+    labels::LabelArgs,
     models::{assignment, budget, duration_flag},
     places::{self, StateDir, Workdir},
     run::{self, GRACE},
@@ -62,6 +63,8 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     run_id: Option<String>,
     #[command(flatten)]
+    labels: LabelArgs,
+    #[command(flatten)]
     workdir: Workdir,
     #[command(flatten)]
     key: Key,
@@ -83,6 +86,7 @@ pub fn run(args: Args, console: &Console) -> Outcome {
 
 fn governed(args: &Args, console: &Console) -> Outcome {
     let mut plan = Plan::for_exec(&args.request()?).map_err(Failure::invalid)?;
+    let setup = Setup { labels: args.labels.gather()?, ..Setup::default() };
     let store = Store::new(&args.state_dir.resolve()?, &args.workdir.resolve()?);
     let id = args.run_id.as_deref().map(places::run_id).transpose()?;
     let withheld = run::withheld(&plan);
@@ -100,7 +104,7 @@ fn governed(args: &Args, console: &Console) -> Outcome {
 
     let options = RunOptions {
         plan: &plan,
-        setup: &Setup::default(),
+        setup: &setup,
         store: &store,
         id: id.unwrap_or_else(|| RunId::fresh(Timestamp::now())),
         resume: false,

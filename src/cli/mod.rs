@@ -12,6 +12,7 @@ mod failure;
 mod files;
 mod init;
 mod key;
+mod labels;
 mod locate;
 mod models;
 mod places;

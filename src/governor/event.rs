@@ -10,8 +10,8 @@ use super::{conventions::Conventions, fault::Fault, verdicts::RunVerdict};
 use crate::{
     gate::{Effort, Intent, RequestId, Settlement, Sighting, Tally},
     model::{
-        Cause, ChangePart, Digest, Evidence, ListPrice, Name, Reason, ReservedCall, Score, Spend,
-        Tokens, UsedCall, Verdict, WireFormat, is_default,
+        Cause, ChangePart, Digest, Evidence, Labels, ListPrice, Name, Reason, ReservedCall, Score,
+        Spend, Tokens, UsedCall, Verdict, WireFormat, is_default,
     },
     plan::{RunPolicy, Selection},
 };
@@ -231,6 +231,9 @@ pub struct Start {
     /// What `--model-id` and its kin said. Recorded only.
     #[serde(default, skip_serializing_if = "is_default")]
     pub recorded: BTreeMap<String, serde_json::Value>,
+    /// What `--label` said, over the labels of the run that this one continues. Recorded only.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: Labels,
 }
 
 /// The files of a repository at one moment.

@@ -7,6 +7,7 @@ mod change;
 mod digest;
 mod halt;
 mod identity;
+mod label;
 mod money;
 mod name;
 mod price;
@@ -24,6 +25,7 @@ pub use change::{
 pub use digest::{Digest, InvalidDigest};
 pub use halt::{Cause, Reason};
 pub use identity::{Evidence, Identity, Thread, Verdict};
+pub use label::{InvalidLabel, Label, Labels};
 pub use money::{InvalidDollars, Micros};
 pub use name::{Family, Name};
 pub use price::{ListPrice, LongContext, Price, Rates};

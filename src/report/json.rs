@@ -242,6 +242,7 @@ impl RecordedRun {
             "cost_usd": pins.get("cost_usd"),
             "context_files": pins.get("context_files").and_then(Value::as_array).map(Vec::len),
             "recorded": pins,
+            "labels": Some(&start.labels).filter(|labels| !labels.is_empty()),
         }));
         if start.policy.metering.is_some() {
             (report["accounting"], report["budget"]) = (view.accounting(), view.budget());

@@ -68,6 +68,7 @@ fn start<'a>(
     let left_out = survey.as_ref().map(|survey| ChangePart::split(true, &[], &survey.beside));
     let base = survey.map(|it| Tree { tree: it.tree, commit: it.head.map(|(commit, _)| commit) });
     let saved = Saved::new(options.setup, plan, options.withheld).at(&directory.path)?;
+    let labels = &options.setup.labels;
     let start = Start {
         conventions: Conventions::of(&plan.policy),
         version: crate::VERSION.into(),
@@ -84,6 +85,7 @@ fn start<'a>(
         workdir_ignored: repository.as_ref().is_some_and(Repository::ignores_workdir),
         parent: None,
         recorded: options.recorded.clone(),
+        labels: parent.as_ref().map_or_else(|| labels.clone(), |parent| parent.labels(labels)),
     };
     let (parent, ms) = parent.map(|parent| parent.take(store)).transpose()?.unzip();
     // An `exec` holds no lock, so it cannot tell a crashed run from one that is at work.
@@ -165,5 +167,12 @@ fn differences(
     let changed =
         options.recorded.iter().filter(|(name, value)| start.recorded.get(*name) != Some(value));
     differences.extend(changed.map(|(name, _)| format!("`{name}` differs")));
+    for (key, value) in &options.setup.labels {
+        differences.extend(match start.labels.get(key) {
+            Some(recorded) if recorded == value => None,
+            Some(recorded) => Some(format!("the label `{key}` was `{recorded}`")),
+            None => Some(format!("it had no label `{key}`")),
+        });
+    }
     Ok(differences)
 }

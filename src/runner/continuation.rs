@@ -8,7 +8,7 @@ use super::{Error, RunId, Store, store::Marker};
 use crate::{
     governor::{Governor, Parent},
     ledger,
-    model::{Cause, Digest},
+    model::{Cause, Digest, Labels},
     plan::{Continuation, LimitKind, Plan, RunPolicy},
     receipt,
 };
@@ -17,12 +17,18 @@ use crate::{
 pub struct Inheritance {
     parent: Parent,
     ms: u64,
+    labels: Labels,
     store: Store,
     id: RunId,
     heir: String,
 }
 
 impl Inheritance {
+    /// The labels of an heir that was `given` these.
+    pub fn labels(&self, given: &Labels) -> Labels {
+        self.labels.clone().into_iter().chain(given.clone()).collect()
+    }
+
     /// Marks the parent as continued. Gives what is inherited, and the parent's running time.
     pub(super) fn take(self, own: &Store) -> Result<(Parent, u64), Error> {
         let elsewhere = self.store.workdir() != own.workdir();
@@ -79,7 +85,8 @@ pub(super) fn inherit(
         proven_ceiling: Some(parent.proven_ceiling()).filter(|&it| it != parent.totals().spend),
         conduct: parent.conduct(),
     };
-    let inheritance = Inheritance { parent: inherited, ms: parent.ms(), store, id, heir };
+    let labels = parent.start().labels.clone();
+    let inheritance = Inheritance { parent: inherited, ms: parent.ms(), labels, store, id, heir };
     inheritance.ensure_free().map(|()| inheritance)
 }
 

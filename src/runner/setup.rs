@@ -13,6 +13,7 @@ use crate::{
     fs::{At, if_present},
     governor::Event,
     ledger::{self, LONGEST_RECORD},
+    model::Labels,
     plan::{Candidate, Command, Flags, Plan},
 };
 
@@ -25,6 +26,9 @@ pub struct Setup {
     pub flags: Flags,
     /// Each `--input`.
     pub inputs: Vec<(String, String)>,
+    /// Each `--label`.
+    #[serde(default)]
+    pub labels: Labels,
 }
 
 /// All that `--resume` and `replay` need and a published ledger must not hold.
@@ -56,17 +60,19 @@ impl Setup {
     /// What `run` was started with. `None` if it crashed before its first record.
     pub fn of(run: &RunDir) -> Result<Option<Self>, Error> {
         let Some(line) = first_line(run)? else { return Ok(None) };
-        let mut digest = None;
+        let mut began = None;
         let folded = ledger::fold(&*line, |record, _| {
             if let Event::RunStarted(start) = &record.event {
-                digest = Some(start.setup);
+                began = Some((start.setup, start.labels.clone()));
             }
         });
         let folded = folded.map_err(|error| Error::unauthentic(&run.path, error))?;
         if folded.governor.policy().is_exec() {
             return Err(Error::Unresumable(run.id.clone()));
         }
-        digest.map(|digest| run.note(digest).map(|saved: Saved| saved.setup)).transpose()
+        let Some((digest, labels)) = began else { return Ok(None) };
+        // The ledger's labels include those of a parent.
+        Ok(Some(Self { labels, ..run.note::<Saved>(digest)?.setup }))
     }
 
     /// This setup, with whatever `given` names in its place.
@@ -75,6 +81,7 @@ impl Setup {
         Self {
             workflow: given.workflow.or(self.workflow),
             inputs: if given.inputs.is_empty() { self.inputs } else { given.inputs },
+            labels: self.labels.into_iter().chain(given.labels).collect(),
             flags: Flags {
                 exec: new.exec.or(old.exec),
                 check: new.check.or(old.check),

@@ -19,7 +19,9 @@ fn after_parent(test: impl Fn(&Project)) {
     on_both("", |project| {
         project.attempts(&["1", "2", "3"]);
         project.run(
-            &format!("--run-id parent {LIMITS} --failures-cmd false"),
+            &format!(
+                "--run-id parent {LIMITS} --label team=pay --label ticket=1 --failures-cmd false"
+            ),
             "13 failures_collector_failed",
         );
         link(project);
@@ -36,6 +38,16 @@ fn a_continuation_inherits_the_iterations_and_the_spend() {
         assert_eq!(result["accounting"]["total_microusd"], 3 * COST);
         assert_eq!(project.paid().len(), 3);
         project.modelgov("attest --verify").expect(0);
+    });
+}
+
+#[test]
+fn a_continuation_keeps_the_labels_that_it_does_not_give_again() {
+    after_parent(|project| {
+        let line = format!("--workflow next.yaml {LIMITS} --label ticket=2");
+        project.run(&line, "12 max_iterations_reached");
+        let report = project.modelgov("report --json").json();
+        assert_eq!(report["report"]["labels"], serde_json::json!({"team": "pay", "ticket": "2"}));
     });
 }
 

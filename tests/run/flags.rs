@@ -104,3 +104,36 @@ fn an_interrupted_step_is_promised_a_resume_under_a_cap_only_if_its_cost_can_be_
         sandbox.modelgov("run --resume").expect(resumed);
     }
 }
+
+#[test]
+fn labels_are_recorded_outside_the_plan_and_last_through_a_resume() {
+    let sandbox = Sandbox::new();
+    let report =
+        |id: &str| sandbox.modelgov(&format!("report --json {id}")).json()["report"].take();
+    let red = "--max-iterations 3 --check false --failures-cmd 'test -e go'";
+    sandbox.modelgov(&format!("run --run-id plain {red}")).expect(13);
+    sandbox
+        .modelgov(&format!("run --run-id a --label team=pay --label 'why=a = b' {red}"))
+        .expect(13);
+    sandbox.modelgov("run --resume --label team=web").expect(30).says(["`team` was `pay`"]);
+    sandbox.modelgov("run --resume --label new=x").expect(30).says(["no label `new`"]);
+    sandbox.modelgov("run --resume --label team=pay").expect(13);
+    assert_eq!(report("a")["labels"], serde_json::json!({"team": "pay", "why": "a = b"}));
+    assert_eq!(report("a")["plan_hash"], report("plain")["plan_hash"]);
+    sandbox.modelgov("report a").says(["Labels: team=pay, why=a = b"]);
+}
+
+#[test]
+fn a_malformed_label_is_refused_before_any_work() {
+    let sandbox = Sandbox::new();
+    for (label, says) in [
+        ("team", "KEY=VALUE"),
+        ("team=", "KEY=VALUE"),
+        ("'a b=c'", "label's key"),
+        ("'a=\x1b[2J'", "one line"),
+        ("a=1 --label a=2", "given twice"),
+    ] {
+        let run = sandbox.modelgov(&format!("run --check 'touch ran' --label {label}"));
+        assert!(run.says([says]).code != 0 && !sandbox.exists("ran"));
+    }
+}

@@ -22,6 +22,7 @@ use super::{
     Console, Failure, Outcome,
     files::Files,
     key::{Key, SECRET_VARIABLES},
+    labels::LabelArgs,
     models::{self, PlanArgs, duration_flag},
     places::StateDir,
     show::FinalMessage,
@@ -49,6 +50,8 @@ pub struct Args {
     /// The run's name [default: a new one, or with --resume the latest run's]
     #[arg(long, value_name = "ID")]
     run_id: Option<String>,
+    #[command(flatten)]
+    labels: LabelArgs,
     /// Exit 10 on success, as LoopExec does
     #[arg(long, env = "MODELGOV_DETAILED_EXITCODE", value_parser = clap::builder::FalseyValueParser::new())]
     detailed_exitcode: bool,
@@ -145,7 +148,7 @@ fn choose_run(
 ) -> Result<(RunId, Setup), Failure> {
     let id = args.run_id.as_deref().map(super::places::run_id).transpose()?;
     let (workflow, flags) = (request.workflow.clone(), request.flags.clone());
-    let given = Setup { workflow, flags, inputs };
+    let given = Setup { workflow, flags, inputs, labels: args.labels.gather()? };
     if !args.resume {
         return Ok((id.unwrap_or_else(|| RunId::fresh(Timestamp::now())), given));
     }

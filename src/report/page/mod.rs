@@ -38,7 +38,7 @@ impl RecordedRun {
 <html lang=en>
 <meta charset=utf-8>
 <meta name=viewport content="width=device-width, initial-scale=1">
-<meta http-equiv=Content-Security-RequiredWorkflow content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<meta http-equiv=Content-Security-Policy content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <link rel=icon href="data:,">
 <title>modelgov run {id}</title>
 <style>
