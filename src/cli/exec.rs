@@ -11,7 +11,7 @@ use modelgov::{
     agents::{self, Host},
     governor::Governor,
     ledger::Record,
-    model::{Cause, Reason, WireFormat},
+    model::{Cause, IsolationLevel, Reason, WireFormat},
     plan::{ExecRequest, Plan},
     process::{self, Exit},
     report::Report,
@@ -24,7 +24,7 @@ use super::{
     console::{DIM, PLAIN},
     key::Key,
     labels::LabelArgs,
-    models::{assignment, budget, duration_flag},
+    models::{assignment, budget, duration_flag, isolation_level},
     places::{self, StateDir, Workdir},
     run::{self, GRACE},
 };
@@ -59,6 +59,9 @@ pub struct Args {
     /// sent them]
     #[arg(long, value_name = "FORMAT=URL", value_parser = assignment)]
     upstream: Vec<(String, String)>,
+    /// Require this isolation of the program [default: none]
+    #[arg(long, value_name = "LEVEL", value_parser = isolation_level())]
+    isolation: Option<IsolationLevel>,
     /// The run's name [default: a new one]
     #[arg(long, value_name = "ID")]
     run_id: Option<String>,
@@ -150,6 +153,7 @@ impl Args {
                 .map(|it| duration_flag("--timeout", it))
                 .transpose()?,
             upstreams,
+            isolation: self.isolation,
             attended: io::stdin().is_terminal() || io::stdout().is_terminal(),
         })
     }

@@ -10,8 +10,8 @@ use super::{conventions::Conventions, fault::Fault, verdicts::RunVerdict};
 use crate::{
     gate::{Effort, Intent, RequestId, Settlement, Sighting, Tally},
     model::{
-        Cause, ChangePart, Digest, Evidence, Labels, ListPrice, Name, Reason, ReservedCall, Score,
-        Spend, Tokens, UsedCall, Verdict, WireFormat, is_default,
+        Cause, ChangePart, Digest, Evidence, Isolation, Labels, ListPrice, Name, Reason,
+        ReservedCall, Score, Spend, Tokens, UsedCall, Verdict, WireFormat, is_default,
     },
     plan::{RunPolicy, Selection},
 };
@@ -216,6 +216,9 @@ pub struct Start {
     pub protected_programs: Vec<String>,
     /// The rules.
     pub policy: RunPolicy,
+    /// The isolation that is enforced until the first halt. Absent for `none`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub isolation: Isolation,
     /// The starting files. Absent outside git.
     #[serde(default, skip_serializing_if = "is_default")]
     pub base: Option<Tree>,
@@ -265,6 +268,9 @@ pub struct Parent {
     pub proven_ceiling: Option<Spend>,
     /// What its calls showed.
     pub conduct: RunVerdict,
+    /// The isolation that held for all of its children. Absent for `none`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub isolation: Isolation,
 }
 
 /// How a run was picked up again.
@@ -290,6 +296,9 @@ pub struct Resumption {
     /// Whether the untracked files, which that tree leaves out, were not those of the halt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub untracked_changed: bool,
+    /// The isolation that is enforced from here on. Absent for `none`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub isolation: Isolation,
 }
 
 /// Consecutive records, by `seq`.

@@ -46,7 +46,7 @@ pub use verdicts::{RoleVerdict, RunVerdict};
 use self::{admission::Admission, calls::Closing, error::ensure, spending::Placed};
 use crate::{
     gate::{Intent, RequestId},
-    model::{Amount, Cause, Change, Reason, Spend, call_id_prefix},
+    model::{Amount, Cause, Change, Isolation, Reason, Spend, call_id_prefix},
     plan::Mode,
 };
 
@@ -73,6 +73,8 @@ pub struct Governor {
     dearest_launches: HashMap<String, Amount>,
     faults: fault::Faults,
     trusted: Vec<Span>,
+    /// What held for every child of this run and of those that it continues.
+    isolation: Isolation,
     /// Why the request of the last fact is denied, if it is.
     denial: Option<String>,
     change: Change,
@@ -178,6 +180,7 @@ impl Governor {
             Event::Upgraded(conventions) => self.adopt(conventions)?,
             Event::Resumed(resumption) => {
                 self.trusted.extend(resumption.trusted);
+                self.isolation.weaken(&resumption.isolation);
                 self.change.resume();
                 (self.halt, spending.reserved) = (None, None);
                 self.faults.resume(resumption.trusted.is_some());
@@ -337,7 +340,9 @@ impl Governor {
         *self.start = start.clone();
         self.role_verdicts = vec![RoleVerdict::default(); start.policy.roles.len()];
         let (books, mode) = (&mut self.spending.books, start.policy.mode());
+        self.isolation = start.isolation.clone();
         if let Some(parent) = &start.parent {
+            self.isolation.weaken(&parent.isolation);
             self.iterations = iterations::Iterations::after(parent.iterations);
             books.totals.calls = parent.totals.calls;
             books.add_spend(parent.totals.spend, mode);

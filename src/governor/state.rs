@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     gate::{Intent, RequestId},
-    model::{Amount, Cause, Digest, Micros, Name, Reason, ReservedCall, Spend, Verdict},
+    model::{Amount, Cause, Digest, Isolation, Micros, Name, Reason, ReservedCall, Spend, Verdict},
     plan::{Role, RunPolicy},
 };
 
@@ -126,6 +126,11 @@ impl Governor {
     /// The records that were read back on trust after a crash.
     pub fn trusted(&self) -> &[Span] {
         &self.trusted
+    }
+
+    /// The isolation that held for every child, across resumes and the runs that this one continues.
+    pub fn isolation(&self) -> &Isolation {
+        &self.isolation
     }
 
     /// The last iteration that began.

@@ -114,6 +114,7 @@ pub enum Cause {
     AgentUnavailable,
     ModelUnavailable,
     WitnessUnavailable,
+    IsolationUnavailable,
     InvalidInputs,
     // Children.
     WorkCommandFailed,

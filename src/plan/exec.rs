@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, ffi::OsString, path::Path, time::Duration};
 
 use super::{
-    Action, Helpers, Invocation, Limits, Metering, Mode, Plan, Role, RunPolicy, Sequence, Source,
-    Step, Work, WorkKind, limits::millis,
+    Action, Helpers, Invocation, Limits, Metering, Mode, Plan, PlannedIsolation, Role, RunPolicy,
+    Sequence, Source, Step, Work, WorkKind, limits::millis,
 };
 use crate::{
-    model::{Micros, Name, WireFormat, text::is_hidden},
+    model::{IsolationLevel, Micros, Name, WireFormat, text::is_hidden},
     vendors::{self, Program},
     workflow::check_upstream,
 };
@@ -34,6 +34,8 @@ pub struct ExecRequest {
     pub timeout: Option<Duration>,
     /// Base URLs that take the place of the program's own.
     pub upstreams: BTreeMap<WireFormat, String>,
+    /// The level of isolation that is required.
+    pub isolation: Option<IsolationLevel>,
     /// Whether a person is at a terminal.
     pub attended: bool,
 }
@@ -98,7 +100,8 @@ impl Plan {
             ..RunPolicy::default()
         };
         let work = Work::Steps(Sequence { steps: vec![step], ..Sequence::default() });
-        Ok(Self { policy, work, ..Self::default() })
+        let isolation = PlannedIsolation::new(request.isolation, IsolationLevel::None);
+        Ok(Self { policy, work, isolation, ..Self::default() })
     }
 
     /// The program, if this is the plan of `exec`.

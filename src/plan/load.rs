@@ -100,6 +100,7 @@ impl Planner<'_> {
         self.refuse_tools();
         self.limits(None);
         self.guard_flags(None);
+        self.isolation(None, None);
     }
 
     fn workflow(&mut self, file: &Workflow) {
@@ -124,6 +125,7 @@ impl Planner<'_> {
         self.guards(file);
         self.guard_flags(Some(file));
         self.required_evidence(file);
+        self.isolation(Some(file), None);
     }
 
     pub fn versions(&mut self, file: &Workflow) {

@@ -9,6 +9,7 @@ mod exec;
 mod guards;
 mod ignored;
 mod inputs;
+mod isolation;
 mod limits;
 mod load;
 mod metering;
@@ -27,6 +28,7 @@ mod tools;
 mod work;
 
 pub use exec::{Exec, ExecRequest, InvalidExec};
+pub use isolation::PlannedIsolation;
 pub use limits::LimitKind;
 pub use load::{Purpose, Request};
 pub use prices::Pricing;

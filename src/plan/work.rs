@@ -6,9 +6,9 @@ use camino::Utf8PathBuf;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Exec, Role, RunPolicy};
+use super::{Exec, PlannedIsolation, Role, RunPolicy};
 use crate::{
-    model::{Digest, Micros, Tool},
+    model::{Digest, IsolationLevel, Micros, Tool},
     workflow::{Agent, Binding, Template, ValueType},
 };
 
@@ -32,6 +32,8 @@ pub struct Plan {
     pub sources: Vec<Utf8PathBuf>,
     /// Variables that no child inherits.
     pub unset_env: Vec<String>,
+    /// How far children are to be kept from the machine.
+    pub isolation: PlannedIsolation,
     /// The files to snapshot.
     pub candidate: Option<Candidate>,
     /// The shared allowance.
@@ -297,6 +299,9 @@ pub struct Flags {
     pub no_progress_k: Option<u64>,
     /// `--comprehension-every`; 0 means never.
     pub comprehension_every: Option<u64>,
+    /// `--isolation`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<IsolationLevel>,
     /// `--tools`: a tool for an agent's name, a step's id or `default`.
     pub tools: BTreeMap<String, String>,
 }

@@ -201,6 +201,9 @@ fn after_cause(cause: Cause) -> Advice {
         WitnessUnavailable => {
             Other("Correct the `witness` upstreams. `modelgov doctor` checks them.")
         }
+        IsolationUnavailable => {
+            Other("`modelgov doctor` tells which level this machine allows, and how to raise it.")
+        }
         InvalidInputs => Other("Give each of the workflow's inputs with --input NAME=VALUE."),
         WorkCommandFailed | CommandFailed => after_reason(Reason::ExecutionFailure),
         StartFailed | CheckStartFailed => {

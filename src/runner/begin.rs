@@ -14,7 +14,7 @@ use super::{
 use crate::{
     fs::{At, if_present, make_private_directory},
     governor::{Conventions, Event, Governor, Resumption, Start, Tree},
-    model::{Cause, ChangePart},
+    model::{Cause, ChangePart, Isolation},
     workspace::{Protected, Repository},
 };
 
@@ -80,6 +80,7 @@ fn start<'a>(
         protected: protected.as_ref().map(|protected| directory.keep(protected)).transpose()?,
         protected_programs: protected.iter().flat_map(Protected::programs).cloned().collect(),
         policy: plan.policy.published(),
+        isolation: Isolation::default(),
         base,
         workdir: repository.as_ref().map(|it| it.prefix().to_string()).unwrap_or_default(),
         workdir_ignored: repository.as_ref().is_some_and(Repository::ignores_workdir),
@@ -145,8 +146,9 @@ fn resume<'a>(
     store.mark_latest(id, false)?;
     let (mut journal, resumption) = Journal::reopen(store, directory, recalled, observer)?;
     if !done {
-        journal
-            .record(Event::Resumed(Resumption { tree, untracked_changed, ..resumption }.into()))?;
+        let isolation = Isolation::default();
+        let resumption = Resumption { tree, untracked_changed, isolation, ..resumption };
+        journal.record(Event::Resumed(resumption.into()))?;
     }
     Ok(Begun { journal, resources, repository, protected, untidy })
 }

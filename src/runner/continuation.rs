@@ -84,6 +84,7 @@ pub(super) fn inherit(
         totals: parent.totals(),
         proven_ceiling: Some(parent.proven_ceiling()).filter(|&it| it != parent.totals().spend),
         conduct: parent.conduct(),
+        isolation: parent.isolation().clone(),
     };
     let labels = parent.start().labels.clone();
     let inheritance = Inheritance { parent: inherited, ms: parent.ms(), labels, store, id, heir };

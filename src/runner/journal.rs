@@ -170,7 +170,11 @@ impl<'a> Journal<'a> {
         }
         let (at, version) = (Timestamp::now(), crate::VERSION.into());
         let receipt = receipt.map(|receipt| receipt.digest);
-        Ok((journal, Resumption { at, version, receipt, trusted, torn, ..Resumption::default() }))
+        // Whoever goes on to start children puts in what those get.
+        let isolation = journal.governor.isolation().clone();
+        let resumption =
+            Resumption { at, version, receipt, trusted, torn, isolation, ..Resumption::default() };
+        Ok((journal, resumption))
     }
 
     /// The running time.

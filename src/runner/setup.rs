@@ -93,6 +93,7 @@ impl Setup {
                 command_timeout: new.command_timeout.or(old.command_timeout),
                 no_progress_k: new.no_progress_k.or(old.no_progress_k),
                 comprehension_every: new.comprehension_every.or(old.comprehension_every),
+                isolation: new.isolation.or(old.isolation),
                 tools: old.tools.into_iter().chain(new.tools).collect(),
             },
         }

@@ -46,9 +46,12 @@ pub(super) fn own_hosts(maker: &str) -> impl Iterator<Item = &'static str> {
 
 /// Whether `host` belongs to a maker of models, and is no gateway.
 pub fn is_makers_host(host: &str) -> bool {
+    makers_hosts().any(|own| own.eq_ignore_ascii_case(host))
+}
+
+pub(super) fn makers_hosts() -> impl Iterator<Item = &'static str> {
     // Codex calls this one under a ChatGPT login.
-    let mut hosts = MAKERS_HOSTS.into_iter().map(|(_, own)| own).chain(["chatgpt.com"]);
-    hosts.any(|own| own.eq_ignore_ascii_case(host))
+    MAKERS_HOSTS.into_iter().map(|(_, own)| own).chain(["chatgpt.com"])
 }
 
 /// The words of providers' and gateways' documented base URLs.

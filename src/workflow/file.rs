@@ -9,6 +9,7 @@ use super::{
     aliases::Alias,
     allowance::WrittenCallScope,
     choices::{Direction, Mode, PolicyMode},
+    isolation::IsolationKey,
     record::{Refusals, records},
     scalars::{
         AliasName, Argument, Id, Ident, Limit, ModelName, OrEmpty, PolicyName, Program, Prose,
@@ -73,6 +74,8 @@ records! {
         witness: WrittenWitness,
         /// The evidence on which every planned call must match.
         require_evidence: Evidence,
+        /// How far children are kept from this machine: none, basic or full.
+        isolation: IsolationKey,
         /// The model that each served ARN, URL or path stands for.
         identities: Map<Prose, ModelName>,
         /// Variables that no child inherits.
@@ -301,7 +304,7 @@ impl Workflow {
     pub fn run_keys(&self) -> impl Iterator<Item = &Place> {
         given!(self:
             aliases check limits protected prices witness require_evidence identities unset_env
-            model_policy exec metering score candidate continuation
+            model_policy exec metering score candidate continuation isolation
         )
     }
 

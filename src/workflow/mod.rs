@@ -11,6 +11,7 @@ mod config_hash;
 mod diagnostic;
 mod duration;
 pub(crate) mod file;
+pub(crate) mod isolation;
 mod reader;
 mod record;
 pub(crate) mod scalars;

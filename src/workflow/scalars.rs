@@ -13,7 +13,7 @@ use super::{
     shape::{Definitions, Shape, expected},
     tree::{Kind, Node, Style},
 };
-use crate::model::{Digest, Evidence, InvalidDollars, Micros, text::is_hidden};
+use crate::model::{Digest, Evidence, InvalidDollars, IsolationLevel, Micros, text::is_hidden};
 pub use crate::vendors::Program;
 
 /// A shape that is one value, with one thing at most wrong with it.
@@ -257,7 +257,7 @@ macro_rules! choices {
     )+};
 }
 
-choices!(Access, Direction, Evidence, Mode, PolicyMode);
+choices!(Access, Direction, Evidence, IsolationLevel, Mode, PolicyMode);
 
 impl Scalar for Program {
     fn parse(node: &Node, place: &Place) -> Result<Self, Diagnostic> {

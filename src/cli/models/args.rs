@@ -3,11 +3,13 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use camino::Utf8PathBuf;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use modelgov::{
-    model::{InvalidDollars, Micros, Reason},
+    model::{InvalidDollars, IsolationLevel, Micros, Reason},
     plan::{Diagnostics, Flags, Plan, Purpose, Request},
     workflow::{InvalidDuration, parse_duration},
 };
+use strum::VariantNames;
 
 use crate::cli::{
     Console, Failure,
@@ -24,6 +26,9 @@ pub struct PlanArgs {
     /// The tool for a step, an agent or all the rest: default=claude,reviewer=codex
     #[arg(long, value_name = "NAME=TOOL", value_delimiter = ',', value_parser = assignment)]
     tools: Vec<(String, String)>,
+    /// Require this isolation, at least the workflow's [default: basic, where the machine allows it]
+    #[arg(long, value_name = "LEVEL", value_parser = isolation_level())]
+    isolation: Option<IsolationLevel>,
 
     /// Stop after this many iterations [default: 10]
     #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = LIMITS)]
@@ -99,6 +104,7 @@ impl PlanArgs {
             command_timeout: time("--command-timeout", &self.command_timeout)?,
             no_progress_k: count("--no-progress-k", self.no_progress_k)?,
             comprehension_every: count("--comprehension-every", self.comprehension_every)?,
+            isolation: self.isolation,
             tools: self.tools()?,
         })
     }
@@ -135,6 +141,11 @@ pub fn load(request: &Request, console: &Console) -> Result<Plan, Diagnostics> {
 pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
     Ok((name.trim().into(), value.into()))
+}
+
+/// Parses a level of isolation for clap.
+pub fn isolation_level() -> impl TypedValueParser<Value = IsolationLevel> {
+    PossibleValuesParser::new(IsolationLevel::VARIANTS).try_map(|name| name.parse())
 }
 
 /// Reads a flag's duration. Give the flag `allow_hyphen_values`, so that `-1s` gets here.

@@ -5,7 +5,7 @@ mod overview;
 mod prices;
 mod text;
 
-pub use args::{PlanArgs, assignment, budget, duration_flag, load};
+pub use args::{PlanArgs, assignment, budget, duration_flag, isolation_level, load};
 use modelgov::plan::Purpose;
 use overview::PlanOverview;
 pub use text::selection_block;
