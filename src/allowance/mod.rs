@@ -3,6 +3,7 @@
 //! `rules` decides, and a store makes each decision atomic and durable: a directory in LoopExec's
 //! format, or PostgreSQL.
 
+mod claim;
 mod directory;
 mod disk;
 mod error;
@@ -20,8 +21,9 @@ use std::{
 };
 
 use camino::Utf8PathBuf;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+pub use claim::{Call, Claim, WorstCase};
 pub use error::{Dimension, Error};
 pub use policy::Policy;
 
@@ -46,37 +48,6 @@ impl fmt::Debug for Location {
             Self::Url(_) => f.debug_tuple("Url").finish_non_exhaustive(),
         }
     }
-}
-
-/// A call that needs a slot.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Call {
-    /// Its id.
-    pub id: String,
-    /// The key of `phase_limits` that it counts against.
-    pub phase: String,
-}
-
-/// The most that some work can use. `None` is no bound, which a cap refuses.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct WorstCase {
-    /// Micro-dollars.
-    pub microusd: Option<u64>,
-    /// Tokens.
-    pub tokens: Option<u64>,
-}
-
-/// What one launch asks for.
-#[derive(Clone, Debug)]
-pub struct Claim {
-    /// Unique to one run in one workdir. A store sees only a digest.
-    pub owner: String,
-    /// Unique within the owner.
-    pub key: String,
-    /// Each takes one slot.
-    pub calls: Vec<Call>,
-    /// Held until the claim is settled.
-    pub worst_case: WorstCase,
 }
 
 /// How much of an allowance is left: `budget_scope` in JSON output.

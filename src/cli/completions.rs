@@ -1,10 +1,9 @@
 //! `modelgov completions`.
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 use serde_json::json;
 
-use super::{Cli, Console, Outcome};
+use super::{Console, Outcome};
 
 /// Print a completion script for a shell
 #[derive(clap::Args)]
@@ -16,9 +15,9 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(Args { shell }: Args, console: &Console) -> Outcome {
+pub fn run(Args { shell }: Args, mut command: clap::Command, console: &Console) -> Outcome {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "modelgov", &mut script);
+    clap_complete::generate(shell, &mut command, "modelgov", &mut script);
     if console.json {
         let script = String::from_utf8_lossy(&script);
         console.emit("ok", json!({ "shell": shell.to_string(), "script": script }), &[]);

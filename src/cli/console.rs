@@ -8,13 +8,8 @@ use std::{
 
 use anstream::{ColorChoice, adapter::strip_str};
 use anstyle::{AnsiColor, Style};
-use modelgov::model::{
-    Reason,
-    text::{printable, printable_lines},
-};
+use modelgov::model::text::{printable, printable_lines};
 use serde::Serialize;
-
-use super::Failure;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -115,13 +110,11 @@ impl Console {
     }
 
     /// Fails if part of the result was lost. A reader that left early, as `head` does, is no loss.
-    pub fn finish(&self) -> Result<(), Failure> {
+    pub fn finish(&self) -> io::Result<()> {
         self.note_loss(io::stdout().flush());
         match self.lost.get() {
             None | Some(io::ErrorKind::BrokenPipe) => Ok(()),
-            Some(kind) => {
-                Err(Failure::new(Reason::InternalError, format!("cannot write to stdout: {kind}")))
-            }
+            Some(kind) => Err(kind.into()),
         }
     }
 

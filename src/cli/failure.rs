@@ -11,6 +11,9 @@ use serde::Serialize;
 
 use super::console::{BAD, BOLD, Console, PLAIN};
 
+/// A command's exit code, or why it could not do its job.
+pub type Outcome = Result<u8, Failure>;
+
 /// A refusal: what is wrong, and what to do about it.
 #[derive(Debug, Serialize)]
 pub struct Failure {

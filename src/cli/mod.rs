@@ -29,12 +29,10 @@ mod verify;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use modelgov::model::Reason;
 
 use console::Console;
-use failure::Failure;
-
-/// A command's exit code, or why it could not do its job.
-type Outcome = Result<u8, Failure>;
+use failure::{Failure, Outcome};
 
 /// Runs AI agents under a written model policy, stops the moment another model does the work, and
 /// leaves a signed receipt that anyone can check.
@@ -103,9 +101,11 @@ pub fn main() -> ExitCode {
         Command::Key(args) => key::run(args, console),
         Command::Demo(args) => demo::run(args, console),
         Command::Schema(args) => schema::run(args, console),
-        Command::Completions(args) => completions::run(args, console),
+        Command::Completions(args) => completions::run(args, Cli::command(), console),
     };
-    let delivered = outcome.and_then(|code| console.finish().map(|()| code));
+    let lost =
+        |error| Failure::new(Reason::InternalError, format!("cannot write to stdout: {error}"));
+    let delivered = outcome.and_then(|code| console.finish().map(|()| code).map_err(lost));
     delivered.unwrap_or_else(|failure| failure.show(console)).into()
 }
 

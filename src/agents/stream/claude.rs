@@ -10,7 +10,8 @@ use jiff::Timestamp;
 
 use super::{
     Cutoff, Dialect, Object, StreamNotes,
-    notes::{MOST_MODELS, total, usage},
+    findings::MOST_MODELS,
+    notes::{total, usage},
     usage_limit::is_usage_limit,
 };
 use crate::{

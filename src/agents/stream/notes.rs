@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    Finding, MOST_EVENT_BYTES, Overflow, Transcript, UsageLimit, usage_limit::is_usage_limit,
+    Finding, MOST_EVENT_BYTES, Overflow, Transcript, UsageLimit, findings::MOST_MODELS,
+    usage_limit::is_usage_limit,
 };
 use crate::{
     agents::Activity,
@@ -13,7 +14,6 @@ use crate::{
     model::{Evidence, Micros, Name, Thread, Tokens, text::clip},
 };
 
-pub(super) const MOST_MODELS: usize = 64;
 const MOST_DENIALS: usize = 20;
 /// The most characters that are kept of an error or a reason.
 const MOST_TEXT: usize = 2000;

@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::gate::Tally;
 use crate::model::{Evidence, Micros, Service, Thread, Tokens};
 
 fn lines(events: &[Value]) -> Vec<u8> {
