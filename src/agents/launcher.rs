@@ -62,8 +62,8 @@ pub struct Described {
 pub struct WitnessEndpoints {
     /// The URL that stands in for each upstream.
     pub endpoints: BTreeMap<WireFormat, String>,
-    /// What the child needs in order to reach them: `NO_PROXY`.
-    pub variables: Vec<(&'static str, String)>,
+    /// What the child needs in order to reach them: `NO_PROXY`, or tokens in place of its keys.
+    pub variables: Vec<(String, String)>,
 }
 
 /// One launch.

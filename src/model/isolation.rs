@@ -114,6 +114,20 @@ impl HostPattern {
             None => self.0 == host,
         }
     }
+
+    /// Whether it is what a child's own loopback answers to.
+    pub fn is_localhost(&self) -> bool {
+        match self.0.parse::<IpAddr>() {
+            Ok(IpAddr::V4(address)) => address == Ipv4Addr::LOCALHOST || address.is_unspecified(),
+            Ok(address) => address.is_loopback() || address.is_unspecified(),
+            Err(_) => self.0.rsplit('.').next() == Some("localhost"),
+        }
+    }
+
+    /// It and `port`, as a URL has them.
+    pub fn with_port(&self, port: u16) -> String {
+        if self.0.contains(':') { format!("[{self}]:{port}") } else { format!("{self}:{port}") }
+    }
 }
 
 impl Display for HostPattern {
@@ -140,7 +154,7 @@ impl FromStr for HostPattern {
     fn from_str(text: &str) -> Result<Self, InvalidHost> {
         let bare = text.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(text);
         if let Ok(address) = bare.parse::<IpAddr>() {
-            return Ok(Self(address.to_canonical().to_string()));
+            return Ok(address.into());
         }
         let text = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
         let name = text.strip_prefix("*.").filter(|it| it.contains('.')).unwrap_or(&text);
@@ -171,14 +185,37 @@ impl TryFrom<String> for HostPattern {
     }
 }
 
-impl HostPattern {
-    /// Whether it is what a child's own loopback answers to.
-    pub fn is_localhost(&self) -> bool {
-        match self.0.parse::<IpAddr>() {
-            Ok(IpAddr::V4(address)) => address == Ipv4Addr::LOCALHOST || address.is_unspecified(),
-            Ok(address) => address.is_loopback() || address.is_unspecified(),
-            Err(_) => self.0.rsplit('.').next() == Some("localhost"),
-        }
+impl From<IpAddr> for HostPattern {
+    fn from(address: IpAddr) -> Self {
+        Self(address.to_canonical().to_string())
+    }
+}
+
+/// A connection that `full` isolation did not let through its proxy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Blocked {
+    /// The host that a child asked for.
+    pub host: HostPattern,
+    /// The port.
+    pub port: u16,
+    /// Whether it leads to an upstream or a known provider, so that nothing can allow it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub serves_models: bool,
+}
+
+impl Display for Blocked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port, serves_models } = self;
+        write!(f, "isolation blocked {}", host.with_port(*port))?;
+        let entry = match host.as_str() {
+            _ if *serves_models => return f.write_str("; only the witness may reach models"),
+            _ if host.is_localhost() => format!("ports: [{port}]"),
+            name if name.starts_with(char::is_alphabetic) && name.contains('.') => {
+                format!("hosts: [{name}]")
+            }
+            other => format!("hosts: [\"{other}\"]"),
+        };
+        write!(f, "; a workflow allows it with `isolation: {{ level: full, {entry} }}`")
     }
 }
 

@@ -26,7 +26,7 @@ pub use change::{
 pub use digest::{Digest, InvalidDigest};
 pub use halt::{Cause, Reason};
 pub use identity::{Evidence, Identity, Thread, Verdict};
-pub use isolation::{HostPattern, InvalidHost, Isolation, IsolationLevel};
+pub use isolation::{Blocked, HostPattern, InvalidHost, Isolation, IsolationLevel};
 pub use label::{InvalidLabel, Label, Labels};
 pub use money::{InvalidDollars, Micros};
 pub use name::{Family, Name};

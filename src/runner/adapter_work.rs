@@ -36,10 +36,11 @@ impl Run<'_> {
         let mut job = self.hook_job(command, "exec", request)?;
         let supervisor = self.options.supervisor;
         let work = |Granted { channel, timeout, .. }: Granted| {
-            let listener = channel.and_then(|channel| channel.listener.as_ref());
-            let variables = listener.iter().map(|listener| listener.environment());
-            let variables = variables.flat_map(|all| all.no_proxy.into_iter().chain(all.base_urls));
-            job.env.extend(variables.map(|(name, value)| (name.into(), Some(value.into()))));
+            if let Some(listener) = channel.and_then(|channel| channel.listener.as_ref()) {
+                let urls = listener.environment().base_urls.into_iter();
+                let set = urls.map(|(name, url)| (name.into(), url)).chain(listener.access());
+                job.env.extend(set.map(|(name, value)| (name.into(), Some(value.into()))));
+            }
             (job.timeout, job.stop) = (timeout, channel.map(|channel| channel.stop.clone()));
             job.leaves_nothing = true;
             supervisor.run(&job, |_, _| Flow::Continue)

@@ -28,7 +28,7 @@ pub(super) fn variables(role: &Role, channel: &LaunchChannel, host: &Host) -> Va
     let (environment, endpoints) = (listener.environment(), listener.endpoints());
     let others = agents::other_clients_variables(&endpoints, host);
     let urls = environment.base_urls.into_iter().chain(others).filter(|_| role.tool.is_none());
-    let set = environment.no_proxy.into_iter().chain(urls);
+    let set = urls.map(|(name, url)| (name.into(), url)).chain(listener.access());
     let model = role.model.as_ref().map(|model| OsString::from(&model.raw));
     let set = set.map(|(name, value)| (name.into(), Some(value.into())));
     set.chain([(MODEL_VARIABLE.into(), model)]).collect()

@@ -124,7 +124,7 @@ impl Run<'_> {
             let channel = channel.expect("a step has a channel");
             let listener = channel.listener.as_ref().map(|listener| WitnessEndpoints {
                 endpoints: listener.endpoints(),
-                variables: listener.environment().no_proxy,
+                variables: listener.access(),
             });
             let (gate, stop) = (channel.gate.clone(), channel.stop.clone());
             let timeout = timeout.unwrap_or(step.timeout);

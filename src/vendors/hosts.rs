@@ -1,4 +1,4 @@
-//! The hosts that are known to serve models, which isolation never opens.
+//! The hosts that are known to serve models, which isolation never opens, and those of telemetry.
 
 use super::providers::makers_hosts;
 use crate::model::HostPattern;
@@ -13,6 +13,14 @@ const MODEL_HOSTS: &str = "bedrock*.REGION.amazonaws.com bedrock*.REGION.api.aws
     ai-gateway.vercel.sh gateway.ai.cloudflare.com router.huggingface.co api.groq.com \
     api.together.xyz api.together.ai api.fireworks.ai api.cerebras.ai api.deepinfra.com \
     api.perplexity.ai dashscope*.aliyuncs.com";
+
+/// Where the agent CLIs send usage figures and crash reports, and look for feature flags.
+const TELEMETRY: &str = "statsig.anthropic.com ab.chatgpt.com play.googleapis.com";
+
+/// Whether a tool calls `host` unasked, and works as well without it.
+pub fn is_telemetry(host: &HostPattern) -> bool {
+    TELEMETRY.split(' ').any(|known| known == host.as_str())
+}
 
 /// A host of a known provider of models that `pattern` covers.
 pub fn provider_covered_by(pattern: &HostPattern) -> Option<&'static str> {

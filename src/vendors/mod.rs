@@ -7,6 +7,7 @@ mod clouds;
 mod efforts;
 mod gateways;
 mod hosts;
+mod keys;
 mod names;
 mod prices;
 mod programs;
@@ -23,7 +24,8 @@ pub use clients::{
 pub use clouds::{CLOUD_SWITCHES, CODE_ASSIST, CloudSwitch, GEMINI_ON_VERTEX};
 pub use efforts::EFFORTS;
 pub use gateways::{GATEWAYS, Gateway, Renaming, SERVED_MODEL_HEADERS};
-pub use hosts::provider_covered_by;
+pub use hosts::{is_telemetry, provider_covered_by};
+pub use keys::{GOOGLE_KEY, KEY_HEADERS, MAKERS_KEY_VARIABLES, OAUTH_PREFIX, OTHER_KEY_VARIABLES};
 pub use names::{CLAUDE_FAMILIES, RESERVED_WORDS, leaves_choice_to_tool, name};
 pub use prices::{PRICE_LIST, list_price};
 pub use programs::{COPILOT_PROVIDER, LITELLM_GEMINI_URL, PROGRAM_FORMATS, ignores_base_urls};

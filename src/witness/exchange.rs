@@ -42,13 +42,14 @@ pub(super) async fn serve(
     launch: Arc<Launch>,
     request: Request<Incoming>,
 ) -> Result<Reply, Infallible> {
-    let (head, mut body) = request.into_parts();
+    let (mut head, mut body) = request.into_parts();
     let uri = head.uri.clone();
     let Some((format, path)) = launch.enter(uri.path()) else {
         let mut stranger = Reply::default();
         *stranger.status_mut() = StatusCode::NOT_FOUND;
         return Ok(stranger);
     };
+    launch.tokens.swap(format, &mut head);
     let route = format!("{} /{format}{path:.120}", head.method);
     let exchange = Exchange { launch: &launch, format, path, route: &route };
     let is_claude_code = text(&head.headers, header::USER_AGENT).starts_with(b"claude-cli/");

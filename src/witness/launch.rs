@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, mpsc},
 };
 
-use super::{denial::Denial, memory::Memory, upstream::Upstreams};
+use super::{denial::Denial, keys::Tokens, memory::Memory, upstream::Upstreams};
 use crate::{
     gate::Gate,
     model::{WireFormat, text::printable},
@@ -34,6 +34,7 @@ pub(super) struct Launch {
     /// The first segment of every path.
     pub secret: String,
     pub gate: Gate,
+    pub tokens: Tokens,
     pub upstreams: Arc<Upstreams>,
     pub memory: Arc<Memory>,
     /// Bounded, and read only once the listener has closed.
@@ -45,6 +46,7 @@ impl Launch {
     /// A launch with a new secret, and where its refusals arrive once it is dropped.
     pub fn new(
         gate: Gate,
+        tokens: Tokens,
         upstreams: Arc<Upstreams>,
         memory: Arc<Memory>,
     ) -> io::Result<(Self, mpsc::Receiver<Refused>)> {
@@ -52,7 +54,7 @@ impl Launch {
         getrandom::fill(&mut secret).map_err(io::Error::other)?;
         let (secret, noted) = (hex::encode(secret), Mutex::default());
         let (refusals, receiver) = mpsc::sync_channel(MOST_REFUSALS);
-        Ok((Self { secret, gate, upstreams, memory, refusals, noted }, receiver))
+        Ok((Self { secret, gate, tokens, upstreams, memory, refusals, noted }, receiver))
     }
 
     /// The wire format that `path` is for and the rest of it, if it starts with the secret.

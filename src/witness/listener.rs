@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     io,
-    net::Ipv4Addr,
+    net::{self, Ipv4Addr},
     sync::{Arc, mpsc},
     time::Duration,
 };
@@ -21,6 +21,7 @@ use super::{
     body::BUFFER,
     environment::{Environment, Variables},
     exchange,
+    keys::Tokens,
     launch::{Launch, Refused},
     memory::Memory,
     upstream::Upstreams,
@@ -37,22 +38,34 @@ const SPARE_FILES: u64 = 128;
 pub struct Listener {
     endpoints: BTreeMap<WireFormat, String>,
     variables: Variables,
+    /// The variables that hold the tokens, if the launch is isolated.
+    tokens: Option<Vec<(String, String)>>,
     open: oneshot::Sender<()>,
     refusals: mpsc::Receiver<Refused>,
 }
 
 impl Listener {
-    /// Must be called inside the witness's runtime.
+    /// Must be called inside the witness's runtime. Children that are `isolated` are served on
+    /// that socket, and hold those tokens.
     pub(super) fn open(
         gate: Gate,
+        isolated: Option<(net::TcpListener, Tokens)>,
         upstreams: &Arc<Upstreams>,
         memory: &Arc<Memory>,
         environment: &Environment,
     ) -> io::Result<Self> {
-        let (launch, refusals) = Launch::new(gate, upstreams.clone(), memory.clone())?;
-        let socket = TcpSocket::new_v4()?;
-        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
-        let listener = socket.listen(4096)?;
+        let (socket, tokens) = isolated.unzip();
+        let listener = match socket {
+            Some(socket) => socket.set_nonblocking(true).and(TcpListener::from_std(socket))?,
+            None => {
+                let socket = TcpSocket::new_v4()?;
+                socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+                socket.listen(4096)?
+            }
+        };
+        let held = tokens.as_ref().map(|tokens| tokens.variables().collect());
+        let (launch, refusals) =
+            Launch::new(gate, tokens.unwrap_or_default(), upstreams.clone(), memory.clone())?;
         let address = listener.local_addr()?;
 
         let endpoint = |format: WireFormat| format!("http://{address}/{}/{format}", launch.secret);
@@ -67,7 +80,7 @@ impl Listener {
                 () = listen(listener, Arc::new(launch)) => {}
             }
         });
-        Ok(Self { endpoints, variables, open, refusals })
+        Ok(Self { endpoints, variables, tokens: held, open, refusals })
     }
 
     /// The URL that stands in for each declared upstream: what a client appends to it is appended
@@ -79,6 +92,14 @@ impl Listener {
     /// The variables that send a child here.
     pub fn environment(&self) -> Variables {
         self.variables.clone()
+    }
+
+    /// What any child needs besides a URL: a way past its proxy or, if it is isolated and so has
+    /// one already, its tokens.
+    pub fn access(&self) -> Vec<(String, String)> {
+        let no_proxy = self.variables.no_proxy.iter();
+        let no_proxy = || no_proxy.map(|(name, hosts)| (name.to_string(), hosts.clone())).collect();
+        self.tokens.clone().unwrap_or_else(no_proxy)
     }
 
     /// Cuts off whatever is in flight, and returns the first 16 different refusals.

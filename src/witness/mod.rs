@@ -7,16 +7,21 @@
 //!
 //! Four things vary apart from each other: the `route` that a request takes, the way to the
 //! `upstream` and its `tls`, a reply's `coding` and `framing`, and the `formats` of bodies.
+//!
+//! Under `full` isolation it also holds the providers' [`Keys`], and [`Egress`] is the only other
+//! way out.
 
 mod body;
 mod coding;
 mod denial;
+mod egress;
 mod environment;
 mod error;
 mod exchange;
 mod formats;
 mod framing;
 mod headers;
+mod keys;
 mod launch;
 mod listener;
 mod memory;
@@ -24,33 +29,36 @@ mod provenance;
 mod reader;
 mod relay;
 mod route;
+mod thread;
 mod ticket;
 mod tls;
 mod upstream;
 
-use std::{collections::BTreeMap, sync::Arc, thread};
+use std::{collections::BTreeMap, net::TcpListener, sync::Arc};
 
 pub use body::{LARGEST_BODY, Unreadable};
+pub use egress::{BlockLog, Egress, EgressError};
 pub use environment::{Environment, Variables, preflight};
 pub use error::Error;
 pub use formats::Api;
+pub use keys::Keys;
+use keys::Tokens;
 pub use launch::Refused;
 pub use listener::Listener;
 use memory::Memory;
 pub use reader::ReplyReader;
-use tokio::{runtime, sync::oneshot};
+use thread::AsyncThread;
 use upstream::Upstreams;
 
 use crate::{gate::Gate, model::WireFormat};
 
 /// One run's witness: a thread, and the connections that its launches share.
 pub struct Witness {
-    runtime: runtime::Handle,
+    thread: AsyncThread,
+    declared: BTreeMap<WireFormat, String>,
     upstreams: Arc<Upstreams>,
     memory: Arc<Memory>,
     environment: Environment,
-    /// Dropping this ends the thread.
-    _running: oneshot::Sender<()>,
 }
 
 impl Witness {
@@ -83,27 +91,36 @@ impl Witness {
         environment: &Environment,
         settings: &BTreeMap<WireFormat, Environment>,
     ) -> Result<Self, Error> {
-        let upstreams = Arc::new(upstream::prepare(upstreams, environment, settings)?);
-        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        let handle = runtime.handle().clone();
-        let (running, dropped) = oneshot::channel::<()>();
-        thread::Builder::new().name("witness".into()).spawn(move || {
-            let _ = runtime.block_on(dropped);
-            // A name lookup cannot be interrupted, so it is not waited for.
-            runtime.shutdown_background();
-        })?;
         Ok(Self {
-            runtime: handle,
-            upstreams,
+            upstreams: Arc::new(upstream::prepare(upstreams, environment, settings)?),
+            thread: AsyncThread::start("witness")?,
+            declared: upstreams.clone(),
             memory: Arc::default(),
             environment: environment.clone(),
-            _running: running,
         })
     }
 
     /// Listens for one launch, and reports its requests through `gate`.
     pub fn open(&self, gate: Gate) -> Result<Listener, Error> {
-        let _inside = self.runtime.enter();
-        Ok(Listener::open(gate, &self.upstreams, &self.memory, &self.environment)?)
+        self.listen(gate, None)
+    }
+
+    /// The same, on a `socket` in the children's own network. They get tokens in place of `keys`.
+    pub fn open_isolated(
+        &self,
+        gate: Gate,
+        socket: TcpListener,
+        keys: &Keys,
+    ) -> Result<Listener, Error> {
+        self.listen(gate, Some((socket, Tokens::issue(keys, &self.declared)?)))
+    }
+
+    fn listen(
+        &self,
+        gate: Gate,
+        isolated: Option<(TcpListener, Tokens)>,
+    ) -> Result<Listener, Error> {
+        let _inside = self.thread.runtime.enter();
+        Ok(Listener::open(gate, isolated, &self.upstreams, &self.memory, &self.environment)?)
     }
 }

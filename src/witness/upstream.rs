@@ -224,7 +224,7 @@ fn is_loopback(url: &Uri) -> bool {
 }
 
 /// The proxy for `url`. Loopback never has one: it would mean the proxy's own machine.
-fn proxy(url: &Uri, environment: &Environment) -> Result<Option<Intercept>, Error> {
+pub(super) fn proxy(url: &Uri, environment: &Environment) -> Result<Option<Intercept>, Error> {
     let own =
         if is_https(url) { ["https_proxy", "HTTPS_PROXY"] } else { ["http_proxy", "HTTP_PROXY"] };
     let chosen = first(environment, own.into_iter().chain(["all_proxy", "ALL_PROXY"]));
