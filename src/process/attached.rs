@@ -7,7 +7,7 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command};
+use std::process::Child;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -26,12 +26,12 @@ pub(super) static FRONT: OnceLock<Pid> = OnceLock::new();
 /// How often to look whether the child's descendants have ended.
 const LOOK: Duration = Duration::from_millis(5);
 
-/// Runs `command` until it and all its descendants are gone.
-pub(super) fn run(mut command: Command, limits: &Limits) -> io::Result<Exit> {
+/// Runs the child that `start` gives until it and all its descendants are gone.
+pub(super) fn run(start: impl FnOnce() -> io::Result<Child>, limits: &Limits) -> io::Result<Exit> {
     let modes = Modes::save();
     let exited = Stop::new()?;
     interrupts::leave_the_keyboard_to_the_child();
-    let mut child = command.spawn()?;
+    let mut child = start()?;
     let ending = supervise(&mut child, &exited, limits);
     let status = child.wait();
     if leftovers::are_any() {

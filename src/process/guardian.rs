@@ -101,7 +101,7 @@ fn split(attached: bool) -> io::Result<Role> {
     }
 
     if cfg!(target_os = "linux") {
-        leftovers::KEEPER.get_or_init(|| keeper);
+        leftovers::are_adopted_by(keeper);
     }
     if attached {
         attached::FRONT.get_or_init(|| front);

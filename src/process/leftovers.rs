@@ -1,24 +1,37 @@
 //! Ends, while the run goes on, the processes that have left their job's group.
 //!
-//! Once its parent is gone, such a process is a child of the [keeper](super::guardian).
+//! Once its parent is gone, such a process is a child of the reaper: the [keeper](super::guardian),
+//! or the first process of the [sandbox](super::sandbox).
 
-use std::sync::OnceLock;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
 use super::strays::{PATIENCE, everyone};
 
-/// Set in the worker, on a system where the keeper adopts orphans.
-pub(super) static KEEPER: OnceLock<Pid> = OnceLock::new();
+/// Set in the worker, on a system where some process adopts orphans.
+static REAPER: AtomicI32 = AtomicI32::new(0);
 
 /// A job that was this short, and after which so few ids were given out, is checked id by id.
 const BRIEF: Duration = Duration::from_secs(1);
 const FEW: i32 = 32;
 
+/// Says who adopts the orphans of the jobs to come.
+pub(super) fn are_adopted_by(reaper: Pid) {
+    REAPER.store(reaper.as_raw_pid(), Ordering::SeqCst);
+}
+
+fn reaper() -> Option<Pid> {
+    Pid::from_raw(REAPER.load(Ordering::SeqCst))
+}
+
 /// What `/proc/PID/stat` says.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Process {
+struct Process {
     id: i32,
     parent: i32,
     group: i32,
@@ -28,9 +41,8 @@ pub(super) struct Process {
 }
 
 impl Process {
-    /// `None` if it is gone, or if there is no keeper to look for its orphans under.
-    pub fn read(id: i32) -> Option<Self> {
-        KEEPER.get()?;
+    /// `None` if it is gone.
+    fn read(id: i32) -> Option<Self> {
         let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
         // The name before them may hold any byte.
         let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
@@ -44,6 +56,22 @@ impl Process {
         })
     }
 
+    /// Our child `id`, which led its own group. Asking the kernel at each start would cost a tenth
+    /// as much as the start itself.
+    fn leader(id: i32, age: Duration) -> Self {
+        #[cfg(target_os = "linux")]
+        let started = {
+            use rustix::time::{ClockId, clock_gettime};
+            let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
+            let tick = Duration::from_secs(1) / rustix::param::clock_ticks_per_second() as u32;
+            (now.saturating_sub(age).as_nanos() / tick.as_nanos()) as u64
+        };
+        #[cfg(not(target_os = "linux"))]
+        let started = age.as_secs();
+        let session = super::sys::session_of(getpid()).map_or(0, Pid::as_raw_pid);
+        Self { id, parent: getpid().as_raw_pid(), group: id, session, started }
+    }
+
     /// Within one tick, ids tell the order.
     fn is_older_than(&self, other: &Self) -> bool {
         (self.started, self.id) < (other.started, other.id)
@@ -52,10 +80,11 @@ impl Process {
 
 /// Kills what the job that `leader` led has left, and waits until it is gone. What earlier jobs
 /// left goes on, and so does what that has started.
-pub(super) fn end_those_of(leader: &Process, ran_for: Duration) {
-    if ran_for < BRIEF && nothing_came_after(leader) {
+pub(super) fn end_those_of(leader: i32, started: Instant) {
+    if reaper().is_none() || started.elapsed() < BRIEF && nothing_came_after(leader) {
         return;
     }
+    let leader = &Process::leader(leader, started.elapsed());
     end(|orphan, all| {
         let is_kin = |other: &Process| {
             other.group == orphan.group
@@ -71,21 +100,22 @@ pub(super) fn end_all() {
     end(|_, _| true);
 }
 
-/// Whether the keeper has a child besides the worker.
+/// Whether the reaper has a child besides the worker.
 pub(super) fn are_any() -> bool {
-    let Some(keeper) = KEEPER.get().map(|keeper| keeper.as_raw_pid()) else { return false };
+    let Some(reaper) = reaper().map(Pid::as_raw_pid) else { return false };
+    let worker = getpid().as_raw_pid();
     // This list spares a look at every process, but not every kernel has it.
-    match std::fs::read_to_string(format!("/proc/{keeper}/task/{keeper}/children")) {
-        Ok(children) => children.split_whitespace().count() > 1,
-        Err(_) => all_processes().iter().filter(|it| it.parent == keeper).count() > 1,
+    match std::fs::read_to_string(format!("/proc/{reaper}/task/{reaper}/children")) {
+        Ok(children) => children.split_whitespace().any(|id| id.parse() != Ok(worker)),
+        Err(_) => all_processes().iter().any(|it| it.parent == reaper && it.id != worker),
     }
 }
 
 /// What any job has left, and the descendants of those and of `child`.
 pub(super) fn descendants(child: Pid) -> Vec<Pid> {
-    let Some(&keeper) = KEEPER.get() else { return Vec::new() };
+    let Some(reaper) = reaper() else { return Vec::new() };
     let (mut rest, worker) = (all_processes(), getpid().as_raw_pid());
-    let (mut parents, mut found) = (vec![keeper, child], Vec::new());
+    let (mut parents, mut found) = (vec![reaper, child], Vec::new());
     while let Some(parent) = parents.pop() {
         let born = rest.extract_if(.., |it| it.parent == parent.as_raw_pid() && it.id != worker);
         for id in born.filter_map(|it| Pid::from_raw(it.id)) {
@@ -101,26 +131,31 @@ fn all_processes() -> Vec<Process> {
 }
 
 /// Whether no process that began after `leader` is alive. This spares a look at every process.
-fn nothing_came_after(leader: &Process) -> bool {
-    let last_id = || {
-        let text = std::fs::read_to_string("/proc/sys/kernel/ns_last_pid").ok()?;
-        text.trim().parse::<i32>().ok()
-    };
+fn nothing_came_after(leader: i32) -> bool {
     let is_gone = |id| Pid::from_raw(id).is_none_or(|id| super::sys::session_of(id).is_none());
     last_id().is_some_and(|last| {
-        (0..FEW).contains(&(last - leader.id))
-            && (leader.id + 1..=last).all(is_gone)
-            && last_id() == Some(last)
+        (0..FEW).contains(&(last - leader))
+            && (leader + 1..=last).all(is_gone)
+            && (last == leader || last_id() == Some(last))
     })
 }
 
-/// Each death hands the keeper the next generation, so this goes on until it has none that is `doomed`.
+/// The id that was given out last.
+fn last_id() -> Option<i32> {
+    static FILE: LazyLock<Option<File>> =
+        LazyLock::new(|| File::open("/proc/sys/kernel/ns_last_pid").ok());
+    let mut text = [0; 16];
+    let length = FILE.as_ref()?.read_at(&mut text, 0).ok()?;
+    str::from_utf8(&text[..length]).ok()?.trim().parse().ok()
+}
+
+/// Each death hands the reaper the next generation, so this goes on until it has none that is `doomed`.
 fn end(doomed: impl Fn(&Process, &[Process]) -> bool) {
-    let Some(keeper) = KEEPER.get().map(|keeper| keeper.as_raw_pid()) else { return };
+    let Some(reaper) = reaper().map(Pid::as_raw_pid) else { return };
     let (worker, started) = (getpid().as_raw_pid(), Instant::now());
     while started.elapsed() < PATIENCE {
         let all = all_processes();
-        let orphans = all.iter().filter(|it| it.parent == keeper && it.id != worker);
+        let orphans = all.iter().filter(|it| it.parent == reaper && it.id != worker);
         let doomed = orphans.filter(|it| doomed(it, &all)).filter_map(|it| Pid::from_raw(it.id));
         if doomed.filter(|id| kill_process(*id, Signal::KILL).is_ok()).count() == 0 {
             return;

@@ -2,7 +2,8 @@
 //!
 //! A [`Supervisor`] runs each [`Job`] in a process group of its own and ends the group when the job
 //! is over, late or no longer wanted. [`guard`] covers what a supervisor cannot: descendants that
-//! left the group, and our own sudden death. Everything blocks; there is no async runtime.
+//! left the group, and our own sudden death. A [`Sandbox`] keeps children from the machine.
+//! Everything blocks; there is no async runtime.
 //!
 //! ```
 //! use std::time::Duration;
@@ -20,6 +21,7 @@ mod job;
 mod leftovers;
 mod pipes;
 mod running;
+mod sandbox;
 mod stop;
 mod strays;
 mod supervisor;
@@ -29,5 +31,7 @@ mod terminal;
 pub use guardian::{Role, die_by, guard, guard_attached};
 pub use interrupts::Interrupts;
 pub use job::{Exit, Flow, Job, Stream, TAIL_BYTES};
+pub(crate) use sandbox::symptom;
+pub use sandbox::{Layout, Refusal, Sandbox};
 pub use stop::Stop;
 pub use supervisor::Supervisor;

@@ -12,10 +12,9 @@ use std::time::{Duration, Instant};
 use camino::Utf8Path;
 use rustix::fs::Access;
 
-use super::leftovers::{self, Process};
 use super::running::{Limits, Running};
-use super::{Exit, Flow, Interrupts, Job, Stop, Stream, attached};
-use crate::model::Cause;
+use super::{Exit, Flow, Interrupts, Job, Sandbox, Stop, Stream, attached, leftovers};
+use crate::model::{Cause, IsolationLevel};
 
 /// Runs children in one directory and one environment, any number at a time.
 #[derive(Clone)]
@@ -26,6 +25,7 @@ pub struct Supervisor {
     /// How `environment` differs from our own. Mostly it does not, and a spawn then copies nothing.
     changes: Vec<(OsString, Option<OsString>)>,
     interrupts: Interrupts,
+    sandbox: Option<Sandbox>,
 }
 
 /// The environment holds keys, so it is left out.
@@ -50,7 +50,46 @@ impl Supervisor {
         if environment.insert("PWD".into(), workdir.into()).as_deref() != Some(workdir.as_ref()) {
             changes.push(("PWD".into(), Some(workdir.into())));
         }
-        Self { workdir: workdir.into(), grace, environment, changes, interrupts }
+        Self { workdir: workdir.into(), grace, environment, changes, interrupts, sandbox: None }
+    }
+
+    /// This supervisor, with every child in `sandbox`.
+    #[must_use]
+    pub fn inside(mut self, sandbox: Sandbox) -> Self {
+        if sandbox.level() == IsolationLevel::Full
+            && self.environment.insert("TMPDIR".into(), "/tmp".into()).is_none_or(|it| it != "/tmp")
+        {
+            self.changes.push(("TMPDIR".into(), Some("/tmp".into())));
+        }
+        Self { sandbox: Some(sandbox), ..self }
+    }
+
+    /// This supervisor, with `changes` laid over every child's environment. A job's own come after
+    /// them, and [`Self::environment`] stays as it is.
+    #[must_use]
+    pub fn with_variables(mut self, changes: Vec<(OsString, Option<OsString>)>) -> Self {
+        self.changes.extend(changes);
+        self
+    }
+
+    /// Where its children run, if they are isolated.
+    pub fn sandbox(&self) -> Option<&Sandbox> {
+        self.sandbox.as_ref()
+    }
+
+    /// What is enforced on its children.
+    pub fn isolation(&self) -> IsolationLevel {
+        self.sandbox.as_ref().map_or(IsolationLevel::None, Sandbox::level)
+    }
+
+    /// The supervisor for read-only steps. In a sandbox, they cannot write the repository.
+    pub(crate) fn for_reading(&self) -> Self {
+        Self { sandbox: self.sandbox.as_ref().map(Sandbox::for_reading), ..self.clone() }
+    }
+
+    /// The supervisor for git commands that write to `stand_in`, and store objects.
+    pub(crate) fn for_git(&self, stand_in: &Path) -> Self {
+        Self { sandbox: self.sandbox.as_ref().map(|it| it.for_git(stand_in)), ..self.clone() }
     }
 
     /// What children inherit: our environment less what is withheld, with `PWD` set.
@@ -96,21 +135,25 @@ impl Supervisor {
         let failed =
             |error| Exit { cause: Some(Cause::StartFailed), start_error: Some(error), ..unstarted };
         if job.attached {
-            let exit = self.command(job).and_then(|command| attached::run(command, &limits));
+            let exit = attached::run(|| self.start(self.command(job)?), &limits);
             return Exit { duration: started.elapsed(), ..exit.unwrap_or_else(failed) };
         }
         let input = job.stdin.as_deref().unwrap_or_default();
         let child = self.spawn(job);
-        let watched = child.as_ref().ok().filter(|_| job.leaves_nothing);
-        let leader = watched.and_then(|child| Process::read(child.id() as i32));
+        let leader = child.as_ref().ok().filter(|_| job.leaves_nothing).map(Child::id);
         let exit = match child.and_then(|child| Running::new(child, input, limits)) {
             Ok(running) => running.finish(&mut sink),
             Err(error) => failed(error),
         };
         if let Some(leader) = leader {
-            leftovers::end_those_of(&leader, started.elapsed());
+            leftovers::end_those_of(leader as i32, started);
         }
         Exit { duration: started.elapsed(), ..exit }
+    }
+
+    /// Whether finished jobs have left anything running.
+    pub(crate) fn has_leftovers(&self) -> bool {
+        leftovers::are_any()
     }
 
     /// Ends what finished jobs have left running, such as a server that a command started.
@@ -125,7 +168,7 @@ impl Supervisor {
         let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
         let mut command = self.command(job)?;
         command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-        let code = command.status()?.code().unwrap_or(-1);
+        let code = self.start(command)?.wait()?.code().unwrap_or(-1);
         let read = |mut file: File| {
             let mut bytes = Vec::new();
             file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)
@@ -136,7 +179,15 @@ impl Supervisor {
     fn spawn(&self, job: &Job) -> io::Result<Child> {
         let stdin = if job.stdin.is_some() { Stdio::piped() } else { Stdio::null() };
         let mut command = self.command(job)?;
-        command.process_group(0).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+        command.process_group(0).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        self.start(command)
+    }
+
+    fn start(&self, mut command: Command) -> io::Result<Child> {
+        match &self.sandbox {
+            Some(sandbox) => sandbox.spawn(command),
+            None => command.spawn(),
+        }
     }
 
     /// A `pre_exec` hook, or a bare program name, would make the standard library give up

@@ -34,13 +34,6 @@ pub(super) fn hide_memory() -> io::Result<()> {
     Ok(())
 }
 
-/// Sets the name that `ps` and `killall` see.
-#[cfg(target_os = "linux")]
-pub(super) fn rename(name: &std::ffi::CStr) {
-    // SAFETY: the call only reads the string, up to its NUL.
-    unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
-}
-
 /// Whether `signal` is being ignored.
 pub(super) fn is_ignored(signal: c_int) -> bool {
     // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills it in.
@@ -83,4 +76,82 @@ pub(super) fn everyone() -> Vec<Pid> {
     // SAFETY: the call writes at most `bytes` bytes, which is the size of `ids`.
     unsafe { libc::proc_listallpids(ids.as_mut_ptr().cast(), bytes) };
     ids.into_iter().filter_map(Pid::from_raw).collect()
+}
+
+#[cfg(target_os = "linux")]
+pub(super) use linux::*;
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::ffi::{CStr, CString, c_long};
+    use std::os::{fd::AsRawFd, unix::ffi::OsStrExt};
+    use std::{io, panic, path::Path};
+
+    use rustix::{process::Pid, thread::UnshareFlags};
+
+    fn checked(result: impl Into<c_long>) -> io::Result<c_long> {
+        Some(result.into()).filter(|result| *result != -1).ok_or_else(io::Error::last_os_error)
+    }
+
+    /// Sets the name that `ps` and `killall` see.
+    pub fn rename(name: &CStr) {
+        // SAFETY: the call only reads the string, up to its NUL.
+        unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+    }
+
+    /// As [`fork`](super::fork), with the child in new `namespaces`.
+    pub fn fork_into(namespaces: UnshareFlags) -> io::Result<Option<Pid>> {
+        let (flags, none) =
+            (namespaces.bits() as c_long | c_long::from(libc::SIGCHLD), 0 as c_long);
+        let (first, second) =
+            if cfg!(target_arch = "s390x") { (none, flags) } else { (flags, none) };
+        // SAFETY: with no stack given, the child runs on a copy of ours. The caller has seen that
+        // there is one thread, so the child inherits no lock that is held.
+        let id = unsafe { libc::syscall(libc::SYS_clone, first, second, none, none, none) };
+        Ok(Pid::from_raw(checked(id)? as i32))
+    }
+
+    /// Ends a forked process after `work`, without running what its parent has yet to run.
+    pub fn exit_after(work: impl FnOnce()) -> ! {
+        _ = panic::catch_unwind(panic::AssertUnwindSafe(work));
+        // SAFETY: the call takes no pointer and does not return.
+        unsafe { libc::_exit(0) }
+    }
+
+    /// Has the system reap this process's children.
+    pub fn discard_exit_statuses() {
+        // SAFETY: ignoring a signal installs no code.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+    }
+
+    /// Gives this thread its own copy of `what`.
+    pub fn unshare(what: UnshareFlags) -> io::Result<()> {
+        // SAFETY: only a table of descriptors that other threads do not share is unsound.
+        Ok(unsafe { rustix::thread::unshare_unsafe(what - UnshareFlags::FILES) }?)
+    }
+
+    /// Makes the mount at `path` and all below it read-only, or that one mount writable.
+    pub fn set_read_only(path: &Path, read_only: bool) -> io::Result<()> {
+        let path = CString::new(path.as_os_str().as_bytes())?;
+        let flag = libc::MOUNT_ATTR_RDONLY;
+        let (attr_set, attr_clr, depth) =
+            if read_only { (flag, 0, libc::AT_RECURSIVE) } else { (0, flag, 0) };
+        let change = libc::mount_attr { attr_set, attr_clr, propagation: 0, userns_fd: 0 };
+        let (call, size) = (libc::SYS_mount_setattr, size_of_val(&change));
+        // SAFETY: the call only reads the string, and `size` bytes of `change`.
+        checked(unsafe { libc::syscall(call, libc::AT_FDCWD, path.as_ptr(), depth, &change, size) })
+            .map(drop)
+    }
+
+    /// A new network namespace has its loopback down.
+    pub fn bring_up_loopback() -> io::Result<()> {
+        let socket = std::os::unix::net::UnixDatagram::unbound()?;
+        // SAFETY: all zeroes is a valid `ifreq`, and the call only reads it.
+        unsafe {
+            let mut request: libc::ifreq = std::mem::zeroed();
+            request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+            request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
+            checked(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)).map(drop)
+        }
+    }
 }

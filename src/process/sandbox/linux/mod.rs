@@ -1,0 +1,10 @@
+//! The sandbox on Linux.
+
+mod arrangement;
+mod init;
+mod mount_table;
+mod mounts;
+mod sockets;
+mod view;
+
+pub(super) use view::View;

@@ -1,0 +1,28 @@
+//! Tells from a child's output that the sandbox is the likely cause of its trouble.
+
+use crate::model::IsolationLevel::{self, Basic, Full};
+
+/// What a program prints, the least level that causes it, and what is behind it.
+const SYMPTOMS: [(&str, IsolationLevel, &str); 9] = [
+    ("must be owned by uid 0", Basic, NO_SUDO),
+    ("is owned by uid 65534, should be 0", Basic, NO_SUDO),
+    ("sudo: effective uid is not 0", Basic, NO_SUDO),
+    ("Bad owner or permissions on /", Basic, "ssh refuses root's files, which look unowned"),
+    ("newuidmap: ", Basic, "a container cannot map other users"),
+    ("snap-confine", Basic, "a snap cannot start"),
+    ("fusermount", Basic, "nothing can be mounted"),
+    ("Read-only file system", Full, "only the workdir, /tmp and `isolation.write` can be written"),
+    (
+        "Read-only file system",
+        Basic,
+        "modelgov's state and binary cannot be written, nor the repository by a read-only step",
+    ),
+];
+
+const NO_SUDO: &str = "sudo does not work";
+
+/// What `level` forbids, if `output` shows that a child ran into it.
+pub(crate) fn symptom(level: IsolationLevel, output: &str) -> Option<&'static str> {
+    let shown = SYMPTOMS.iter().find(|(words, least, _)| level >= *least && output.contains(words));
+    shown.map(|(.., cause)| *cause)
+}
