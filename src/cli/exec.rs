@@ -26,6 +26,7 @@ use super::{
     labels::LabelArgs,
     models::{assignment, budget, duration_flag, isolation_level},
     places::{self, StateDir, Workdir},
+    rules::RulesArgs,
     run::{self, GRACE},
 };
 
@@ -66,6 +67,8 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     run_id: Option<String>,
     #[command(flatten)]
+    rules: RulesArgs,
+    #[command(flatten)]
     labels: LabelArgs,
     #[command(flatten)]
     workdir: Workdir,
@@ -88,9 +91,12 @@ pub fn run(args: Args, console: &Console) -> Outcome {
 }
 
 fn governed(args: &Args, console: &Console) -> Outcome {
-    let mut plan = Plan::for_exec(&args.request()?).map_err(Failure::invalid)?;
+    let request = args.request()?;
+    let plan = Plan::for_exec(&request).map_err(Failure::invalid)?;
     let setup = Setup { labels: args.labels.gather()?, ..Setup::default() };
     let store = Store::new(&args.state_dir.resolve()?, &args.workdir.resolve()?);
+    let rules = args.rules.paths(store.workdir())?;
+    let mut plan = plan.under_rules(&request, store.workdir(), &rules)?;
     let id = args.run_id.as_deref().map(places::run_id).transpose()?;
     let withheld = run::withheld(&plan);
     let supervisor = &run::supervisor(store.workdir(), GRACE, &withheld)?;

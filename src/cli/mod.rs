@@ -19,6 +19,7 @@ mod places;
 mod prune;
 mod replay;
 mod report;
+mod rules;
 mod run;
 mod runs;
 mod schema;

@@ -19,6 +19,8 @@ pub struct Args {
 enum Kind {
     /// A workflow, in JSON or YAML
     Workflow,
+    /// An organisation's rules
+    Rules,
     /// The file that a hook is given
     HookRequest,
     /// What the reserve hook prints
@@ -36,6 +38,7 @@ enum Kind {
 pub fn run(Args { kind }: Args, console: &Console) -> Outcome {
     let schema = match kind {
         Kind::Workflow => workflow::schema(),
+        Kind::Rules => workflow::rules_schema(),
         Kind::HookRequest => written::<protocol::Request>(),
         Kind::ReserveReply => read::<protocol::ReserveReply>(),
         Kind::UsageReply => read::<protocol::UsageReply>(),

@@ -20,6 +20,7 @@ const FEATURES: &[(&str, Applies)] = &[
     ("list_prices", |_| true),
     ("waits", |policy| policy.limits.wait_ms > 0),
     ("programs", |policy| policy.roles.iter().any(|role| role.program)),
+    ("rules", |policy| !policy.rules.is_empty()),
     ("step_caps", |policy| policy.roles.iter().any(|role| role.usd.is_some())),
 ];
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{conventions::Conventions, fault::Fault, verdicts::RunVerdict};
+use super::{conventions::Conventions, fault::Fault, used::Used, verdicts::RunVerdict};
 use crate::{
     gate::{Effort, Intent, RequestId, Settlement, Sighting, Tally},
     model::{
@@ -268,6 +268,9 @@ pub struct Parent {
     pub proven_ceiling: Option<Spend>,
     /// What its calls showed.
     pub conduct: RunVerdict,
+    /// What its calls used. Absent where an earlier release began the continuation.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub used: Option<Used>,
     /// The isolation that held for all of its children. Absent for `none`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub isolation: Isolation,

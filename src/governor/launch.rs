@@ -514,10 +514,16 @@ fn wire_tariff(
     planned: Option<&Name>,
     seen: &Name,
 ) -> Tariff {
-    let upstreams = match kind {
-        LaunchKind::Program(it) if terms.policy.witness.is_empty() => &it.launch.upstreams,
-        _ => &terms.policy.witness,
-    };
-    let upstream = upstreams.get(&intent.format).map(String::as_str);
-    terms.list.tariff(terms.policy, planned, Some(seen), upstream)
+    terms.list.tariff(terms.policy, planned, Some(seen), kind.upstream(terms.policy, intent))
+}
+
+impl LaunchKind {
+    /// The base URL that the witness sends a request to.
+    pub fn upstream<'a>(&'a self, policy: &'a RunPolicy, intent: &Intent) -> Option<&'a str> {
+        let upstreams = match self {
+            Self::Program(it) if policy.witness.is_empty() => &it.launch.upstreams,
+            _ => &policy.witness,
+        };
+        upstreams.get(&intent.format).map(String::as_str)
+    }
 }

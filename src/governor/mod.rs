@@ -22,6 +22,7 @@ mod program;
 mod quality;
 mod recorded;
 mod replies;
+mod rules;
 mod sightings;
 mod spending;
 mod spikes;
@@ -29,6 +30,7 @@ mod state;
 mod tariff;
 #[cfg(test)]
 mod tests;
+mod used;
 mod verdicts;
 mod waits;
 
@@ -41,12 +43,13 @@ pub use fault::{Drift, DriftField, Fault};
 pub use iterations::Prepared;
 pub use quality::{Iteration, Scores};
 pub use state::{Next, Pending};
+pub use used::Used;
 pub use verdicts::{RoleVerdict, RunVerdict};
 
 use self::{admission::Admission, calls::Closing, error::ensure, spending::Placed};
 use crate::{
     gate::{Intent, RequestId},
-    model::{Amount, Cause, Change, Isolation, Reason, Spend, call_id_prefix},
+    model::{Amount, Cause, Change, Isolation, Reason, Spend, Thread, call_id_prefix},
     plan::Mode,
 };
 
@@ -343,6 +346,7 @@ impl Governor {
         self.isolation = start.isolation.clone();
         if let Some(parent) = &start.parent {
             self.isolation.weaken(&parent.isolation);
+            self.spending.used = parent.used.clone().unwrap_or_else(Used::unknown_parent);
             self.iterations = iterations::Iterations::after(parent.iterations);
             books.totals.calls = parent.totals.calls;
             books.add_spend(parent.totals.spend, mode);
@@ -365,8 +369,13 @@ impl Governor {
                 self.deny(number, *drift);
                 return Ok(());
             }
-            Placed::Outside(drift) => {
-                self.raise([*drift]);
+            // A tool does without its housekeeping.
+            Placed::Forbidden(fault) if excused || intent.thread == Thread::Side => {
+                self.deny(number, *fault);
+                return Ok(());
+            }
+            Placed::Outside(fault) | Placed::Forbidden(fault) => {
+                self.raise([*fault]);
                 return Ok(());
             }
         };
@@ -430,6 +439,7 @@ impl Governor {
     }
 
     fn weigh(&mut self, call: &Call) {
+        self.spending.used.call(&self.start.policy, call);
         if let Some(verdict) = self.role_verdict(&call.role) {
             verdict.add(call.verdict, call.evidence);
         }

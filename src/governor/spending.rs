@@ -13,8 +13,9 @@ use super::{
     identity::{self, Judge},
     launch::{AdapterWork, LaunchKind, OpenLaunch, OpenRequest, PromptWork, Terms},
     program::{self, ProgramWork},
-    replies,
+    replies, rules,
     tariff::ListPrices,
+    used::{self, Used},
 };
 use crate::{
     gate::{Intent, RequestId, Settlement, Sighting, Tally},
@@ -36,13 +37,17 @@ pub(super) struct Spending {
     pub reserved: Option<Vec<ReservedCall>>,
     pub list: ListPrices,
     pub books: Books,
+    pub used: Used,
     judge: Judge,
 }
 
 /// What became of a request.
 pub(super) enum Placed {
     Fits(Box<OpenRequest>),
+    /// It does not fit the plan.
     Outside(Box<Fault>),
+    /// It fits the plan, and breaks the rules.
+    Forbidden(Box<Fault>),
 }
 
 impl Spending {
@@ -180,6 +185,7 @@ impl Spending {
             }
         };
         self.launches = id;
+        self.used.launch(policy, launch);
         self.open.insert(id, OpenLaunch::new(kind, self.terms(policy)));
         Ok(())
     }
@@ -214,7 +220,18 @@ impl Spending {
             program.asked |= !super::program::is_probe(intent);
         }
         Ok(match launch.place(Terms { policy, list: &self.list }, &self.judge, intent) {
-            Ok(request) => Placed::Fits(request.into()),
+            Ok(request) => {
+                match rules::refusal(policy, intent, launch.kind.upstream(policy, intent)) {
+                    None => Placed::Fits(request.into()),
+                    Some(fault) => {
+                        // A program's launch has noted above that it asked.
+                        if launch.program().is_none() {
+                            launch.turn_away(request);
+                        }
+                        Placed::Forbidden(fault.into())
+                    }
+                }
+            }
             Err(drift) => {
                 if !excused {
                     launch.refuse(policy, intent, &drift);
@@ -240,7 +257,11 @@ impl Spending {
         admitted: bool,
     ) {
         match self.open.get_mut(&id) {
-            Some(launch) if admitted => launch.admit(policy, &mut self.judge, number, request),
+            Some(launch) if admitted => {
+                let upstream = launch.kind.upstream(policy, &request.intent);
+                used::request_facts(&request.intent, upstream).for_each(|it| self.used.add(it));
+                launch.admit(policy, &mut self.judge, number, request);
+            }
             Some(launch) => launch.turn_away(request),
             None => {}
         }
@@ -255,7 +276,10 @@ impl Spending {
         let launch = self.open.get_mut(&id).ok_or(NO_LAUNCH)?;
         let expected = it.request.is_none_or(|request| launch.is_in_flight(request));
         ensure(expected, "it answers a request that is not in flight")?;
-        Ok(launch.observe(Terms { policy, list: &self.list }, &mut self.judge, it))
+        used::sighting_fact(it).into_iter().for_each(|fact| self.used.add(fact));
+        let drift = launch.observe(Terms { policy, list: &self.list }, &mut self.judge, it);
+        let role = launch.step().map_or("the adapter", |step| &policy.roles[step].name);
+        Ok(drift.or_else(|| rules::sighted(policy, role, it)))
     }
 
     pub fn settle(
@@ -367,7 +391,10 @@ impl Spending {
         let Closing { calls, faults, finished, spares_caps, .. } = closing;
         // A run that is halting anyway has a better reason than the gaps that its halt left.
         let quiet = earlier.is_empty();
-        if quiet && *finished && faults.is_empty() {
+        if faults.is_empty() {
+            faults.extend(calls.iter().find_map(|call| rules::reported(policy, call)));
+        }
+        if quiet && *finished && !*spares_caps && faults.is_empty() {
             faults.extend(
                 calls.iter().filter_map(|call| identity::call_without_evidence(policy, call)),
             );

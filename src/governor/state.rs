@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     Attempt, Check, Conventions, Event, Fault, Governor, Halt, Iteration, Launch, LaunchId,
-    Prepared, RoleVerdict, RunVerdict, Scores, Span, Start, Totals, Tree, Wait, budget::Unit,
+    Prepared, RoleVerdict, RunVerdict, Scores, Span, Start, Totals, Tree, Used, Wait, budget::Unit,
     replies,
 };
 use crate::{
@@ -131,6 +131,11 @@ impl Governor {
     /// The isolation that held for every child, across resumes and the runs that this one continues.
     pub fn isolation(&self) -> &Isolation {
         &self.isolation
+    }
+
+    /// What its calls have used, and those of the runs that it continues.
+    pub fn used(&self) -> &Used {
+        &self.spending.used
     }
 
     /// The last iteration that began.

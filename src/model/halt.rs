@@ -115,6 +115,7 @@ pub enum Cause {
     ModelUnavailable,
     WitnessUnavailable,
     IsolationUnavailable,
+    RulesViolated,
     InvalidInputs,
     // Children.
     WorkCommandFailed,

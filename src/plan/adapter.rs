@@ -31,7 +31,14 @@ impl Planner<'_> {
         let helpers = Helpers { declared: !models.is_empty(), models };
         let roles = selection.roles.iter().map(|role| role.for_adapter(selection.mode));
         let roles = roles.map(|role| super::Role { helpers: helpers.clone(), ..role });
-        self.plan.policy.roles = roles.collect();
+        let roles: Vec<_> = roles.collect();
+        let profiles = file.model_policy.get().map(|policy| &policy.profiles);
+        for role in &roles {
+            let profile = profiles.zip(role.profile.as_ref()).and_then(|(all, it)| all.entry(it));
+            let place = profile.map_or(&file.model_policy.place, |profile| &profile.place);
+            self.hold_role(role, place, file.helpers.given());
+        }
+        self.plan.policy.roles = roles;
     }
 
     fn work_command(&mut self, file: &Workflow) -> Option<Command> {

@@ -29,7 +29,7 @@ impl RunPolicy {
 
     /// What the user wrote, in a form that does not depend on the release that read it.
     fn as_written(&self) -> Self {
-        self.published().with_names(|name| Name::verbatim(&name.raw))
+        self.without_rules().published().with_names(|name| Name::verbatim(&name.raw))
     }
 
     fn departures(&self, from_file: &RunPolicy) -> Vec<String> {
@@ -163,6 +163,8 @@ impl Differences {
             guards,
             call_scope,
             parts: _,
+            rules: _,
+            written: _,
         } = run;
         let of_file = |guards| Guards { no_progress_k: None, comprehension_every: None, ..guards };
         self.same("the kind of work", (work, checked), (&file.work, &file.checked));

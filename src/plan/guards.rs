@@ -38,7 +38,7 @@ impl Planner<'_> {
         }
         self.plan.continuation = file.continuation.get().and_then(|link| self.continuation(link));
         for (glob, place) in file.protected.items() {
-            self.reader.accept(check_glob(glob, place));
+            self.reader.accept(check_glob(glob, place, "workdir"));
         }
         self.plan.protected = file.protected.strings();
         if !file.protected.is_empty() {
@@ -185,7 +185,8 @@ fn check_literal_path(path: &str, place: &Place) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-fn check_glob(glob: &str, place: &Place) -> Result<(), Diagnostic> {
+/// Checks a pattern of `protected`, which starts at `base`.
+pub(super) fn check_glob(glob: &str, place: &Place, base: &str) -> Result<(), Diagnostic> {
     if glob.trim() == "!" {
         return Err(place.problem("names no file").remedy("write an exception as \"!PATH\""));
     }
@@ -193,7 +194,7 @@ fn check_glob(glob: &str, place: &Place) -> Result<(), Diagnostic> {
     let leaves = |part| matches!(part, Utf8Component::RootDir | Utf8Component::ParentDir);
     if Utf8Path::new(glob).components().any(leaves) {
         return Err(place
-            .problem("leaves the workdir")
+            .problem(format_args!("leaves the {base}"))
             .remedy("write it with no `..` or leading `/`"));
     }
     if glob.len() > LONGEST_PATH {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Diagnostic, Limits, differences::ITERATIONS, load::Planner};
+use super::{Diagnostic, Flags, Limits, RunPolicy, differences::ITERATIONS, load::Planner};
 use crate::{
     model::Micros,
-    workflow::{Field, file::Workflow, scalars::Limit, show_duration},
+    workflow::{Field, Place, file::Workflow, scalars::Limit, show_duration},
 };
 
 const DEFAULT_ITERATIONS: u64 = 10;
@@ -48,6 +48,29 @@ impl LimitKind {
         }
     }
 
+    /// The flag that sets it, if `flags` has that.
+    pub(super) fn flag_in(self, flags: &Flags) -> Option<&'static str> {
+        match self {
+            Self::Iterations => flags.max_iterations.and(Some(ITERATIONS_FLAG)),
+            Self::Dollars => flags.budget_usd.and(Some("--budget-usd")),
+            Self::Timeout => flags.timeout.and(Some("--timeout")),
+            Self::CommandTimeout => flags.command_timeout.and(Some("--command-timeout")),
+            Self::Calls | Self::Tokens => None,
+        }
+    }
+
+    /// Where `file` sets it under `limits`.
+    pub(super) fn place_in(self, file: Option<&Workflow>) -> Option<&Place> {
+        let keys = file?.limits.get()?;
+        match self {
+            Self::Iterations => keys.iterations.given().map(|key| &key.place),
+            Self::Dollars => keys.usd.given().map(|key| &key.place),
+            Self::Timeout => keys.timeout.given().map(|key| &key.place),
+            Self::CommandTimeout => keys.command_timeout.given().map(|key| &key.place),
+            Self::Calls | Self::Tokens => None,
+        }
+    }
+
     /// A value from [`Limits::get`], with its unit.
     pub fn show(self, value: u64) -> String {
         match self {
@@ -80,6 +103,17 @@ impl Limits {
     }
 }
 
+impl RunPolicy {
+    /// Whether the user set this limit, and did not leave it to a default or to the rules.
+    pub fn sets_limit(&self, kind: LimitKind) -> bool {
+        let written = self.written.map_or(self.limits, |written| written.limits).get(kind);
+        let is_default = kind == LimitKind::Iterations
+            && written == Some(DEFAULT_ITERATIONS)
+            && !self.parts.contains_key(ITERATIONS);
+        written.is_some() && !is_default
+    }
+}
+
 impl Planner<'_> {
     pub(super) fn limits(&mut self, file: Option<&Workflow>) {
         let flags = &self.request.flags;
@@ -99,13 +133,9 @@ impl Planner<'_> {
             ..written
         };
         let keys = file.and_then(|file| file.limits.get());
-        for (kind, keys) in limits.looser_than(written).filter_map(|kind| Some((kind, keys?))) {
-            let (flag, place) = match kind {
-                LimitKind::Iterations => (ITERATIONS_FLAG, &keys.iterations.place),
-                LimitKind::Dollars => ("--budget-usd", &keys.usd.place),
-                LimitKind::Timeout => ("--timeout", &keys.timeout.place),
-                LimitKind::CommandTimeout => ("--command-timeout", &keys.command_timeout.place),
-                LimitKind::Calls | LimitKind::Tokens => continue,
+        for kind in limits.looser_than(written) {
+            let Some((flag, place)) = kind.flag_in(flags).zip(kind.place_in(file)) else {
+                continue;
             };
             let [given, most] = [limits, written].map(|it| kind.show(it.get(kind).unwrap_or(0)));
             let problem =

@@ -4,7 +4,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
 use super::{
-    Command, Declared, Diagnostic, Diagnostics, Flags, Plan, Work, WorkKind,
+    Command, Declared, Diagnostic, Diagnostics, Flags, Plan, RulePaths, Rules, Work, WorkKind,
     differences::CONFIG_HASH,
 };
 use crate::{
@@ -25,6 +25,8 @@ pub struct Request {
     pub home: Option<Utf8PathBuf>,
     /// `$XDG_CONFIG_HOME`, where the user's own aliases are. `None` reads none.
     pub config_home: Option<Utf8PathBuf>,
+    /// Where the organisation's rules are.
+    pub rules: RulePaths,
     /// What the plan is for.
     pub purpose: Purpose,
 }
@@ -47,6 +49,7 @@ impl Plan {
     pub fn load(request: &Request) -> Result<Self, Diagnostics> {
         let reader = Reader::new(&request.workdir);
         let mut planner = Planner { request, reader, plan: Self::default() };
+        planner.plan.policy.rules = Rules::load(&request.workdir, &request.rules)?;
         match &request.workflow {
             Some(path) => planner.open(path).into_iter().for_each(|file| planner.workflow(&file)),
             None => planner.flags_alone(),
@@ -59,7 +62,8 @@ impl Plan {
             Work::Steps(_) => WorkKind::Steps,
         };
         plan.policy.checked = plan.hooks.check.is_some();
-        Ok(Self { warnings: findings.warnings, sources: findings.sources, ..plan })
+        let sources = [findings.sources, request.rules.sources(&request.workdir)].concat();
+        Ok(Self { warnings: findings.warnings, sources, ..plan })
     }
 }
 
@@ -99,8 +103,10 @@ impl Planner<'_> {
         }
         self.refuse_tools();
         self.limits(None);
+        self.hold_limits(None);
         self.guard_flags(None);
-        self.isolation(None, None);
+        self.hold_the_rest(None);
+        self.isolation_under_rules(None);
     }
 
     fn workflow(&mut self, file: &Workflow) {
@@ -114,6 +120,7 @@ impl Planner<'_> {
         }
         self.declarations(file);
         self.limits(Some(file));
+        self.hold_limits(Some(file));
         self.policy(file);
         self.metering(file);
         if file.steps.is_given() {
@@ -125,7 +132,8 @@ impl Planner<'_> {
         self.guards(file);
         self.guard_flags(Some(file));
         self.required_evidence(file);
-        self.isolation(Some(file), None);
+        self.hold_the_rest(Some(file));
+        self.isolation_under_rules(Some(file));
     }
 
     pub fn versions(&mut self, file: &Workflow) {

@@ -54,6 +54,8 @@ impl Resolver<'_, '_> {
             usd: self.planner.step_cap(step),
             ..Role::of_program()
         };
+        let listed = step.helpers.given().or(inherited.helpers);
+        self.planner.hold_role(&role, &step.model.place, listed);
         self.planner.check_priced(self.root, &role, &step.model.place);
         self.planner.plan.policy.roles.push(role);
     }

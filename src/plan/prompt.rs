@@ -3,7 +3,7 @@
 use camino::{Utf8Component, Utf8Path};
 
 use super::{
-    Diagnostic, Invocation, Prompt, Role, args,
+    Diagnostic, Invocation, Prompt, Role, Source, args,
     order::Ordered,
     scope::View,
     steps::{Inherited, Resolver},
@@ -105,6 +105,10 @@ impl Resolver<'_, '_> {
             usd,
             ..choice.role
         };
+        let named_at = step.model.given().map(|model| &model.place);
+        let by_default = inherited.model.filter(|_| role.source == Source::Defaults);
+        let named_at = named_at.or(by_default.map(|model| &model.place)).unwrap_or(entry.place);
+        self.planner.hold_role(&role, named_at, step.helpers.given().or(inherited.helpers));
         self.planner.check_witnessed(&role, entry.place);
         self.planner.check_priced(self.root, &role, entry.place);
         self.planner.plan.policy.roles.push(role.clone());

@@ -1,6 +1,6 @@
 //! The form of a policy that anyone may read.
 
-use super::RunPolicy;
+use super::{Rules, RunPolicy};
 use crate::{model::Digest, vendors};
 
 const DIGEST: &str = "sha256:";
@@ -9,7 +9,23 @@ impl RunPolicy {
     /// The policy for the ledger. Only the plan itself keeps the upstreams' whole URLs.
     pub fn published(&self) -> Self {
         let witness = self.witness.iter().map(|(&format, url)| (format, published_url(url)));
-        Self { witness: witness.collect(), ..self.clone() }
+        let mut rules = self.rules.without_secrets();
+        for file in &mut rules.0 {
+            if file.file.starts_with('/') && !file.file.starts_with("/etc/") {
+                file.file = file.name().into();
+            }
+        }
+        Self { witness: witness.collect(), rules, ..self.clone() }
+    }
+}
+
+impl Rules {
+    /// The same rules, with each upstream as [`published_url`] gives it.
+    pub fn without_secrets(&self) -> Self {
+        let mut rules = self.clone();
+        let upstreams = rules.0.iter_mut().flat_map(|file| &mut file.upstreams);
+        upstreams.for_each(|url| *url = published_url(url));
+        rules
     }
 }
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::{Direction, Mode, PolicyMode};
+use super::{Direction, Mode, PolicyMode, Rules};
 use crate::model::{Digest, Evidence, Identity, Micros, Name, Price, Tool, WireFormat, is_default};
 
 /// The rules of one run.
@@ -54,12 +54,37 @@ pub struct RunPolicy {
     pub call_scope: Option<String>,
     /// A digest of each remaining part of the plan, by a name fit to show: `check`, `step build`.
     pub parts: BTreeMap<String, Digest>,
+    /// The organisation's rules that apply.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rules: Rules,
+    /// What the user wrote, if the rules have tightened it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub written: Option<Untightened>,
+}
+
+/// The parts of a policy that an organisation's rules can tighten, as the user wrote them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Untightened {
+    /// Where the run would stop.
+    pub limits: Limits,
+    /// The evidence that it would require.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub require_evidence: Option<Evidence>,
 }
 
 impl RunPolicy {
     /// The `plan_hash`. It covers what the user wrote, and nothing that a release knows of models.
     pub fn hash(&self) -> Digest {
-        Digest::of_json(&self.with_names(Name::only_spelling))
+        Digest::of_json(&self.without_rules().with_names(Name::only_spelling))
+    }
+
+    /// The policy that the same workflow and flags give where no rules apply.
+    pub(super) fn without_rules(&self) -> Self {
+        let mut policy = Self { rules: Rules::default(), ..self.clone() };
+        if let Some(Untightened { limits, require_evidence }) = policy.written.take() {
+            (policy.limits, policy.require_evidence) = (limits, require_evidence);
+        }
+        policy
     }
 
     /// This policy with each model's name replaced.

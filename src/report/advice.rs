@@ -204,6 +204,9 @@ fn after_cause(cause: Cause) -> Advice {
         IsolationUnavailable => {
             Other("`modelgov doctor` tells which level this machine allows, and how to raise it.")
         }
+        RulesViolated => Other(
+            "Make the tool keep to the rules that `modelgov models plan` shows. If another model answered, review its edits, then run `modelgov ack --reason TEXT`.",
+        ),
         InvalidInputs => Other("Give each of the workflow's inputs with --input NAME=VALUE."),
         WorkCommandFailed | CommandFailed => after_reason(Reason::ExecutionFailure),
         StartFailed | CheckStartFailed => {

@@ -8,6 +8,7 @@ use super::{
     Error, Observer, Resources, RunDir, RunOptions,
     journal::{Journal, Recalled},
     prepare::{Preparation, Site},
+    rules,
     setup::{self, Saved},
     store::Marker,
 };
@@ -62,13 +63,15 @@ fn start<'a>(
     let RunOptions { plan, store, id, .. } = options;
     let Preparation { resources, files, parent } = site.prepare(id, &directory.path);
     let (resources, (repository, protected), parent) = (resources?, files?, parent?);
+    let given = &options.setup.labels;
+    let labels = parent.as_ref().map_or_else(|| given.clone(), |parent| parent.labels(given));
+    rules::check_labels(&plan.policy.rules, &labels)?;
     resources.notices().iter().for_each(|notice| observer.notice(notice));
     let protected = Some(protected).filter(|protected| !protected.is_empty());
     let survey = repository.as_ref().map(Repository::begin).transpose()?;
     let left_out = survey.as_ref().map(|survey| ChangePart::split(true, &[], &survey.beside));
     let base = survey.map(|it| Tree { tree: it.tree, commit: it.head.map(|(commit, _)| commit) });
     let saved = Saved::new(options.setup, plan, options.withheld).at(&directory.path)?;
-    let labels = &options.setup.labels;
     let start = Start {
         conventions: Conventions::of(&plan.policy),
         version: crate::VERSION.into(),
@@ -86,7 +89,7 @@ fn start<'a>(
         workdir_ignored: repository.as_ref().is_some_and(Repository::ignores_workdir),
         parent: None,
         recorded: options.recorded.clone(),
-        labels: parent.as_ref().map_or_else(|| labels.clone(), |parent| parent.labels(labels)),
+        labels,
     };
     let (parent, ms) = parent.map(|parent| parent.take(store)).transpose()?.unzip();
     // An `exec` holds no lock, so it cannot tell a crashed run from one that is at work.
@@ -122,6 +125,7 @@ fn resume<'a>(
     }
     let recalled = Recalled::read(store, &directory, options.key, observer)?;
     let (governor, sealed) = (&recalled.folded.governor, recalled.is_sealed());
+    rules::check_unchanged(&governor.policy().rules, &options.plan.policy.rules)?;
     let differences = differences(options, governor, &directory)?;
     if !differences.is_empty() {
         return Err(Error::Differs { id: id.clone(), differences });

@@ -4,7 +4,7 @@ use std::fs;
 
 use camino::Utf8PathBuf;
 
-use super::{Error, RunId, Store, store::Marker};
+use super::{Error, RunId, Store, rules, store::Marker};
 use crate::{
     governor::{Governor, Parent},
     ledger,
@@ -72,6 +72,7 @@ pub(super) fn inherit(
     if parent.needs_acknowledgement() {
         return Err(Error::Unacknowledged(id));
     }
+    rules::check_parent(&parent, &plan.policy.rules)?;
     if let Some(why) = unsettled(&parent).or_else(|| loosened(parent.policy(), &plan.policy)) {
         return Err(refuse(why));
     }
@@ -84,6 +85,7 @@ pub(super) fn inherit(
         totals: parent.totals(),
         proven_ceiling: Some(parent.proven_ceiling()).filter(|&it| it != parent.totals().spend),
         conduct: parent.conduct(),
+        used: Some(parent.used().clone()),
         isolation: parent.isolation().clone(),
     };
     let labels = parent.start().labels.clone();

@@ -20,6 +20,8 @@ pub enum Error {
     Preflight(Vec<PreflightError>),
     #[error("{0}")]
     Inputs(Diagnostics),
+    #[error("{0}")]
+    Rules(String),
     #[error("run {0} halted with 19, and nothing runs in this workdir until a person has looked")]
     Unacknowledged(RunId),
     #[error("run {0} has nothing to acknowledge")]
@@ -64,6 +66,7 @@ impl Error {
         match self {
             Self::Preflight(obstacles) => (obstacles[0].reason, Some(obstacles[0].cause)),
             Self::Inputs(_) => (Reason::WorkspaceInvalid, Some(Cause::InvalidInputs)),
+            Self::Rules(_) => (Reason::WorkspaceInvalid, Some(Cause::RulesViolated)),
             Self::Unacknowledged(_) => {
                 (Reason::ModelDriftDetected, Some(Cause::DriftUnacknowledged))
             }

@@ -24,6 +24,7 @@ mod prune;
 mod publish;
 mod replay;
 mod result;
+mod rules;
 mod setup;
 mod share;
 mod step_launch;

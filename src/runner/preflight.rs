@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::rules;
 use crate::{
     agents::{self, Agents, Attachment, BaseUrls, Host},
     allowance::{Allowance, Location, Policy},
@@ -70,6 +71,9 @@ pub(super) fn preflight(
     let started = witness(plan, host, agents.as_ref(), &mut notices);
     let (witness, implied_upstreams) =
         started.map_err(|found| obstacles.push(found)).unwrap_or_default();
+    let breaches = rules::upstream_breaches(plan, host, agents.as_ref(), &implied_upstreams);
+    let breaches = breaches.iter().map(|it| PreflightError::missing(Cause::RulesViolated, it));
+    obstacles.splice(..0, breaches);
     let allowance = plan.call_scope.as_ref().map(|scope| allowance(scope, store_url));
     let allowance = allowance.and_then(|opened| opened.map_err(|found| obstacles.push(found)).ok());
     if obstacles.is_empty() {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     agents::Host,
-    plan::{Command, Plan, Work},
+    plan::{Command, Plan, RuleKey, Work},
     workspace::{Protected, Repository},
 };
 
@@ -80,6 +80,9 @@ impl Site<'_> {
         let required = candidate.as_ref().map_or(&[][..], |candidate| &candidate.protected);
         let mut protected =
             Protected::take(workdir, repository.as_ref(), protected, sources, required)?;
+        for file in self.plan.policy.rules.giving(RuleKey::Protected) {
+            protected.add_from_root(workdir, repository.as_ref(), &file.protected)?;
+        }
         if let Some(repository) = &repository {
             protected.add_programs(workdir, repository, &programs(self.plan))?;
         }

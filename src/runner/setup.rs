@@ -24,6 +24,9 @@ pub struct Setup {
     pub workflow: Option<Utf8PathBuf>,
     /// The flags that shape the plan.
     pub flags: Flags,
+    /// The rules files that `--rules` and the environment named.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<Utf8PathBuf>,
     /// Each `--input`.
     pub inputs: Vec<(String, String)>,
     /// Each `--label`.
@@ -80,6 +83,7 @@ impl Setup {
         let (old, new) = (self.flags, given.flags);
         Self {
             workflow: given.workflow.or(self.workflow),
+            rules: [self.rules, given.rules].concat(),
             inputs: if given.inputs.is_empty() { self.inputs } else { given.inputs },
             labels: self.labels.into_iter().chain(given.labels).collect(),
             flags: Flags {

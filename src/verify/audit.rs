@@ -54,6 +54,8 @@ pub enum Topic {
     Custody,
     /// The run kept to a workflow.
     Policy,
+    /// It kept to an organisation's rules.
+    Rules,
     /// The files that it started from.
     Base,
     /// The files that it ended with.

@@ -23,6 +23,7 @@ impl Audit {
         };
         let names_a_tree = required.base.is_some() || !required.results.is_empty();
         let mut audit = Self::of_work(run, receipt, id, required, names_a_tree);
+        audit.protected_between(&required.rules, required.base.as_ref(), &required.results);
         audit.base(run, required.base.as_ref());
         required.base.iter().for_each(|base| audit.riders(run, base, &required.results));
         audit.result(run, &required.results);
@@ -82,6 +83,7 @@ impl Audit {
         audit.evidence(run, required.evidence);
         audit.recovery(run, required.allow_recovered);
         audit.policy(start, required.policy.as_ref(), in_this_repository);
+        audit.rules(&run.governor, &required.rules);
         audit
     }
 

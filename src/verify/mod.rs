@@ -7,6 +7,7 @@ mod files;
 mod models;
 mod range;
 mod requirements;
+mod rules;
 mod trees;
 
 pub use audit::{Audit, Claim, Finding, LIMITS, RANGE_LIMIT, Topic, worst_code};

@@ -3,13 +3,18 @@
 use camino::Utf8PathBuf;
 
 use super::NamedTree;
-use crate::{model::Evidence, plan::RunPolicy};
+use crate::{
+    model::Evidence,
+    plan::{Rules, RunPolicy},
+};
 
 /// What an auditor asks of a run, beyond a trusted signature and success on the planned models.
 #[derive(Debug, Default)]
 pub struct Requirements {
     /// The policy that it must have run under.
     pub policy: Option<RequiredWorkflow>,
+    /// The organisation's rules that it must have kept to.
+    pub rules: Rules,
     /// The files that it must have started from.
     pub base: Option<NamedTree>,
     /// The files that it must have ended with.

@@ -69,6 +69,14 @@ impl NamedTree {
         self.repository.as_signed(&self.id, beside, self.on_disk)
     }
 
+    /// The files in which it differs from `base`.
+    pub(super) fn differences_from(
+        &self,
+        base: &Self,
+    ) -> Result<Vec<Difference>, workspace::Error> {
+        self.repository.differences(&base.id, &self.id)
+    }
+
     /// The untracked files of a run that it holds.
     pub(super) fn untracked_held(
         &self,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     List, Map, Place, Reference, ValueType,
@@ -15,7 +15,7 @@ use super::{
         AliasName, Argument, Id, Ident, Limit, ModelName, OrEmpty, PolicyName, Program, Prose,
         RunId, Text, Token, Variable,
     },
-    shape::{Definitions, Shape, given},
+    shape::{file_schema, given},
     step::{ENDS, LOOP, Step, TEAM_ONLY},
     upstream::UpstreamUrl,
 };
@@ -337,11 +337,5 @@ impl ModelPolicy {
 
 /// The JSON Schema of a workflow file, for editors. The parser is made from the same declarations.
 pub fn schema() -> Value {
-    let mut definitions = Definitions::new();
-    Workflow::schema(&mut definitions);
-    let mut root = definitions.remove("Workflow").expect("a record defines itself");
-    root["$schema"] = json!("http://json-schema.org/draft-07/schema#");
-    root["title"] = json!("modelgov workflow");
-    root["definitions"] = definitions.into();
-    root
+    file_schema::<Workflow>("Workflow", "modelgov workflow")
 }

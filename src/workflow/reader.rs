@@ -51,6 +51,11 @@ impl Place {
         }
     }
 
+    /// The line, from 1.
+    pub fn line(&self) -> Option<usize> {
+        self.0.line
+    }
+
     fn path(&self) -> String {
         match &self.0.part {
             PathPart::File(_) => String::new(),

@@ -37,6 +37,17 @@ pub fn defined(
     json!({ "$ref": format!("#/definitions/{name}") })
 }
 
+/// The schema of a whole file that holds the record `T`, whose definition is called `name`.
+pub fn file_schema<T: Shape>(name: &str, title: &str) -> Value {
+    let mut definitions = Definitions::new();
+    T::schema(&mut definitions);
+    let mut root = definitions.remove(name).expect("a record defines itself");
+    root["$schema"] = json!("http://json-schema.org/draft-07/schema#");
+    root["title"] = json!(title);
+    root["definitions"] = definitions.into();
+    root
+}
+
 pub fn expected(what: impl Display, node: &Node, place: &Place) -> Diagnostic {
     place.problem(format_args!("expected {what}, but found {node}"))
 }

@@ -50,6 +50,7 @@ pub use error::Error;
 pub use git::{Git, GitCommand, GitLimit};
 pub use kinds::{OWN_DIRECTORY, runner_settings};
 pub use lock::Lock;
+pub(crate) use protected::protected_among;
 pub use protected::{ChangeKind, Protected, ProtectedChange};
 pub use repository::{Repository, Survey};
 pub use snapshots::Snapshots;

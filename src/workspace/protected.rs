@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     fmt,
     io::{self, ErrorKind},
     os::unix::ffi::OsStrExt,
@@ -14,15 +14,16 @@ use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    differences::Difference,
     error::Error,
     globs::{self, Globs},
     kinds::{is_cache, runner_settings},
     repository::Repository,
     stamp::{Hashed, Moment, Reader, Stamp},
-    walk::Area,
+    walk::{Area, Selection},
 };
 use crate::fs::{At, if_present};
-use crate::model::Digest;
+use crate::model::{Digest, is_default};
 
 /// A protected file that is not as it was.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,6 +60,12 @@ pub struct Protected {
     /// Absolute paths that are protected whatever git says of them.
     named: Vec<Utf8PathBuf>,
     files: BTreeMap<String, State>,
+    /// Whether the patterns start at the repository's root, and not in the workdir.
+    #[serde(default, skip_serializing_if = "is_default")]
+    from_root: bool,
+    /// Further lists, each with exceptions of its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    further: Vec<Protected>,
     #[serde(skip)]
     globs: Option<Globs>,
     #[serde(skip)]
@@ -95,7 +102,29 @@ impl Protected {
         }
         named.extend_from_slice(sources);
         let area = Area::new(repository.filter(|_| !globs.is_empty()), workdir)?;
-        let compiled = Globs::new(&area.workdir, globs)?;
+        Self::of(area, globs, named, false)
+    }
+
+    /// Also protects what `globs` match from the repository's root. No other list's exceptions
+    /// apply to them.
+    pub fn add_from_root(
+        &mut self,
+        workdir: &Utf8Path,
+        repository: Option<&Repository>,
+        globs: &[String],
+    ) -> Result<(), Error> {
+        self.further.push(Self::of(Area::new(repository, workdir)?, globs, Vec::new(), true)?);
+        Ok(())
+    }
+
+    fn of(
+        area: Area,
+        globs: &[String],
+        mut named: Vec<Utf8PathBuf>,
+        from_root: bool,
+    ) -> Result<Self, Error> {
+        let compiled = Globs::new(base(&area, from_root), globs)?;
+        let workdir = area.root.join(base(&area, from_root));
         let names =
             globs.iter().filter(|it| !it.starts_with('!')).map(|it| globs::parts(it).join("/"));
         named.extend(names.filter(|it| !compiled.excepts(it.as_ref())).map(|it| workdir.join(it)));
@@ -104,6 +133,8 @@ impl Protected {
             patterns: globs.to_vec(),
             named,
             files: BTreeMap::new(),
+            from_root,
+            further: Vec::new(),
             globs: Some(compiled),
             programs: Vec::new(),
             contents: Contents::default(),
@@ -114,7 +145,7 @@ impl Protected {
 
     /// Whether nothing is protected, so that [`Self::changes`] can never find anything.
     pub fn is_empty(&self) -> bool {
-        self.named.is_empty() && self.patterns.is_empty()
+        self.named.is_empty() && self.patterns.is_empty() && self.further.is_empty()
     }
 
     /// Also protects those of `programs`, as commands name them, that git tracks and no exception
@@ -178,7 +209,11 @@ impl Protected {
         }
         changes
             .extend(now.into_keys().map(|path| ProtectedChange { path, kind: ChangeKind::Added }));
+        for further in &mut self.further {
+            changes.extend(further.changes()?);
+        }
         changes.sort();
+        changes.dedup();
         Ok(changes)
     }
 
@@ -188,7 +223,9 @@ impl Protected {
         if !self.patterns.is_empty() {
             let globs = match &self.globs {
                 Some(globs) => globs,
-                None => self.globs.insert(Globs::new(&self.area.workdir, &self.patterns)?),
+                None => {
+                    self.globs.insert(Globs::new(base(&self.area, self.from_root), &self.patterns)?)
+                }
             };
             let files = self.area.walk(globs)?;
             found.extend(files.iter().filter(|(path, _)| !is_cache(path.as_bytes())).cloned());
@@ -210,6 +247,25 @@ impl Protected {
         }
         Ok(files)
     }
+}
+
+/// Where patterns start, relative to the root of `area`.
+fn base(area: &Area, from_root: bool) -> &Utf8Path {
+    if from_root { Utf8Path::new("") } else { &area.workdir }
+}
+
+/// The names of those of `files` that `globs` match from the repository's root.
+pub(crate) fn protected_among(
+    globs: &[String],
+    files: &[Difference],
+) -> Result<Vec<String>, Error> {
+    let globs = Globs::new(Utf8Path::new(""), globs)?;
+    let is_protected = |file: &&Difference| {
+        let path = Path::new(OsStr::from_bytes(&file.path));
+        // A link or a submodule in a directory's place stands for all that is below it.
+        globs.keeps(path) || globs.follows(path)
+    };
+    Ok(files.iter().filter(is_protected).map(Difference::name).collect())
 }
 
 /// Digests that need not be worked out again.

@@ -111,6 +111,11 @@ impl Repository {
         !matches!(enclosing_root(workdir), Ok(None))
     }
 
+    /// The top of the work tree around the absolute path `directory`. This runs and writes nothing.
+    pub fn root_of(directory: &Utf8Path) -> Result<Option<&Utf8Path>, Error> {
+        enclosing_root(directory)
+    }
+
     /// The [`prefix`](Self::prefix) that `directory` would have. This runs and writes nothing.
     pub fn prefix_of(directory: &Utf8Path) -> Option<Utf8PathBuf> {
         let directory = directory.canonicalize_utf8().ok()?;

@@ -124,7 +124,7 @@ fn a_command_cannot_write_to_the_terminal_through_the_plan() {
 
 #[test]
 fn the_published_schemas_are_current() {
-    let kinds = "workflow hook-request reserve-reply usage-reply score-reply ledger-record receipt-predicate";
+    let kinds = "workflow rules hook-request reserve-reply usage-reply score-reply ledger-record receipt-predicate";
     let sandbox = Sandbox::new();
     for kind in kinds.split(' ') {
         let path = format!("{PROJECT}/schemas/{kind}.json");

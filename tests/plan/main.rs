@@ -47,7 +47,7 @@ impl Project {
             home: Some(sandbox.home.clone()),
             config_home: Some(sandbox.home.join(".config")),
             purpose: Purpose::Run,
-            flags: Flags::default(),
+            ..Request::default()
         };
         Self { sandbox, request }.with(name, workflow)
     }

@@ -14,6 +14,7 @@ use strum::VariantNames;
 use crate::cli::{
     Console, Failure,
     places::{self, Workdir},
+    rules::RulesArgs,
 };
 
 #[derive(clap::Args)]
@@ -23,6 +24,8 @@ pub struct PlanArgs {
     pub workflow: Option<Utf8PathBuf>,
     #[command(flatten)]
     pub workdir: Workdir,
+    #[command(flatten)]
+    rules: RulesArgs,
     /// The tool for a step, an agent or all the rest: default=claude,reviewer=codex
     #[arg(long, value_name = "NAME=TOOL", value_delimiter = ',', value_parser = assignment)]
     tools: Vec<(String, String)>,
@@ -75,9 +78,11 @@ impl PlanArgs {
     /// What to plan, with this user's agent files and aliases.
     pub fn request(&self, purpose: Purpose) -> Result<Request, Failure> {
         let default = || self.check.is_none().then(|| "modelgov.yaml".into());
+        let (flags, workdir) = (self.flags()?, self.workdir.resolve()?);
         Ok(Request {
-            flags: self.flags()?,
-            workdir: self.workdir.resolve()?,
+            flags,
+            rules: self.rules.paths(&workdir)?,
+            workdir,
             workflow: self.workflow.clone().or_else(default),
             home: places::home(),
             config_home: places::config_home(),

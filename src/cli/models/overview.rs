@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use modelgov::{
     model::{Digest, Evidence, Micros, WireFormat},
     plan::{
-        Action, CallScope, Command, Limits, Metering, Plan, Role, RunPolicy, Selection, Source,
-        Step, Work, WorkKind, published_url,
+        Action, CallScope, Command, Limits, Metering, Plan, Role, Rules, RunPolicy, Selection,
+        Source, Step, Work, WorkKind, published_url,
     },
 };
 use serde::Serialize;
@@ -34,6 +34,9 @@ pub struct PlanOverview<'a> {
     /// The weakest among the roles and steps; none if one of them claims nothing.
     pub best_evidence: Option<Evidence>,
     pub require_evidence: Option<Evidence>,
+    /// The organisation's rules that apply, each with what it tightened.
+    #[serde(skip_serializing_if = "Rules::is_empty")]
+    pub rules: Rules,
     pub plan_hash: Digest,
     pub config_hash: Option<Digest>,
     pub warnings: &'a [String],
@@ -134,6 +137,7 @@ impl<'a> PlanOverview<'a> {
                 .min()
                 .flatten(),
             require_evidence: policy.require_evidence,
+            rules: policy.rules.without_secrets(),
             plan_hash: policy.hash(),
             config_hash: plan.config_hash,
             warnings: &plan.warnings,

@@ -56,6 +56,11 @@ pub fn render(plan: &PlanOverview) -> String {
     page.list(0, "witness", plan.witness.iter().map(|(format, url)| format!("{format} at {url}")));
     let required = plan.require_evidence.map(|level| format!("; `{level}` is required"));
     page.row(0, "evidence", &format!("{}{}", run_evidence(plan), required.unwrap_or_default()));
+    for file in &plan.rules.0 {
+        page.row(0, "rules", &file.file);
+        file.lines.keys().for_each(|&key| page.row(0, "", &format!("  {}", file.demand(key))));
+        file.tightened.iter().for_each(|it| page.row(0, "", &format!("  sets {it} for this plan")));
+    }
     page.row(0, "plan hash", &plan.plan_hash.to_string());
     page.0 + "\nNothing ran. Neither capabilities nor identity are verified yet."
 }

@@ -104,6 +104,7 @@ fn governed(args: Args, console: &Console) -> Outcome {
     let store = Store::new(&args.state_dir.resolve()?, &request.workdir);
     let (id, setup) = choose_run(&args, args.inputs.read(console)?, &store, &request)?;
     (request.workflow, request.flags) = (setup.workflow.clone(), setup.flags.clone());
+    request.rules.named.clone_from(&setup.rules);
     let plan = models::load(&request, console)?;
     let recorded = args.pins.recorded(&plan, store.workdir())?;
 
@@ -148,7 +149,8 @@ fn choose_run(
 ) -> Result<(RunId, Setup), Failure> {
     let id = args.run_id.as_deref().map(super::places::run_id).transpose()?;
     let (workflow, flags) = (request.workflow.clone(), request.flags.clone());
-    let given = Setup { workflow, flags, inputs, labels: args.labels.gather()? };
+    let rules = request.rules.named.clone();
+    let given = Setup { workflow, flags, rules, inputs, labels: args.labels.gather()? };
     if !args.resume {
         return Ok((id.unwrap_or_else(|| RunId::fresh(Timestamp::now())), given));
     }

@@ -8,7 +8,7 @@ use modelgov::{
     archive,
     model::Evidence,
     parallel,
-    plan::{Plan, Purpose, Request},
+    plan::{Plan, Purpose, Request, RulePaths, Rules},
     receipt::PublicKey,
     report::{Detail, RecordedRun},
     verify::{
@@ -52,6 +52,9 @@ pub struct Args {
     /// The run kept to this workflow (relative to the workdir) and the files that it reads
     #[arg(long, value_name = "FILE", help_heading = REQUIRE)]
     workflow: Option<Utf8PathBuf>,
+    /// The run kept to these rules (relative to the workdir), whether or not it knew them; repeatable
+    #[arg(long, value_name = "FILE", help_heading = REQUIRE)]
+    rules: Vec<Utf8PathBuf>,
     /// The run started from exactly the files of this commit, and no edit came in while it was halted
     #[arg(long, value_name = "REV", help_heading = REQUIRE)]
     base: Option<String>,
@@ -185,7 +188,13 @@ impl Args {
         let commit = |flag, revision| tree(flag, &workdir()?, Some(revision));
         let results = (self.commit.iter().map(|revision| commit("--commit", revision)))
             .chain(self.tree.iter().map(|directory| tree("--tree", directory, None)));
+        // Only the files that the auditor names: the checkout's own may be the author's.
+        let rules = RulePaths { named: self.rules.clone(), ..RulePaths::default() };
         Ok(Requirements {
+            rules: match rules.named[..] {
+                [] => Rules::default(),
+                _ => Rules::load(&workdir()?, &rules)?,
+            },
             policy: self.workflow.as_ref().map(policy).transpose()?,
             base: self.base.as_ref().map(|revision| commit("--base", revision)).transpose()?,
             results: results.collect::<Result<_, _>>()?,

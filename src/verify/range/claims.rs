@@ -111,6 +111,7 @@ impl RangeAudit {
         if whole.files.iter().any(|file| file.uncovered.is_some()) {
             whole.unused(sources.len(), &links.unread);
         }
+        whole.audit.protected(&required.rules, &range.files);
         let checker = used.keys().find(|&&link| chains.checked_the_head(link));
         whole.result(range, checker.map(|&link| chains.run(link)));
         Ok(whole)
