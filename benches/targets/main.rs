@@ -48,6 +48,7 @@ const GROUPS: &[Group] = &[
     ("sized-commands", commands::sized),
     ("verify", records::verify),
     ("runs", records::many_runs),
+    ("spend", records::spend),
     ("range", ranges::range),
     ("snapshot", files::snapshot),
     ("read-only", files::read_only),

@@ -1,16 +1,13 @@
 //! A pull request's range, among the stored runs of a busy repository.
 
-use std::fs::{self, File};
+use std::fs;
 
-use modelgov::governor::{Event, Governor};
-use modelgov::ledger::{self, Ledger};
+use modelgov::governor::Event;
 use modelgov::model::{FileChange, FileState, path_digest};
-use modelgov::receipt;
 
 use crate::adapter;
 use crate::harness::{Bench, Row, grouped, peak, time};
-use crate::records::hash_pass;
-use crate::support::Sandbox;
+use crate::records::{Pattern, hash_pass};
 
 const FILES_PER_RUN: usize = 10;
 
@@ -55,7 +52,16 @@ pub fn range(bench: &Bench) {
         after: state(&format!("{:040x}", number + 10 * files)),
     };
     let earlier: Vec<_> = (0..runs * FILES_PER_RUN - files).map(earlier).collect();
-    publish(&author, made.chunks(FILES_PER_RUN).chain(earlier.chunks(FILES_PER_RUN)));
+    let pattern = Pattern::take(&author);
+    for (number, change) in
+        made.chunks(FILES_PER_RUN).chain(earlier.chunks(FILES_PER_RUN)).enumerate()
+    {
+        pattern.copy(&adapter::runs_directory(&author), number, |event| {
+            if let Event::FilesRecorded(part) = event {
+                part.changed = change.into();
+            }
+        });
+    }
 
     author.git("clone -q --bare . ../remote.git");
     author.modelgov("push ../remote.git").expect(0);
@@ -78,33 +84,4 @@ pub fn range(bench: &Bench) {
         || hash_pass(adapter::runs_directory(&author)) + time(&mut git_diff, 0),
     );
     bench.memory(work, peak(&verify, 0), None);
-}
-
-/// Replaces the one real run with a signed copy of it for each change.
-fn publish<'a>(sandbox: &Sandbox, changes: impl Iterator<Item = &'a [FileChange]>) {
-    let (root, key) = (adapter::runs_directory(sandbox), adapter::key(sandbox));
-    let mut real = Vec::new();
-    let file = File::open(root.join("pattern").join(ledger::FILE_NAME)).unwrap();
-    ledger::fold(file, |record, _| real.push((record.ms, record.event.clone()))).unwrap();
-    let real = serde_json::to_string(&real).unwrap();
-    fs::remove_dir_all(root.join("pattern")).unwrap();
-    for (number, change) in changes.enumerate() {
-        let id = format!("run-{number}");
-        let directory = root.join(&id);
-        fs::create_dir(&directory).unwrap();
-        let file = File::create(directory.join(ledger::FILE_NAME)).unwrap();
-        let (mut ledger, mut governor) = (Ledger::create(file).unwrap(), Governor::default());
-        let records: Vec<(u64, Event)> =
-            serde_json::from_str(&real.replace("pattern", &id)).unwrap();
-        for (ms, mut event) in records {
-            if let Event::FilesRecorded(part) = &mut event {
-                part.changed = change.into();
-            }
-            governor.apply(ms, &event).unwrap();
-            ledger.append(ms, &event);
-        }
-        ledger.flush().unwrap();
-        let signed = receipt::issue(&governor, &ledger.seal(), &key);
-        fs::write(directory.join(receipt::FILE_NAME), signed).unwrap();
-    }
 }

@@ -11,13 +11,18 @@
 mod blobs;
 mod error;
 mod extract;
+mod history;
 mod listing;
 mod remote;
+mod sources;
 mod write;
 
 pub use blobs::{Blob, LARGEST_BLOB, read_blobs};
 pub use error::ArchiveError;
 pub use extract::Extracted;
+pub use history::read_history;
 pub use listing::{StoredRun, stored_runs};
 pub use remote::{Fetched, Pushed, Remote};
+pub use sources::RunSource;
+pub(crate) use sources::{Part, read_each};
 pub use write::{PublishedRun, store};

@@ -1,16 +1,15 @@
 //! Finds the runs that a command reads.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use modelgov::{
     archive::Extracted,
-    fs::if_present,
     ledger,
     process::{Interrupts, Supervisor},
     receipt,
-    runner::{RunDir, RunId, Store},
-    workspace::{Git, Repository},
+    runner::{self, FoundRun, RunDir, RunId, Store},
+    workspace::{Git, Repository, repository_name},
 };
 
 use super::{
@@ -189,15 +188,20 @@ impl RunPlaces {
         })
     }
 
-    /// The freshest copy of every run in the workdir.
-    pub fn all(&self) -> Result<Vec<Utf8PathBuf>, Failure> {
-        let own = self.store()?.map(|store| store.runs()).transpose().map_err(Failure::invalid)?;
-        let own = own.unwrap_or_default();
-        let is_own = |name: &str| own.binary_search_by(|run| run.id.as_str().cmp(name)).is_ok();
-        let mut all = published_in(&self.workdir.resolve()?)?;
-        all.retain(|run| !run.file_name().is_some_and(is_own));
-        all.extend(own.into_iter().map(|run| run.path));
-        Ok(all)
+    /// The freshest copy of every run in the workdir, or with `everywhere` on the machine.
+    pub fn all(&self, everywhere: bool) -> Result<Vec<FoundRun>, Failure> {
+        let workdir = self.workdir.resolve()?;
+        let found = match self.state_dir.resolve() {
+            Ok(state) if everywhere => runner::machine_runs(&state, &workdir),
+            Ok(state) => runner::workdir_runs(&state, &workdir),
+            Err(failure) if everywhere => return Err(failure),
+            Err(_) => {
+                let name = Arc::from(repository_name(&workdir));
+                let named = |run| (run, Arc::clone(&name));
+                return Ok(published_in(&workdir)?.into_iter().map(named).collect());
+            }
+        };
+        found.map_err(Failure::invalid)
     }
 
     /// `None` for a user with no state directory, who can still read what is published.
@@ -209,16 +213,7 @@ impl RunPlaces {
 
 /// The directory of each run that is published in `workdir`.
 pub fn published_in(workdir: &Utf8Path) -> Result<Vec<Utf8PathBuf>, Failure> {
-    let root = Store::published_in(workdir);
-    let entries = if_present(root.read_dir_utf8())
-        .map_err(|error| Failure::invalid(format!("cannot read {root}: {error}")))?;
-    let runs = entries.into_iter().flatten().flatten().filter(|entry| {
-        entry.file_name().parse::<RunId>().is_ok()
-            && entry.file_type().is_ok_and(|kind| kind.is_dir())
-    });
-    let mut runs: Vec<_> = runs.map(camino::Utf8DirEntry::into_path).collect();
-    runs.sort();
-    Ok(runs)
+    runner::run_directories(&Store::published_in(workdir)).map_err(Failure::invalid)
 }
 
 /// Git, at the top of the repository that holds `workdir`.

@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 /// A duration, or a number of days.
-fn age(text: &str) -> Result<Duration, &'static str> {
+pub fn age(text: &str) -> Result<Duration, &'static str> {
     let parsed = match text.strip_suffix('d') {
         Some(days) => parse_duration(&format!("{days}h")).ok().and_then(|it| it.checked_mul(24)),
         None => parse_duration(text).ok(),

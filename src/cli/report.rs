@@ -130,7 +130,7 @@ fn is_among_the_work(page: &Utf8Path, workdir: &Utf8Path) -> bool {
     page.canonicalize_utf8().is_ok_and(inside)
 }
 
-fn write_page(path: &Utf8Path, page: &str) -> Result<(), Failure> {
+pub fn write_page(path: &Utf8Path, page: &str) -> Result<(), Failure> {
     let refuse = |why: &dyn std::fmt::Display| Failure::invalid(format!("--html {path}: {why}"));
     // In `report --html RUN/receipt.json`, the run was meant and the page's name forgotten.
     if path.is_file() && !matches!(path.extension(), Some("html" | "htm")) {

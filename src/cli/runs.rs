@@ -1,32 +1,53 @@
 //! `modelgov runs`.
 
+use std::sync::Arc;
+
 use camino::Utf8PathBuf;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use jiff::Timestamp;
 use modelgov::{
-    ledger, parallel,
-    report::{self, Detail, Dimension, Overview, ReceiptStatus, RecordedRun, Tone, words::plural},
+    archive::{self, RunSource},
+    report::{Dimension, Doubt, History, Move, Sheet, Tone},
+    workspace::{Repository, repository_name},
 };
 use serde::Serialize;
+use serde_json::json;
 
-use super::{Console, Failure, Outcome, key::Trust, locate::RunPlaces, report::print};
+use super::{
+    Console, Failure, Outcome,
+    key::Trust,
+    locate::{Located, RunPlaces},
+    prune::age,
+    report::{print, write_page},
+};
 
-/// List runs, or compare the profiles, models or steps that they used
+/// List runs, sum what they cost, or compare the profiles, models or steps that they used
 #[derive(clap::Args)]
 #[command(after_help = "\
 A run is accepted if it succeeded and never drifted. The accepted runs bear the cost of the others.
 
-Example:
-  modelgov runs --by step,profile")]
+Examples:
+  modelgov runs --by step,profile
+  modelgov runs --all --since 30d --by label:team
+  modelgov runs --all --html spend.html")]
 pub struct Args {
     /// The directory or id of each run [default: every run in the workdir]
     #[arg(value_name = "RUN")]
     runs: Vec<Utf8PathBuf>,
-    /// Compare acceptance, cost and time by these
-    #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = dimension())]
+    /// Every run that you have made on this machine, and those fetched into this repository
+    #[arg(long, conflicts_with = "runs")]
+    all: bool,
+    /// Only runs that started on this day (UTC) or later, such as 2027-01-31, or within 12h or 30d
+    #[arg(long, value_name = "WHEN", value_parser = moment, allow_hyphen_values = true)]
+    since: Option<Timestamp>,
+    /// Group by repo, day, label:KEY, profile, model or step; join several with commas
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     by: Vec<Dimension>,
     /// How to print the table
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Write one page of spend, drift and cost per accepted result
+    #[arg(long, value_name = "FILE")]
+    html: Option<Utf8PathBuf>,
     #[command(flatten)]
     trust: Trust,
     #[command(flatten)]
@@ -40,84 +61,94 @@ enum Format {
     Csv,
 }
 
-fn dimension() -> impl TypedValueParser<Value = Dimension> {
-    PossibleValuesParser::new(["profile", "model", "step"]).try_map(|by| by.parse::<Dimension>())
+fn moment(text: &str) -> Result<Timestamp, &'static str> {
+    let ago = || Timestamp::now().checked_sub(age(text).ok()?).ok();
+    let day = || format!("{text}T00:00Z").parse().ok();
+    (text.parse().ok().or_else(day).or_else(ago))
+        .ok_or("expected a day, a moment or an age, such as 2027-01-31, 2027-01-31T09:00Z or 30d")
 }
 
 #[derive(Serialize)]
 struct Listing<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
-    runs: Option<&'a report::Sheet>,
+    runs: Option<&'a Sheet<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    groups: Option<&'a report::Sheet>,
-    moves: &'a [report::Move],
-    warnings: &'a [String],
+    groups: Option<&'a Sheet<'a>>,
+    #[serde(skip_serializing_if = "serde_json::Value::is_null")]
+    total: serde_json::Value,
+    moves: &'a [Move],
+    unauthenticated: Vec<Doubt>,
+    warnings: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    html: Option<Utf8PathBuf>,
 }
 
 pub fn run(args: Args, console: &Console) -> Outcome {
     if console.json && args.format != Format::Text {
         return Err(Failure::usage("--json and --format ask for different output"));
     }
-    let (runs, mut warnings) = read(&args)?;
-    let compared = !args.by.is_empty();
-    let sheet = if compared { report::compare(&runs, &args.by) } else { report::list(&runs) };
-    if compared {
-        warnings.extend(caveats(&runs));
+    let mut history = read(&args)?;
+    args.since.into_iter().for_each(|moment| history.keep_since(moment));
+    if let Some(path) = &args.html {
+        write_page(path, &history.html(&args.by))?;
+        console.note(format!("Wrote {path}."));
     }
-    let moves = report::moves(&runs);
+    let (grouped, sums_spend) = (!args.by.is_empty(), Dimension::sum_spend(&args.by));
+    let sheet = if grouped { history.compare(&args.by) } else { history.list(args.all) };
+    let (moves, warnings) = (history.moves(), history.warnings(sums_spend));
     if console.json {
-        let (runs, groups) = if compared { (None, Some(&sheet)) } else { (Some(&sheet), None) };
-        console.emit("ok", Listing { runs, groups, moves: &moves, warnings: &warnings }, &[]);
+        let listing = Listing {
+            runs: (!grouped).then_some(&sheet),
+            groups: grouped.then_some(&sheet),
+            total: json!(sums_spend.then(|| history.compare(&[])))[0].clone(),
+            moves: &moves,
+            unauthenticated: history.doubts().collect(),
+            warnings: warnings.iter().map(|warning| warning.as_str()).collect(),
+            html: args.html,
+        };
+        console.emit("ok", listing, &[]);
         return Ok(0);
     }
     match args.format {
-        _ if runs.is_empty() => console.note("There are no runs."),
+        _ if history.is_empty() => console.note(match (args.since, args.all) {
+            (Some(_), _) => "There are no runs in that time.",
+            (None, false) => "There are no runs here. `modelgov runs --all` looks everywhere.",
+            (None, true) => "There are no runs.",
+        }),
         _ if sheet.is_empty() => console.note("No run has a call to compare."),
-        Format::Text => print(console, &sheet.table().lines()),
+        Format::Text => {
+            // The page stands in for a list that may be very long.
+            let lines = (grouped || args.html.is_none()).then(|| sheet.lines());
+            let total = sums_spend.then(|| vec![history.total()]);
+            lines.into_iter().flatten().chain(total).for_each(|line| print(console, &[line]));
+        }
         Format::Csv => console.document(&sheet.csv()),
     }
     // As `Text`, a name with a line feed in it cannot pass for a line of ours.
-    for warning in moves.iter().map(ToString::to_string).chain(warnings) {
-        console.warn(Tone::Warn.of(warning).as_str());
+    for warning in moves.iter().map(|moved| Tone::Warn.of(moved)).chain(warnings) {
+        console.warn(warning.as_str());
     }
     Ok(0)
 }
 
-/// The runs, oldest first, and why any could not be read.
-fn read(args: &Args) -> Result<(Vec<Overview>, Vec<String>), Failure> {
+fn read(args: &Args) -> Result<History, Failure> {
+    let (places, workdir) = (&args.places, args.places.workdir.resolve()?);
+    let here = Arc::<str>::from(repository_name(&workdir));
     let named: Vec<_> =
-        args.runs.iter().map(|name| args.places.named(name)).collect::<Result<_, _>>()?;
-    let directories = match &named[..] {
-        [] => args.places.all()?,
-        named => named.iter().map(|run| run.freshest().to_owned()).collect(),
+        args.runs.iter().map(|name| places.named(name)).collect::<Result<_, _>>()?;
+    let found = |run: &Located| {
+        // A directory may have come from anywhere.
+        let repository = if run.id().is_some() { here.clone() } else { "(unknown)".into() };
+        (run.freshest().to_owned(), repository)
     };
-    let trusted = args.trust.keys()?;
-    let read = parallel::map(&directories, 1, |directory| {
-        let run = RecordedRun::read(directory, &trusted, Detail::Totals);
-        run.map(|run| Overview::from(&run))
-            .map_err(|error| format!("{} is left out: {error}", directory.join(ledger::FILE_NAME)))
-    });
-    let (mut runs, mut unreadable) = (Vec::new(), Vec::new());
-    for run in read {
-        match run {
-            Ok(run) => runs.push(run),
-            Err(why) => unreadable.push(why),
-        }
+    let found =
+        if named.is_empty() { places.all(args.all)? } else { named.iter().map(found).collect() };
+    let mut runs: Vec<_> =
+        found.into_iter().map(|(path, name)| (RunSource::Directory(path), name)).collect();
+    let git = (args.all && Repository::encloses(&workdir)).then(|| places.git()).transpose()?;
+    if let Some(git) = &git {
+        let stored = archive::stored_runs(git).map_err(Failure::invalid)?;
+        runs.extend(stored.into_iter().map(|run| (RunSource::Stored(run), here.clone())));
     }
-    report::put_in_order(&mut runs);
-    Ok((runs, unreadable))
-}
-
-/// What a comparison leaves out, and what it takes on trust.
-fn caveats(runs: &[Overview]) -> impl Iterator<Item = String> {
-    let count = |test: fn(&Overview) -> bool| runs.iter().filter(|run| test(run)).count() as u64;
-    let caveats = [
-        (count(|run| !run.is_comparable()), "left out, as unfinished or not authentic"),
-        (
-            count(|run| run.is_comparable() && run.signature != ReceiptStatus::Signed),
-            "counted without a trusted signature; give --trust the signer's key",
-        ),
-    ];
-    let applying = caveats.into_iter().filter(|(count, _)| *count > 0);
-    applying.map(|(count, what)| format!("{} {what}", plural(count, "run")))
+    archive::read_history(runs, git.as_ref(), &args.trust.keys()?).map_err(Failure::invalid)
 }

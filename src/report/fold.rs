@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{
+    breakdown::Breakdown,
     exec::Programs,
     launches::{Launches, MOST_NAMES, OTHERS, TimedLaunch, note_name},
     steps::Steps,
@@ -30,6 +31,8 @@ pub enum Detail {
     /// One row for each role or step, in flat memory.
     #[default]
     Totals,
+    /// Also the models and hosts that each row's spend went to.
+    Spend,
     /// Also each pass of each step, which JSON output lists.
     Steps,
     /// Also each iteration and call, which a timeline shows.
@@ -94,6 +97,7 @@ pub(crate) struct RoleTotals {
     /// Whether its tool does not say which part of the work each model did.
     pub hides_threads: bool,
     pub helpers: BTreeMap<String, Spend>,
+    pub breakdown: Breakdown,
     /// The time of the launches that it worked in. Absent if there was none.
     pub ms: Option<u64>,
     pub last_pass: Option<PassState>,
@@ -129,6 +133,13 @@ impl Report {
         self.count(record, governor);
         self.follow_trees(&record.event);
         let launch = self.launches.latest();
+        if self.detail >= Detail::Spend
+            && let Event::CallEnded(call) = &record.event
+        {
+            let breakdown = &mut row(&mut self.rows, &call.role).breakdown;
+            breakdown.add(call, launch);
+            launch.iter().for_each(|launch| breakdown.note_hosts(launch, governor.policy()));
+        }
         if self.detail >= Detail::Steps {
             self.steps.push(record, governor.iteration(), launch);
         }

@@ -1,12 +1,13 @@
 //! Follows the latest launch, for every part of a report that needs it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
 
 use crate::{
     governor::{Event, Launch, LaunchId},
     ledger::Record,
+    model::WireFormat,
 };
 
 /// An adapter may name a new model in every call.
@@ -29,6 +30,8 @@ pub(super) struct TimedLaunch {
     pub settled: u64,
     /// The models that were named in it.
     pub served: IndexSet<String>,
+    /// The wire formats of its requests.
+    pub formats: BTreeSet<WireFormat>,
 }
 
 impl TimedLaunch {
@@ -68,11 +71,15 @@ impl Launches {
                     requests: 0,
                     settled: 0,
                     served: IndexSet::new(),
+                    formats: BTreeSet::new(),
                 };
                 self.recent.insert(number, launch);
                 self.latest = number;
             }
-            Event::Requested { launch, .. } => self.update(*launch, |it| it.requests += 1),
+            Event::Requested { launch, intent, .. } => self.update(*launch, |it| {
+                it.requests += 1;
+                it.formats.insert(intent.format);
+            }),
             Event::Settled { launch, .. } => self.update(*launch, |it| it.settled += 1),
             Event::Observed { launch, sighting } => {
                 self.update(*launch, |it| note_name(&mut it.served, &sighting.model.raw));

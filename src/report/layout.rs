@@ -78,7 +78,7 @@ pub struct Table {
 
 #[derive(Clone, Debug)]
 pub(super) struct Column {
-    pub heading: &'static str,
+    pub heading: Cow<'static, str>,
     pub numeric: bool,
 }
 
@@ -91,45 +91,54 @@ impl Table {
         headings: [&'static str; N],
         rows: impl IntoIterator<Item = [Text; N]>,
     ) -> Self {
-        let columns =
-            headings.map(|heading| (heading.trim_start_matches('>'), heading.starts_with('>')));
-        Self::of_columns(columns.into(), rows.into_iter().map(Vec::from).collect())
-    }
-
-    /// The same, from each column's heading and whether it is over numbers.
-    pub(super) fn of_columns(columns: Vec<(&'static str, bool)>, rows: Vec<Vec<Text>>) -> Self {
+        let columns = headings.map(|heading| Column {
+            heading: heading.trim_start_matches('>').into(),
+            numeric: heading.starts_with('>'),
+        });
+        let rows: Vec<Vec<Text>> = rows.into_iter().map(Vec::from).collect();
         let used: Vec<_> =
             (0..columns.len()).map(|at| rows.iter().any(|row| !row[at].text.is_empty())).collect();
         fn kept<T>(cells: impl IntoIterator<Item = T>, used: &[bool]) -> Vec<T> {
             cells.into_iter().zip(used).filter_map(|(cell, used)| used.then_some(cell)).collect()
         }
-        let columns = columns.into_iter().map(|(heading, numeric)| Column { heading, numeric });
         let rows = rows.into_iter().map(|row| kept(row, &used)).collect();
         Self { columns: kept(columns, &used), rows }
     }
 
     /// The table in aligned columns.
     pub fn lines(&self) -> Vec<Line> {
-        let headings = self.columns.iter().map(|column| Tone::Quiet.of(column.heading)).collect();
-        let rows = || std::iter::once::<&Vec<Text>>(&headings).chain(&self.rows);
-        let width = |cell: &Text| cell.text.chars().count();
-        let widths: Vec<_> = (0..self.columns.len())
-            .map(|at| rows().map(|row| width(&row[at]).min(WIDEST_COLUMN)).max().unwrap_or(0))
-            .collect();
-        let line = |row: &Vec<Text>| {
-            let (mut line, mut gap) = (Line::new(), 0);
-            for ((cell, column), room) in row.iter().zip(&self.columns).zip(&widths) {
-                let spare = room.saturating_sub(width(cell));
-                let (before, after) = if column.numeric { (spare, 0) } else { (0, spare) };
-                gap += before;
-                if !cell.text.is_empty() {
-                    line.extend([Tone::Plain.of(" ".repeat(gap)), cell.clone()]);
-                    gap = 0;
-                }
-                gap += after + 2;
-            }
-            line
-        };
-        rows().map(line).collect()
+        aligned(self.columns.clone(), || self.rows.iter().cloned()).collect()
     }
+}
+
+/// Rows in aligned columns, without those that no row fills. It goes over `rows` twice, and keeps none.
+pub(super) fn aligned<I: Iterator<Item = Vec<Text>>, F: Fn() -> I>(
+    columns: Vec<Column>,
+    rows: F,
+) -> impl Iterator<Item = Line> + use<I, F> {
+    let width = |cell: &Text| cell.text.chars().count();
+    let headings: Vec<_> = columns.iter().map(|column| Tone::Quiet.of(&column.heading)).collect();
+    let mut widths = vec![0; columns.len()];
+    for row in rows() {
+        for ((room, cell), heading) in widths.iter_mut().zip(&row).zip(&headings) {
+            if !cell.text.is_empty() {
+                *room = width(cell).max(width(heading)).min(WIDEST_COLUMN).max(*room);
+            }
+        }
+    }
+    std::iter::once(headings).chain(rows()).map(move |row| {
+        let (mut line, mut gap) = (Line::new(), 0);
+        let cells = row.into_iter().zip(&columns).zip(&widths);
+        for ((cell, column), room) in cells.filter(|(_, room)| **room > 0) {
+            let spare = room.saturating_sub(width(&cell));
+            let (before, after) = if column.numeric { (spare, 0) } else { (0, spare) };
+            gap += before;
+            if !cell.text.is_empty() {
+                line.extend([Tone::Plain.of(" ".repeat(gap)), cell]);
+                gap = 0;
+            }
+            gap += after + 2;
+        }
+        line
+    })
 }

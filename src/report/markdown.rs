@@ -61,7 +61,7 @@ pub fn table(table: &Table) -> String {
         return String::new();
     }
     let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let headings = table.columns.iter().map(|column| column.heading.into());
+    let headings = table.columns.iter().map(|column| column.heading.to_string());
     let rules =
         table.columns.iter().map(|column| if column.numeric { "--:" } else { ":--" }.into());
     let body = table.rows.iter().map(|cells| row(cells.iter().map(cell).collect()));

@@ -4,13 +4,17 @@
 //! as Markdown or a page.
 
 mod advice;
+mod breakdown;
 mod compare;
 mod exec;
 mod fold;
+mod history;
 mod json;
 mod launches;
 mod layout;
 pub mod markdown;
+mod names;
+mod overview;
 mod page;
 mod rows;
 mod run;
@@ -23,10 +27,13 @@ mod view;
 pub mod words;
 
 pub(crate) use advice::meaning;
-pub use compare::{Dimension, Move, Overview, compare, list, moves, put_in_order};
+pub use compare::Dimension;
 pub use fold::{Detail, Report};
+pub use history::{Doubt, History};
 pub use json::RunJson;
 pub use layout::{Line, Table, Text, Tone};
+pub use names::Move;
+pub(crate) use overview::{Overview, Pools};
 pub use run::{ReceiptStatus, RecordedRun};
 pub use sheet::Sheet;
 pub use view::View;

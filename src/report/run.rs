@@ -80,9 +80,22 @@ impl RecordedRun {
         trusted: &[PublicKey],
         detail: Detail,
     ) -> Result<Self, ReadError> {
-        Self::authentic(directory, trusted, detail).or_else(|error| {
+        let [receipt, ledger] =
+            [receipt::FILE_NAME, ledger::FILE_NAME].map(|name| open_regular(directory.join(name)));
+        Self::read_from(receipt, ledger, trusted, detail)
+    }
+
+    /// The same, from its two files wherever they are.
+    pub(crate) fn read_from(
+        receipt: io::Result<impl Read>,
+        ledger: io::Result<impl Read + Seek + Send>,
+        trusted: &[PublicKey],
+        detail: Detail,
+    ) -> Result<Self, ReadError> {
+        let mut file = ledger?;
+        Self::authentic_from(receipt, Ok(&mut file), trusted, detail).or_else(|error| {
             let mut report = Report::new(detail);
-            let file = open_regular(directory.join(ledger::FILE_NAME))?;
+            file.rewind()?;
             let folded = ledger::fold(file, |record, state| report.push(record, state))?;
             if report.records == 0 {
                 return Err(io::Error::other("it holds no record").into());

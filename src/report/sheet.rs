@@ -1,16 +1,23 @@
 //! Rows of typed values, for a terminal, a program or a spreadsheet.
 
+use std::{borrow::Cow, sync::Arc};
+
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{Table, Text, Tone, words};
-use crate::model::{Amount, Micros, text::printable};
+use super::{
+    Line, Text, Tone,
+    layout::{Column, aligned},
+    words,
+};
+use crate::model::{Amount, Labels, Micros, text::printable};
 
 /// Rows under named columns. As JSON it is a list of objects.
-#[derive(Clone, Debug, Default)]
-pub struct Sheet {
-    pub(super) columns: Vec<&'static str>,
-    pub(super) rows: Vec<Vec<Cell>>,
+pub struct Sheet<'a> {
+    columns: Vec<Cow<'static, str>>,
+    length: usize,
+    /// Makes a row when it is wanted, so that a long sheet takes no room.
+    row: Box<dyn Fn(usize) -> Vec<Cell> + 'a>,
 }
 
 #[derive(Clone, Debug)]
@@ -19,6 +26,7 @@ pub(super) enum Cell {
     Blank,
     Text(Tone, String),
     Moment(jiff::Timestamp),
+    Labels(Arc<Labels>),
     Count(u64),
     /// Between 0 and 1.
     Rate(f64),
@@ -38,6 +46,7 @@ impl Cell {
             Self::Milliseconds(None) | Self::Cost(None) => Tone::Quiet.of("-"),
             Self::Text(tone, text) => tone.of(text),
             Self::Moment(at) => plain(words::moment(*at)),
+            Self::Labels(labels) => plain(words::labels(labels)),
             Self::Count(count) => plain(words::grouped(*count)),
             Self::Rate(rate) => plain(words::percent(*rate)),
             Self::Milliseconds(Some(ms)) => plain(words::duration(*ms)),
@@ -52,6 +61,7 @@ impl Cell {
             Self::Blank => vec![("", None)],
             Self::Text(_, text) => vec![("", Some(json!(text)))],
             Self::Moment(at) => vec![("", Some(json!(at)))],
+            Self::Labels(labels) => vec![("", Some(json!(**labels)))],
             Self::Count(count) => vec![("", Some(json!(count)))],
             Self::Rate(rate) => vec![("", Some(json!((rate * 1e4).round() / 1e4)))],
             Self::Milliseconds(ms) => vec![("_ms", ms.map(Value::from))],
@@ -81,23 +91,57 @@ impl Cell {
             _ => Vec::new(),
         }
     }
+
+    /// The field that says whether count and estimate are all of it. These come last.
+    fn unknown_fields(&self) -> Vec<(&'static str, Option<Value>)> {
+        let Self::Cost(cost) = self else { return Vec::new() };
+        vec![("_partly_unknown", cost.map(|cost| cost.has_unknown_part().into()))]
+    }
 }
 
-impl Sheet {
-    /// Whether it has no row.
-    pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+impl<'a> Sheet<'a> {
+    pub(super) fn new(
+        columns: Vec<Cow<'static, str>>,
+        length: usize,
+        row: impl Fn(usize) -> Vec<Cell> + 'a,
+    ) -> Self {
+        Self { columns, length, row: Box::new(row) }
     }
 
-    /// For a person.
-    pub fn table(&self) -> Table {
-        let numeric = |at: usize| {
-            let cells = self.rows.iter().map(|row| &row[at]);
-            !cells.into_iter().any(|cell| matches!(cell, Cell::Text(..) | Cell::Moment(_)))
+    /// Whether it has no row.
+    pub fn is_empty(&self) -> bool {
+        self.length == 0
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Vec<Cell>> {
+        (0..self.length).map(&self.row)
+    }
+
+    /// For a person. If any cost holds an estimate, its two parts follow it.
+    pub fn lines(&self) -> impl Iterator<Item = Line> {
+        let cost = self.columns.iter().position(|name| name == "cost").expect("each has a cost");
+        let (mut numeric, mut has_estimates) = (vec![true; self.columns.len()], false);
+        for row in self.rows() {
+            has_estimates |= matches!(row[cost], Cell::Cost(Some(cost)) if cost.estimated > 0);
+            for (numeric, cell) in numeric.iter_mut().zip(&row) {
+                *numeric &= !matches!(cell, Cell::Text(..) | Cell::Moment(_) | Cell::Labels(_));
+            }
+        }
+        let columns = self.columns.iter().cloned().zip(numeric);
+        let mut columns: Vec<_> =
+            columns.map(|(heading, numeric)| Column { heading, numeric }).collect();
+        let parts = ["counted", "estimated"].map(|it| Column { heading: it.into(), numeric: true });
+        columns.splice(cost + 1..cost + 1, parts);
+        let shown = move |row: Vec<Cell>| {
+            let mut shown: Vec<_> = row.iter().map(Cell::shown).collect();
+            let parts = match row[cost] {
+                Cell::Cost(Some(cost)) if has_estimates => counted_and_estimated(cost),
+                _ => Default::default(),
+            };
+            shown.splice(cost + 1..cost + 1, parts);
+            shown
         };
-        let columns = self.columns.iter().enumerate().map(|(at, name)| (*name, numeric(at)));
-        let rows = self.rows.iter().map(|row| row.iter().map(Cell::shown).collect());
-        Table::of_columns(columns.collect(), rows.collect())
+        aligned(columns, move || self.rows().map(shown))
     }
 
     /// RFC 4180, with a header. Empty if there is no row.
@@ -112,18 +156,23 @@ impl Sheet {
     }
 
     fn records(&self) -> impl Iterator<Item = impl Iterator<Item = (String, Option<Value>)>> {
-        self.rows.iter().map(|row| {
+        self.rows().map(|row| {
             let fields = self.columns.iter().zip(row.iter().map(Cell::fields));
             let estimates = self.columns.iter().zip(row.iter().map(Cell::estimate_fields));
-            fields.chain(estimates).flat_map(|(column, fields)| {
-                let name = column.replace(' ', "_");
-                fields.into_iter().map(move |(suffix, value)| (format!("{name}{suffix}"), value))
-            })
+            let unknown = self.columns.iter().zip(row.iter().map(Cell::unknown_fields));
+            fields.chain(estimates).chain(unknown).collect::<Vec<_>>().into_iter().flat_map(
+                |(column, fields)| {
+                    let name = column.replace(' ', "_");
+                    fields
+                        .into_iter()
+                        .map(move |(suffix, value)| (format!("{name}{suffix}"), value))
+                },
+            )
         })
     }
 }
 
-impl Serialize for Sheet {
+impl Serialize for Sheet<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.records().map(|row| {
             let present = row.filter_map(|(name, value)| Some((name, value?)));
@@ -141,6 +190,15 @@ fn csv_field(value: Option<Value>) -> String {
             format!("'{}", printable(&text))
         }
         Some(Value::String(text)) => printable(&text).into(),
-        Some(number) => number.to_string(),
+        // As JSON, labels can be told apart whatever they hold.
+        Some(other) => printable(&other.to_string()).into(),
     }
+}
+
+/// The two parts of a cost. One that it does not have is a dash, since 0 would claim too much.
+pub(super) fn counted_and_estimated(cost: Amount) -> [Text; 2] {
+    [cost.known, cost.estimated].map(|part| match part {
+        0 => Tone::Quiet.of("-"),
+        _ => Tone::Plain.of(words::dollars(part)),
+    })
 }

@@ -224,10 +224,8 @@ impl<'a> View<'a> {
         };
         let timed = self.report.rows.values().filter(|row| row.ms.is_some()).count();
         let (cost, trusted) = (governor.totals().spend.cost, governor.trusted());
-        let labels = start.labels.iter().map(|(key, value)| format!("{key}={value}"));
-        let labels: Vec<_> = labels.collect();
         let quiet = [
-            (!labels.is_empty()).then(|| format!("Labels: {}", labels.join(", "))),
+            (!start.labels.is_empty()).then(|| format!("Labels: {}", words::labels(&start.labels))),
             start.policy.limits.microusd.map(|cap| format!("The cap is {cap}.")),
             (cost.estimated > 0).then(|| match cost.known {
                 0 => "The cost is an estimate: none of it was counted.".into(),

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use crate::{
     governor::Span,
-    model::{Amount, Micros},
+    model::{Amount, Labels, Micros},
 };
 
 /// `$0.25`, `about $0.25`, `at least $0.25` or `unknown`. From a dollar up, it is rounded to cents.
@@ -17,6 +17,11 @@ pub fn cost(amount: Amount) -> String {
         let grain = if micros < 100 * CENT { 1 } else { CENT };
         Micros(micros.saturating_add(half % grain) / grain * grain).to_string()
     })
+}
+
+/// An exact amount, rounded as [`cost`] rounds it.
+pub(super) fn dollars(micros: u64) -> String {
+    cost(Amount::exactly(micros))
 }
 
 /// `1,200`, `about 1,200`, `at least 1,200` or `unknown`.
@@ -83,6 +88,11 @@ pub(crate) fn lines(spans: &[Span]) -> String {
 /// `a, b, c`.
 pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// `team=pay, ticket=7`.
+pub(super) fn labels(labels: &Labels) -> String {
+    list(labels.iter().map(|(key, value)| format!("{key}={value}")))
 }
 
 /// `a, b and 7 more`, with at most `most` named.

@@ -100,6 +100,7 @@ fn start<'a>(
              plan; `modelgov run --resume --run-id {crashed}` settles it"
         ));
     }
+    super::whereabouts::note(&directory, store.workdir())?;
     // So that `--resume` after a crash in the next moments means this run, and no earlier one.
     store.mark_latest(id, plan.policy.is_exec())?;
     for pattern in protected.iter().flat_map(Protected::unmatched) {

@@ -31,6 +31,7 @@ mod step_launch;
 mod steps;
 mod store;
 mod wait;
+mod whereabouts;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -48,6 +49,7 @@ pub use publish::attest;
 pub use replay::{Replay, Replayed};
 pub use setup::Setup;
 pub use store::{RunDir, Store};
+pub use whereabouts::{FoundRun, machine_runs, run_directories, workdir_runs};
 
 use crate::{
     agents::Host,

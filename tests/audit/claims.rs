@@ -7,9 +7,9 @@ use modelgov::{
 use serde_json::json;
 
 use crate::{
-    expected, samples,
+    samples,
     scribe::{self, Scribe, TEST_KEY_ID, signer},
-    support::Sandbox,
+    support::{Sandbox, snapshot},
 };
 
 const OPUS: &str = "claude-opus-5";
@@ -28,7 +28,7 @@ fn a_clean_run_gives_one_line_for_each_claim_and_says_what_it_cannot_prove() {
     samples::clean().publish(&sandbox);
     let output = sandbox.modelgov("verify .modelgov/runs/clean").expect(0);
     assert_eq!(output.stderr, "No --trust was given, so only this machine's own key is trusted.\n");
-    expected::check("verify.txt", &output.stdout);
+    snapshot::check("audit/verify", &output.stdout);
 }
 
 #[test]

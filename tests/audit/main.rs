@@ -5,7 +5,6 @@ mod support;
 
 mod amounts;
 mod claims;
-mod expected;
 mod gates;
 mod keys;
 mod lineage;
@@ -18,6 +17,7 @@ mod requirements;
 mod runs;
 mod samples;
 mod scribe;
+mod spend;
 mod stored;
 mod tampering;
 mod team;

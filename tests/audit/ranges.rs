@@ -1,9 +1,8 @@
 //! `verify --range`: which files the runs cover, and why not the others.
 
 use crate::{
-    expected,
     scribe::key,
-    support::{Finish, PROJECT, Sandbox},
+    support::{Finish, PROJECT, Sandbox, snapshot},
     team::{
         self, KEYS, NONE, Team, by_hand, governed, only_uncovered, run_with, uncovered, unfinished,
     },
@@ -69,7 +68,7 @@ fn the_claims_of_a_range_read_as_text_and_as_markdown() {
         all = all.replace(&sandbox.git(&format!("rev-parse {revision}"))[..12], name);
     }
     let records = sandbox.read(".modelgov/runs/r1/ledger.jsonl").lines().count();
-    expected::check("range.txt", &all.replace(&format!("{records} records"), "N records"));
+    snapshot::check("audit/range", &all.replace(&format!("{records} records"), "N records"));
 }
 
 #[test]

@@ -5,18 +5,18 @@ use std::fs;
 use serde_json::json;
 
 use crate::{
-    expected, project, samples,
+    project, samples,
     scribe::{self, Scribe, TEST_KEY_ID, signer},
-    support::Sandbox,
+    support::{Sandbox, snapshot},
 };
 
 #[test]
 fn a_drifted_run_shows_planned_against_served_and_what_to_do() {
     let sandbox = signer();
     samples::drifted().publish(&sandbox);
-    expected::check("report.txt", &sandbox.modelgov("report").expect(0).stdout);
+    snapshot::check("audit/report", &sandbox.modelgov("report").expect(0).stdout);
     let markdown = sandbox.modelgov("report --format markdown").expect(0).stdout;
-    expected::check("report.md", &markdown);
+    snapshot::check("audit/report.md", &markdown);
 }
 
 #[test]

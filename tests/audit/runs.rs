@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use crate::{
-    expected, project, samples,
+    project, samples,
     scribe::{self, Scribe, signer},
-    support::Sandbox,
+    support::{Sandbox, snapshot},
 };
 
 const OLD: &str = "claude-sonnet-4-6";
@@ -45,7 +45,7 @@ fn runs_are_listed_oldest_first_and_compared_on_what_an_accepted_one_costs() {
     let lines = ["runs", "runs --by profile", "runs --by model", "runs --by profile --format csv"];
     let shown =
         lines.map(|line| format!("$ modelgov {line}\n{}", sandbox.modelgov(line).expect(0).stdout));
-    expected::check("runs.txt", &shown.join("\n"));
+    snapshot::check("audit/runs", &shown.join("\n"));
 }
 
 #[test]
@@ -77,8 +77,8 @@ fn a_damaged_or_altered_run_is_named_and_not_counted() {
     let sandbox = history();
     sandbox.write(".modelgov/runs/r4/ledger.jsonl", "garbage\n");
     sandbox.write(".modelgov/runs/r8/receipt.json", sandbox.read(".modelgov/runs/r7/receipt.json"));
-    sandbox.modelgov("runs").expect(0).says(["invalid", "r4/ledger.jsonl is left out"]);
-    let output = sandbox.modelgov("runs --by step --json").expect(0).says(["1 run left out"]);
+    sandbox.modelgov("runs").expect(0).says(["invalid", "r4 is left out: line 1"]);
+    let output = sandbox.modelgov("runs --by step --json").expect(0).says(["r8 is left out"]);
     assert_eq!(output.json()["groups"][0]["runs"], 4);
 }
 

@@ -2,11 +2,14 @@
 
 use modelgov::{
     governor::Event,
-    model::{Micros, Score, WireFormat},
+    model::{Micros, Score, Tool, WireFormat},
     plan::{Direction, RunPolicy, ScoreRule},
 };
 
-use crate::scribe::{self, Scribe};
+use crate::{
+    scribe::{self, Scribe},
+    support::Sandbox,
+};
 
 const OPUS: &str = "claude-opus-5";
 const SONNET: &str = "claude-sonnet-5-5";
@@ -91,10 +94,63 @@ pub fn long() -> Scribe {
 pub fn hostile() -> Scribe {
     let mut policy = scribe::policy(&[(HOSTILE, "<b>planned_@x")]);
     policy.roles[0].alias = Some(HOSTILE.into());
-    let mut run = Scribe::start(HOSTILE, 4, policy);
+    let mut run =
+        Scribe::labelled(HOSTILE, "2027-01-04T09:30Z", [("team", HOSTILE), (HOSTILE, "x")], policy);
     let served = "<img src=x onerror=alert(1)>`|@team\x1b[2J";
     run.iterate().prompt(HOSTILE, Some(served), 1000, 1000).halt();
     let word = modelgov::governor::Acknowledgement { reason: HOSTILE.into(), ..Default::default() };
     run.tell(Event::Acknowledged(word.into()));
     run
+}
+
+/// Leaves `count` runs in the state directory: three teams' work on weekdays, from 4 January on.
+pub fn organisation(sandbox: &Sandbox, count: u64, days: u64) {
+    let setups = [
+        (Tool::Claude, OPUS, "https://api.anthropic.com", "payments"),
+        (Tool::Claude, SONNET, "https://api.anthropic.com", "payments"),
+        (Tool::Claude, SONNET, "https://llm.example.com/v1", "web"),
+        (Tool::Codex, "gpt-5.5", "https://api.openai.com/v1", "platform"),
+        (Tool::Gemini, "gemini-3-pro", "", "web"),
+    ];
+    for number in 0..count {
+        let roll = |salt: u64, sides| {
+            (number + 1).wrapping_mul(salt).rotate_left(23).wrapping_mul(salt) % 9973 % sides
+        };
+        let (tool, model, upstream, team) = setups[roll(7919, 5) as usize];
+        let mut policy = scribe::policy(&[("build", model), ("review", "claude-haiku-4-5")]);
+        policy.limits.iterations = 2;
+        policy.roles.iter_mut().for_each(|role| role.tool = Some(tool));
+        policy
+            .witness
+            .extend((!upstream.is_empty()).then(|| (WireFormat::Anthropic, upstream.into())));
+        policy.prices.retain(|_| !upstream.is_empty());
+        let day = roll(104_729, days);
+        let at =
+            jiff::civil::date(2027, 1, 4) + jiff::Span::new().days((day - day % 7 / 5 * 2) as i64);
+        let id = format!("{}-{number:06}", at.strftime("%Y%m%d-093000"));
+        let mut run = Scribe::labelled(&id, &format!("{at}T09:30Z"), [("team", team)], policy);
+        let served = match (upstream, roll(613, 12)) {
+            ("https://llm.example.com/v1", 0 | 1) => Some("claude-sonnet-4-6"),
+            ("", 0) => None,
+            _ => Some(model),
+        };
+        while !run.governor.succeeded()
+            && !run.governor.is_halting()
+            && run.governor.iteration() < 2
+        {
+            run.iterate().prompt("build", served, 40_000 + roll(31, 300) * 1000, 90_000);
+            if !run.governor.is_halting() {
+                run.prompt("review", Some("claude-haiku-4-5"), 9000, 20_000);
+            }
+            run.check(i32::from(roll(4409, 5) >= 2 + run.governor.iteration()), 5000).judge();
+        }
+        if number % 97 == 96 {
+            run.key = modelgov::receipt::SigningKey::generate().unwrap();
+        }
+        let repository = format!("{team}-{}", ["api", "tools"][roll(53, 2) as usize]);
+        let directory = sandbox.home.join(format!(".local/state/modelgov/{repository}/runs/{id}"));
+        run.halt().publish_at(&directory);
+        let place = serde_json::json!({ "workdir": "/gone", "repository": format!("example.com/acme/{repository}") });
+        sandbox.write(directory.join("whereabouts.json"), place.to_string());
+    }
 }

@@ -62,16 +62,28 @@ pub struct Scribe {
     /// Each record's running time and event.
     pub records: Vec<(u64, Event)>,
     pub ms: u64,
+    pub key: SigningKey,
 }
 
 impl Scribe {
     /// A run that starts on the given day of January 2027.
     pub fn start(id: &str, day: u8, policy: RunPolicy) -> Self {
-        let mut run = Self { governor: Governor::default(), records: Vec::new(), ms: 0 };
+        Self::labelled(id, &format!("2027-01-{day:02}T09:30:00Z"), [], policy)
+    }
+
+    pub fn labelled<'a>(
+        id: &str,
+        at: &str,
+        labels: impl IntoIterator<Item = (&'a str, &'a str)>,
+        policy: RunPolicy,
+    ) -> Self {
+        let mut run =
+            Self { governor: Governor::default(), records: Vec::new(), ms: 0, key: key() };
         run.tell(Event::RunStarted(Box::new(Start {
             version: modelgov::VERSION.into(),
             run_id: id.into(),
-            at: format!("2027-01-{day:02}T09:30:00Z").parse().unwrap(),
+            at: at.parse().unwrap(),
+            labels: labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
             plan_hash: policy.hash(),
             policy,
             base: Some(tree("4b825dc642cb6eb9a060e54bf8d69288fbee4904")),
@@ -227,7 +239,7 @@ impl Scribe {
         self.records.iter().for_each(|(ms, event)| ledger.append(*ms, event));
         ledger.flush().unwrap();
         if self.governor.halt().is_some() {
-            let receipt = receipt::issue(&self.governor, &ledger.seal(), &key());
+            let receipt = receipt::issue(&self.governor, &ledger.seal(), &self.key);
             fs::write(directory.join("receipt.json"), receipt).unwrap();
         }
     }

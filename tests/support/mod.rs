@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
 pub mod markdown;
+pub mod snapshot;
 pub mod terminal;
 
 use std::{

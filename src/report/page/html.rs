@@ -7,6 +7,41 @@ use crate::report::{
     Tone::{self, Plain},
 };
 
+/// What a page has of its own. All of it is HTML.
+pub(super) struct Page<'a> {
+    pub title: &'a str,
+    pub subject: &'a str,
+    pub when: &'a str,
+    pub more_style: &'a str,
+    pub parts: &'a [String],
+    pub caveat: &'a str,
+}
+
+pub(super) fn document(page: &Page) -> String {
+    let Page { title, subject, when, more_style, parts, caveat } = page;
+    format!(
+        r#"<!doctype html>
+<html lang=en>
+<meta charset=utf-8>
+<meta name=viewport content="width=device-width, initial-scale=1">
+<meta http-equiv=Content-Security-Policy content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<link rel=icon href="data:,">
+<title>modelgov {title}</title>
+<style>
+{style}{more_style}</style>
+<header><b>modelgov</b><span>{subject}</span><span>{when}</span></header>
+<main>
+{parts}
+</main>
+<footer>{caveat} Written by modelgov {version}.</footer>
+</html>
+"#,
+        style = include_str!("style.css"),
+        parts = parts.join("\n"),
+        version = crate::VERSION,
+    )
+}
+
 pub(super) fn section(title: &str, body: Option<String>) -> String {
     body.map(|body| format!("<section><h2>{title}</h2><div class=card>{body}</div></section>"))
         .unwrap_or_default()
@@ -15,17 +50,17 @@ pub(super) fn section(title: &str, body: Option<String>) -> String {
 pub(super) fn table(class: &str, table: &Table) -> String {
     let kind = |at: usize| match &table.columns[at] {
         column if column.numeric => "number",
-        column => column.heading,
+        column => &*column.heading,
     };
     let headings = table.columns.iter().enumerate();
-    let headings =
-        headings.map(|(at, column)| format!("<th class={}>{}", kind(at), column.heading));
+    let headings = headings
+        .map(|(at, column)| format!("<th class='{}'>{}", kind(at), escape(&column.heading)));
     let cell = |(at, text): (usize, &Text)| match escape(text.as_str()) {
         shown if shown.is_empty() => "<td>".into(),
         shown if table.columns[at].numeric => {
             format!("<td class=number><span class={}>{}</span>", text.tone(), compact(&shown))
         }
-        shown => format!("<td class={}><span class={}>{shown}</span>", kind(at), text.tone()),
+        shown => format!("<td class='{}'><span class={}>{shown}</span>", kind(at), text.tone()),
     };
     let row =
         |row: &Vec<Text>| format!("<tr>{}\n", row.iter().enumerate().map(cell).collect::<String>());
@@ -66,6 +101,7 @@ pub(super) fn compact(figure: &str) -> String {
     figure
         .replace("at least ", "<abbr title='at least; the rest is unknown'>≥</abbr>&#8239;")
         .replace("about ", "<abbr title='an estimate'>≈</abbr>&#8239;")
+        .replace(" or more", "<abbr title='or more; the rest is unknown'>+</abbr>")
 }
 
 /// From 0 to 100.

@@ -1,10 +1,12 @@
-//! A report as one self-contained page: no script, no network, and bounded however long the run.
+//! A run as one self-contained page: no script, no network, and bounded however long the run.
 
 mod charts;
+mod days;
 mod html;
 mod lanes;
+mod spend;
 
-use html::{compact, emblem, escape, percent, prose, section, table};
+use html::{Page, compact, emblem, escape, percent, prose, section, table};
 
 use super::{
     ReceiptStatus, RecordedRun, Table, Text,
@@ -33,41 +35,25 @@ impl RecordedRun {
         let models =
             format!("{}<ul class=remarks>{remarks}</ul>", table("roles", &rows::table(&view)));
         let charts = [("Spend", charts::spend(self)), ("Score", charts::score(self))];
-        format!(
-            r#"<!doctype html>
-<html lang=en>
-<meta charset=utf-8>
-<meta name=viewport content="width=device-width, initial-scale=1">
-<meta http-equiv=Content-Security-Policy content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
-<link rel=icon href="data:,">
-<title>modelgov run {id}</title>
-<style>
-{style}</style>
-<header><b>modelgov</b><span>run <code>{id}</code></span><span>{started}</span></header>
-<main>
-{verdict}
-{figures}
-{models}
-{timeline}
-<div class=charts>{charts}</div>
-{receipt}
-{calls}
-</main>
-<footer>A page is not proof: <code>modelgov verify</code> checks the receipt itself. Written by modelgov {version}.</footer>
-</html>
-"#,
-            id = escape(&start.run_id),
-            style = include_str!("style.css"),
-            started = words::moment(start.at),
-            verdict = self.verdict(),
-            figures = self.figures(),
-            models = section("Models", Some(models)),
-            timeline = section("Timeline", lanes::timeline(self)),
-            charts = charts.map(|(title, chart)| section(title, chart)).concat(),
-            receipt = section("Receipt", Some(receipt(claims, limits))),
-            calls = self.calls(),
-            version = crate::VERSION,
-        )
+        let charts = charts.map(|(title, chart)| section(title, chart)).concat();
+        let parts = [
+            self.verdict(),
+            self.figures(),
+            section("Models", Some(models)),
+            section("Timeline", lanes::timeline(self)),
+            format!("<div class=charts>{charts}</div>"),
+            section("Receipt", Some(receipt(claims, limits))),
+            self.calls(),
+        ];
+        let id = escape(&start.run_id);
+        html::document(&Page {
+            title: &format!("run {id}"),
+            subject: &format!("run <code>{id}</code>"),
+            when: &words::moment(start.at),
+            more_style: "",
+            parts: &parts,
+            caveat: "A page is not proof: <code>modelgov verify</code> checks the receipt itself.",
+        })
     }
 
     fn verdict(&self) -> String {

@@ -2,43 +2,23 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fmt,
     io::{self, BufRead, BufReader, Read},
 };
 
-use camino::Utf8PathBuf;
 use memchr::memmem::Finder;
 use serde::Deserialize;
 
+pub use crate::archive::RunSource;
+
 use super::commits::{CommitRange, RangeError};
 use crate::{
-    archive::{StoredRun, read_blobs},
-    fs::open_regular,
+    archive::{Part, read_each},
     ledger,
     model::{Digest, FileChange, FileState, path_digest},
-    parallel,
     receipt::{AuthenticityError, PublicKey},
     report::{Detail, RecordedRun},
     workspace::Git,
 };
-
-/// Where a run's two files are.
-#[derive(Clone, Debug)]
-pub enum RunSource {
-    /// In a directory.
-    Directory(Utf8PathBuf),
-    /// Under `refs/modelgov/`.
-    Stored(StoredRun),
-}
-
-impl fmt::Display for RunSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Directory(path) => write!(f, "{path}"),
-            Self::Stored(run) => write!(f, "stored run {}", run.directory),
-        }
-    }
-}
 
 /// What a run did to one file of the range.
 #[derive(Clone, Debug)]
@@ -153,17 +133,8 @@ pub(super) fn previews(
         head_tree: Finder::new(&range.head_tree),
     };
     let sources: Vec<_> = sources.iter().collect();
-    in_batches(&sources, |batch| match batch {
-        Batch::Directory(path) => {
-            Ok(vec![previewer.preview(open_regular(path.join(ledger::FILE_NAME)))])
-        }
-        Batch::Stored(runs) => {
-            let (ids, mut previews): (Vec<_>, _) =
-                (runs.iter().map(|run| &*run.ledger).collect(), Vec::new());
-            read_blobs(&range.git, &ids, |_, blob| previews.push(previewer.preview(blob)))?;
-            Ok(previews)
-        }
-    })
+    let preview = |_, [ledger]: [_; 1]| previewer.preview(ledger);
+    Ok(read_each(Some(&range.git), &sources, [Part::Ledger], preview)?)
 }
 
 /// What `judge` makes of each of `sources`, in order, once it has been read in full.
@@ -173,53 +144,9 @@ pub(super) fn authenticate<T: Send>(
     trusted: &[PublicKey],
     judge: impl Fn(Result<RecordedRun, AuthenticityError>) -> T + Sync,
 ) -> Result<Vec<T>, RangeError> {
-    in_batches(sources, |batch| match batch {
-        Batch::Directory(path) => {
-            Ok(vec![judge(RecordedRun::authentic(path, trusted, Detail::Totals))])
-        }
-        Batch::Stored(runs) => {
-            let ids: Vec<_> = runs.iter().flat_map(|run| [&*run.receipt, &*run.ledger]).collect();
-            let (mut judged, mut waiting) = (Vec::new(), None);
-            read_blobs(git, &ids, |_, blob| match waiting.take() {
-                None => waiting = Some(blob),
-                Some(receipt) => judged.push(judge(RecordedRun::authentic_from(
-                    receipt,
-                    blob,
-                    trusted,
-                    Detail::Totals,
-                ))),
-            })?;
-            Ok(judged)
-        }
-    })
-}
-
-/// What one thread reads in one go.
-enum Batch<'a> {
-    Directory(&'a Utf8PathBuf),
-    Stored(Vec<&'a StoredRun>),
-}
-
-/// Enough to be worth a git process.
-const SMALLEST_BATCH: usize = 64;
-
-fn in_batches<T: Send>(
-    sources: &[&RunSource],
-    read: impl Fn(Batch) -> Result<Vec<T>, RangeError> + Sync,
-) -> Result<Vec<T>, RangeError> {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let (size, mut batches) = (sources.len().div_ceil(cores).max(SMALLEST_BATCH), Vec::new());
-    for source in sources {
-        match (source, batches.last_mut()) {
-            (RunSource::Directory(path), _) => batches.push(Batch::Directory(path)),
-            (RunSource::Stored(run), Some(Batch::Stored(runs))) if runs.len() < size => {
-                runs.push(run)
-            }
-            (RunSource::Stored(run), _) => batches.push(Batch::Stored(vec![run])),
-        }
-    }
-    let read = parallel::map(batches, 1, read).into_iter().collect::<Result<Vec<_>, _>>()?;
-    Ok(read.into_iter().flatten().collect())
+    Ok(read_each(Some(git), sources, [Part::Receipt, Part::Ledger], |_, [receipt, ledger]| {
+        judge(RecordedRun::authentic_from(receipt, ledger, trusted, Detail::Totals))
+    })?)
 }
 
 /// Those of the trees that `previews` name which the repository has.
