@@ -8,6 +8,9 @@ inputs:
   workflow:
     description: The workflow that each run must have kept to, as a path in the base branch. Empty accepts any
     default: modelgov.yaml
+  rules:
+    description: The rules that each run must have kept to, as a path in the base branch. The base's modelgov.rules.yaml always applies
+    default: ""
   require-evidence:
     description: The evidence that every call must match on (adapter, tool, gateway or wire)
     default: ""
@@ -61,13 +64,14 @@ runs:
         printf 'base=%s\nhead=%s\n' "$base" "$head" >>"$GITHUB_OUTPUT"
         modelgov fetch -- "$REMOTE"
 
-    - name: Verify the range with the keys and the workflow of the base
+    - name: Verify the range with the keys, the workflow and the rules of the base
       shell: bash
       env:
         BASE: ${{ steps.fetch.outputs.base }}
         HEAD: ${{ steps.fetch.outputs.head }}
         TRUST: ${{ inputs.trust }}
         WORKFLOW: ${{ inputs.workflow }}
+        RULES: ${{ inputs.rules }}
         EVIDENCE: ${{ inputs.require-evidence }}
         ALLOW_UNCOVERED: ${{ inputs.allow-uncovered }}
         ARGUMENTS: ${{ inputs.arguments }}
@@ -84,6 +88,8 @@ runs:
         scratch=$(mktemp -d "$RUNNER_TEMP/modelgov.XXXXXX")
         git -c core.hooksPath=/dev/null worktree add --quiet --detach "$scratch/base" "$BASE"
         trap 'git worktree remove --force "$scratch/base"' EXIT
+        [ -z "$RULES" ] || flags+=("--rules=$RULES")
+        [ -z "$(git ls-tree --full-tree "$BASE" modelgov.rules.yaml)" ] || flags+=(--rules=modelgov.rules.yaml)
         # The runner obeys a `##[command]` anywhere in a line of the log, even in a file's name.
         token=${scratch##*/}
         echo "::stop-commands::$token"

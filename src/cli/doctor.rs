@@ -101,6 +101,12 @@ impl Findings {
         let name = file.map_or("the command line", Utf8Path::as_str);
         self.add(Level::Ok, "workflow", format_args!("{name} is valid"));
         plan.warnings.iter().for_each(|warning| self.add(Level::Warning, "workflow", warning));
+        for file in &plan.policy.rules.0 {
+            self.add(Level::Ok, "rules", format_args!("the plan keeps to {}", file.file));
+            for key in &file.labels {
+                self.add(Level::Note, "rules", format_args!("`run` needs --label {key}=VALUE"));
+            }
+        }
         for input in plan.inputs.keys() {
             self.add(Level::Note, "workflow", format_args!("`run` needs --input {input}=VALUE"));
         }

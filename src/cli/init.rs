@@ -2,6 +2,7 @@
 
 mod draft;
 mod project;
+mod start;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -9,14 +10,15 @@ use std::io::{self, ErrorKind, Write};
 use camino::Utf8Path;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use modelgov::agents::{self, Host};
-use modelgov::model::Tool;
-use modelgov::plan::{Plan, Request};
+use modelgov::model::{Cause, Tool};
+use modelgov::plan::{Plan, Request, RulePaths, Rules};
 use modelgov::process::{Interrupts, Supervisor};
 use modelgov::{workflow, workspace};
 use serde_json::json;
 use strum::{VariantArray, VariantNames};
 
 use super::places::{self, Workdir};
+use super::rules::RulesArgs;
 use super::{Console, Failure, Outcome, doctor, key::SECRET_VARIABLES, run::GRACE};
 use draft::Draft;
 
@@ -33,12 +35,14 @@ pub struct Args {
     /// The agent CLI [default: the first of these that is on PATH]
     #[arg(long, value_parser = PossibleValuesParser::new(NAMES).try_map(|name| name.parse::<Tool>()))]
     tool: Option<Tool>,
-    /// The model that is to do the work [default: sonnet, gpt-5.5 or pro, by tool]
+    /// The model that is to do the work [default: sonnet, gpt-5.5 or pro, by tool, or one that the rules allow]
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     model: Option<String>,
     /// A shell command that exits 0 once the work is done [default: the project's tests]
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
+    #[command(flatten)]
+    rules: RulesArgs,
     #[command(flatten)]
     workdir: Workdir,
 }
@@ -55,24 +59,35 @@ pub fn run(args: Args, console: &Console) -> Outcome {
     let host = Host { supervisor, workdir, home: home.as_deref(), scratch: &scratch.path };
 
     let installed = installed_tools(supervisor);
-    let tool = args.tool.or(installed.first().copied()).ok_or_else(|| {
+    let rule_paths = &args.rules.paths(workdir)?;
+    let rules = Rules::load(workdir, rule_paths)?;
+    let has_model = |tool: &Tool| args.model.is_some() || start::model(*tool, &rules).is_ok();
+    let usable = installed.iter().copied().find(has_model).or(installed.first().copied());
+    let tool = args.tool.or(usable).ok_or_else(|| {
         Failure::invalid("no agent CLI is on PATH")
             .hint(format!("install one of {}, or name one with --tool", NAMES.join(", ")))
     })?;
     let tests = project::tests(&host, &withheld, args.check.as_deref())?;
-    let model = args.model.map_or_else(|| first_model(tool), Ok)?;
+    let model = args.model.map_or_else(|| start::model(tool, &rules), Ok)?;
     let mut draft = Draft {
         tool,
         upstream: agents::upstream(tool, &model, &host),
         model,
         check: tests.check,
         protected: tests.protected,
+        limits: start::limits(&rules),
+        rules,
     };
     let mut warnings = tests.warnings;
-    if let Err(refusal) = save(workdir, path, &draft) {
+    if let Err(refusal) = save(workdir, path, &draft, rule_paths) {
+        if refusal.cause == Some(Cause::RulesViolated) {
+            return Err(refusal.hint(
+                "nothing was written; give a --model, and point the tool at a base URL, that the rules allow",
+            ));
+        }
         // The upstream is our own finding, and no flag could mend it.
         draft.upstream = None;
-        save(workdir, path, &draft)?;
+        save(workdir, path, &draft, rule_paths)?;
         warnings.push(format!("left the witness out: {}", refusal.messages.join("; ")));
     }
     if !installed.contains(&tool) {
@@ -99,22 +114,20 @@ pub fn installed_tools(supervisor: &Supervisor) -> Vec<Tool> {
     tools.filter(|tool| supervisor.find(&tool.to_string()).is_some()).collect()
 }
 
-/// A name to start from, since a workflow that names no model holds its tool to none.
-fn first_model(tool: Tool) -> Result<String, Failure> {
-    tool.first_model().map(String::from).ok_or_else(|| {
-        Failure::invalid(format!("{tool} has no model of its own to start from"))
-            .hint(format!("give --model PROVIDER/MODEL; `{tool} models` lists them"))
-    })
-}
-
 /// Writes the workflow and its schema. A workflow that does not plan is taken away again.
-fn save(workdir: &Utf8Path, path: &Utf8Path, draft: &Draft) -> Result<(), Failure> {
+fn save(
+    workdir: &Utf8Path,
+    path: &Utf8Path,
+    draft: &Draft,
+    rules: &RulePaths,
+) -> Result<(), Failure> {
     create(path, &draft.to_string()).map_err(|error| unwritten(path, &error))?;
     let request = Request {
         workdir: workdir.into(),
         workflow: Some(FILE_NAME.into()),
         home: places::home(),
         config_home: places::config_home(),
+        rules: rules.clone(),
         ..Request::default()
     };
     let planned = Plan::load(&request).map_err(|problems| {

@@ -197,23 +197,48 @@ fn the_action_says_what_it_lacks() {
     assert!(summary.contains("Nothing was judged"), "{summary}");
 }
 
-#[test]
-fn the_manuals_gitlab_job_gates_a_merge_request() {
+/// Runs the manual's job for a merge request of `head`, which is on the branch `work`.
+fn run_gitlab_job(team: &Team, head: &str) -> Output {
     let job = markdown::blocks("docs/pull-requests.md", "yaml");
     let job = job.iter().find(|block| block.contains("CI_MERGE_REQUEST")).unwrap();
     let lines = job.split_once("script:\n").unwrap().1.lines();
     let script: Vec<_> = lines.map(|line| line.trim().trim_start_matches("- ")).collect();
+    // GIT_DEPTH: 0
+    let runner = runner(team, "work");
+    runner.git("fetch -q --unshallow");
+    let mut shell = runner.program("sh");
+    shell.env("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "main").env("CI_COMMIT_SHA", head);
+    shell.args(["-ec", &script.join("\n")]).finish()
+}
+
+#[test]
+fn the_manuals_gitlab_job_gates_a_merge_request() {
     let (team, author) = pull_request();
     for code in [0, 13] {
-        let head = offer(&author);
-        // GIT_DEPTH: 0
-        let runner = runner(&team, "work");
-        runner.git("fetch -q --unshallow");
-        let mut shell = runner.program("sh");
-        shell.env("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "main").env("CI_COMMIT_SHA", head);
-        shell.args(["-ec", &script.join("\n")]).finish().expect(code);
+        run_gitlab_job(&team, &offer(&author)).expect(code);
         by_hand(&author, "echo 'by hand' >>c");
     }
+}
+
+#[test]
+fn both_gates_take_the_rules_of_the_base_and_never_the_pull_requests() {
+    let (team, author) = pull_request();
+    author.write("modelgov.rules.yaml", "labels: [never-given]\n");
+    author.commit();
+    let (head, lenient) = (offer(&author), [("allow-uncovered", "true")]);
+    let (output, summary) = run_action(&runner(&team, "work"), &head, &lenient);
+    assert!(!summary.contains("never-given") && summary.contains("r1"), "{summary}");
+    output.expect(0);
+
+    author.git("reset -q --hard HEAD~");
+    let (head, security) = (offer(&author), team.reviewer(""));
+    by_hand(&security, "echo 'models: [gpt-5.5]' >modelgov.rules.yaml");
+    security.git("push -q");
+    let words = ["allows only the models gpt-5.5"];
+    run_action(&runner(&team, "work"), &head, &[]).0.expect(13).says(words);
+    run_gitlab_job(&team, &head).expect(13).says(words);
+    let named = [("rules", "none.yaml")];
+    run_action(&runner(&team, "work"), &head, &named).0.expect(30).says(["no such rules file"]);
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod attended;
 mod models;
 mod money;
 mod records;
+mod rules;
 mod steps;
 mod tools;
 mod wrapping;

@@ -12,5 +12,6 @@ mod samples;
 
 mod mutate;
 mod records;
+mod rules;
 mod streams;
 mod workflows;

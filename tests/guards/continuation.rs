@@ -3,7 +3,7 @@ use modelgov::model::Digest;
 use crate::project::{COST, DRIFT, Project, Work, on_both};
 
 /// Writes `next.yaml`, which continues the run `parent` as it is now published.
-fn link(project: &Project) {
+pub fn link(project: &Project) {
     let [ledger, receipt] = ["ledger.jsonl", "receipt.json"]
         .map(|file| Digest::of(project.read(format!(".modelgov/runs/parent/{file}"))));
     let link = format!(

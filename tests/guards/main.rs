@@ -12,4 +12,5 @@ mod continuation;
 mod git;
 mod protected;
 mod prune;
+mod rules;
 mod score;

@@ -31,6 +31,22 @@ fn it_writes_a_short_workflow_that_is_ready_to_run() {
 }
 
 #[test]
+fn it_keeps_to_the_rules_where_it_can() {
+    let sandbox = rust_project("claude codex cargo");
+    let limits = "limits: { usd: 0.5, timeout: 30m, iterations: 20 }\nlabels: [team]";
+    sandbox.write("modelgov.rules.yaml", format!("models: [gemini-2.5-pro, gpt-5.4]\n{limits}"));
+    sandbox.modelgov("init --tool claude").expect(30).says(["modelgov.rules.yaml:1", "--model"]);
+    sandbox.modelgov("init --model opus").expect(30).says(["rules_violated", "nothing was"]);
+    assert!(!sandbox.exists("modelgov.yaml"));
+    sandbox.modelgov("init").expect(0).says(["tool       codex", "run --label team=VALUE"]);
+    let workflow = sandbox.read("modelgov.yaml");
+    for line in ["model: gpt-5.4\n", "usd: 0.5\n", "  timeout: 30m\n", "iterations: 5\n"] {
+        assert!(workflow.contains(line), "{workflow}");
+    }
+    sandbox.modelgov("doctor").expect(0).says(["keeps to modelgov.rules.yaml", "--label team="]);
+}
+
+#[test]
 fn every_tool_gets_a_named_model_and_a_cap_that_it_can_keep() {
     for (tool, flags, cap) in [
         ("claude", "", "usd: 5"),

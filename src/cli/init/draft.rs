@@ -1,11 +1,13 @@
 //! The text of a first workflow.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
 use modelgov::model::{Name, Tool, WireFormat};
+use modelgov::plan::Rules;
 use modelgov::vendors::list_price;
 
-use super::SCHEMA;
+use super::{SCHEMA, start::FirstLimits};
 
 /// A longer list gets a line for each item.
 const WIDEST: usize = 100;
@@ -17,6 +19,8 @@ pub struct Draft {
     pub check: Option<Vec<String>>,
     pub protected: Vec<String>,
     pub upstream: Option<(WireFormat, String)>,
+    pub limits: FirstLimits,
+    pub rules: Rules,
 }
 
 impl Display for Draft {
@@ -69,13 +73,14 @@ impl Draft {
     }
 
     fn limits(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let FirstLimits { iterations, usd, timeout, command_timeout } = &self.limits;
         writeln!(f, "\nlimits:")?;
         if self.check.is_some() {
-            writeln!(f, "  iterations: 5")?;
+            writeln!(f, "  iterations: {iterations}")?;
         }
-        writeln!(f, "  timeout: 1h\n  command_timeout: 20m")?;
+        writeln!(f, "  timeout: {timeout}\n  command_timeout: {command_timeout}")?;
         if self.tool.prices_every_model() || list_price(&Name::new(&self.model)).is_some() {
-            return writeln!(f, "  usd: 5");
+            return writeln!(f, "  usd: {usd}");
         }
         writeln!(f, "\n# This model has no list price. For `limits.usd`, declare it in `prices`.")?;
         writeln!(f, "metering:\n  max_tokens: 5000000")
@@ -83,7 +88,7 @@ impl Draft {
 
     /// What was chosen, and what to do next.
     pub fn summary(&self, installed: &[Tool]) -> String {
-        let Self { tool, model, check, protected, upstream } = self;
+        let Self { tool, model, check, protected, upstream, rules, .. } = self;
         let others = installed.iter().filter(|other| *other != tool).map(Tool::to_string);
         let others = match others.collect::<Vec<_>>().join(", ") {
             names if names.is_empty() => names,
@@ -95,16 +100,20 @@ impl Draft {
         let protected = if protected.is_empty() { "none".into() } else { protected.join(", ") };
         let witness =
             upstream.as_ref().map_or("off: no upstream is known that it can serve", |(_, url)| url);
+        let keys: BTreeSet<_> = rules.0.iter().flat_map(|file| &file.labels).collect();
+        let labels: String = keys.iter().map(|key| format!(" --label {key}=VALUE")).collect();
+        let rules: String =
+            rules.0.iter().map(|it| format!("\n  rules      {}", it.file)).collect();
         format!(
             "  tool       {tool}{others}
   model      {model}
   check      {check}
   protected  {protected}
-  witness    {witness}
+  witness    {witness}{rules}
 
 Read it and make the prompt your own. Then:
   modelgov doctor
-  modelgov run{input}"
+  modelgov run{input}{labels}"
         )
     }
 }

@@ -162,7 +162,11 @@ impl Planner<'_> {
         }
         let (place, remedy) = match helpers {
             Some(listed) => (&listed.place, "remove it from `helpers`"),
-            None => (place, "the tool's side calls use it, so list the `helpers` that it may use"),
+            // The witness refuses those side calls, and the tool does without them.
+            None if !self.plan.policy.witness.is_empty() => return,
+            None => {
+                (place, "the tool makes side calls to it, so add `witness`, which refuses them")
+            }
         };
         role.helpers.models.iter().for_each(|name| self.hold(Fact::Model(name), Ok(place), remedy));
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     commits::{CommitRange, RangeError},
     coverage::{Chains, Coverage},
-    links::{Links, SignedRun},
+    links::{Link, Links, SignedRun},
     sources::RunSource,
 };
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
     receipt::PublicKey,
     report::words::{self, list_some, plural},
     verify::{
-        audit::{Audit, Topic, UNMET},
+        audit::{Audit, Claim, Finding, Topic, UNMET},
         requirements::Requirements,
     },
     workspace::Difference,
@@ -111,6 +111,7 @@ impl RangeAudit {
         if whole.files.iter().any(|file| file.uncovered.is_some()) {
             whole.unused(sources.len(), &links.unread);
         }
+        whole.rules(&links, required);
         whole.audit.protected(&required.rules, &range.files);
         let checker = used.keys().find(|&&link| chains.checked_the_head(link));
         whole.result(range, checker.map(|&link| chains.run(link)));
@@ -152,6 +153,24 @@ impl RangeAudit {
                 self.audit.unchecked(Topic::Changes, detail);
             } else {
                 self.audit.failed(Topic::Changes, UNMET, detail);
+            }
+        }
+    }
+
+    /// Names each rule that kept a run from covering a file. The runs that were used broke none.
+    fn rules(&mut self, links: &Links, required: &Requirements) {
+        let is_missed =
+            |link: &&Link| link.edits.iter().any(|edit| self.files[edit.file].uncovered.is_some());
+        let runs = links.all.iter().filter(is_missed).filter_map(|link| link.signed.as_ref().ok());
+        for run in runs.take(MOST_RUNS) {
+            let is_breach = |it: &&Claim| (it.claim, it.result) == (Topic::Rules, Finding::Failed);
+            for claim in run.audit.claims.iter().filter(is_breach) {
+                let detail = format!("run {}: {}", run.id, claim.detail);
+                if required.allow_uncovered {
+                    self.audit.unchecked(Topic::Rules, detail);
+                } else {
+                    self.audit.failed(Topic::Rules, UNMET, detail);
+                }
             }
         }
     }

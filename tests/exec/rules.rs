@@ -1,0 +1,100 @@
+//! An organisation's rules, on the wire.
+
+use crate::{
+    desk::{Desk, HAIKU, OPUS, SONNET},
+    support::Finish,
+};
+
+const RULES: &str = "modelgov.rules.yaml";
+
+fn under(rules: &str) -> Desk {
+    let desk = Desk::new();
+    desk.sandbox.write(RULES, rules.replace("URL", &desk.provider.url()));
+    desk
+}
+
+#[test]
+fn with_no_flag_the_rules_give_the_models_and_the_cap() {
+    let desk =
+        under("models: [sonnet]\nupstreams: [URL]\nlimits: { usd: 1 }\nrequire_evidence: wire");
+    desk.exec("", "true").expect(0);
+    desk.exec("", &format!("ask {SONNET}; CLASS=auxiliary ask {HAIKU}; ask {SONNET}")).expect(0);
+    assert_eq!(desk.requests_sent(), 2);
+    desk.sandbox.modelgov(&format!("verify --rules {RULES}")).expect(0).says(["models: modelgov"]);
+    desk.exec("", &format!("while ask {SONNET}; do :; done")).expect(18).says(["$1.00"]);
+}
+
+#[test]
+fn a_request_outside_them_is_never_sent() {
+    let high = r#"MORE=',"output_config":{"effort":"max"}'"#;
+    let budget = r#"MORE=',"thinking":{"type":"enabled","budget_tokens":9000}'"#;
+    for (rules, script, words) in [
+        ("models: [sonnet]", format!("ask {OPUS}"), OPUS),
+        ("efforts: [low]", format!("{high} ask {OPUS}"), "the effort is `max`"),
+        ("efforts: [low]", format!("{budget} ask {OPUS}"), "`budget_tokens=9000`"),
+    ] {
+        let desk = under(rules);
+        desk.exec("", &format!("{script}; sleep 60")).expect(30).says([words, "rules.yaml:1"]);
+        assert_eq!(desk.report()["failure_cause"], "rules_violated");
+        assert_eq!(desk.requests_sent(), 0);
+        desk.attend("", &format!("{script}; ask {SONNET}")).expect(0).says([words, "words of"]);
+        assert_eq!(desk.requests_sent(), 1);
+        desk.sandbox.modelgov(&format!("verify --rules {RULES}")).expect(0);
+    }
+}
+
+#[test]
+fn a_reply_that_fits_the_request_and_not_the_rules_is_drift() {
+    let desk = under("models: ['/models/own']");
+    let output = desk.exec("", &format!("ask /models/own {OPUS}; sleep 60")).expect(19);
+    assert!(!output.says([OPUS, "rules.yaml:1"]).stdout.contains("words of"));
+}
+
+#[test]
+fn a_flag_or_a_base_url_outside_them_starts_nothing() {
+    for (rules, flags, words) in [
+        ("models: [sonnet]", "--model opus", "--model: the model is `opus`"),
+        ("models: [sonnet]", "--model sonnet --helper haiku", "--helper: "),
+        ("efforts: [low]", "--effort max", "--effort: "),
+        ("limits: { usd: 1 }", "--budget-usd 0", "--budget-usd: there is no limit"),
+        ("limits: { timeout: 1h }", "--timeout 2h", "--timeout: "),
+        ("isolation: basic", "--isolation none", "--isolation: "),
+        ("labels: [team]", "--label ticket=1", "requires --label team=..."),
+        ("upstreams: [URL]", "--upstream openai=https://llm.example.com", "--upstream: "),
+        ("upstreams: ['https://llm.example.com']", "", "`sh`: the upstream is http://127."),
+    ] {
+        let desk = under(rules);
+        desk.exec(flags, "touch ran").expect(30).says([words, "modelgov.rules.yaml:1"]);
+        assert!(!desk.sandbox.exists("ran"));
+    }
+}
+
+#[test]
+fn a_command_steps_upstream_is_recorded_and_judged() {
+    let desk = Desk::new();
+    let step = format!("steps: [{{ id: a, command: ask {SONNET}, model: sonnet }}]");
+    desk.sandbox.write("modelgov.yaml", step);
+    desk.sandbox.write("own.yaml", format!("upstreams: ['{}']", desk.provider.url()));
+    desk.sandbox.write("other.yaml", "upstreams: ['https://api.anthropic.com']");
+    desk.command("doctor --rules other.yaml").finish().expect(30).says(["other.yaml:1"]);
+    desk.command("run").finish().expect(0);
+    desk.sandbox.modelgov("verify --rules own.yaml").expect(0);
+    desk.sandbox.modelgov("verify --rules other.yaml").expect(13).says([&desk.provider.url()]);
+}
+
+#[test]
+fn a_run_that_did_not_know_them_is_judged_by_what_it_used() {
+    let desk = Desk::new();
+    desk.exec("--label team=pay", &format!("ask {SONNET}; ask {HAIKU}")).expect(0);
+    for (rules, code, words) in [
+        ("models: [sonnet, haiku]\nlabels: [team]\nefforts: [low]", 0, "kept to that"),
+        ("models: [sonnet]", 13, HAIKU),
+        ("limits: { usd: 0.6, timeout: 1h, iterations: 1 }", 0, "limits.usd $0.60"),
+        ("limits: { usd: 0.59 }", 13, "may have used $0.60"),
+        ("labels: [team, ticket]", 13, "the run's labels are team"),
+        ("isolation: basic", 13, "there is no isolation"),
+    ] {
+        desk.sandbox.write("later.yaml", rules);
+        desk.sandbox.modelgov("verify --rules later.yaml").expect(code).says([words]);
+    }
+}
