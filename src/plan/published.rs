@@ -11,7 +11,8 @@ impl RunPolicy {
         let witness = self.witness.iter().map(|(&format, url)| (format, published_url(url)));
         let mut rules = self.rules.without_secrets();
         for file in &mut rules.0 {
-            if file.file.starts_with('/') && !file.file.starts_with("/etc/") {
+            let is_elsewhere = file.file.starts_with('/') || file.file.contains("../");
+            if is_elsewhere && !file.file.starts_with("/etc/") {
                 file.file = file.name().into();
             }
         }

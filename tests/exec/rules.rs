@@ -89,8 +89,9 @@ fn a_run_that_did_not_know_them_is_judged_by_what_it_used() {
     for (rules, code, words) in [
         ("models: [sonnet, haiku]\nlabels: [team]\nefforts: [low]", 0, "kept to that"),
         ("models: [sonnet]", 13, HAIKU),
-        ("limits: { usd: 0.6, timeout: 1h, iterations: 1 }", 0, "limits.usd $0.60"),
-        ("limits: { usd: 0.59 }", 13, "may have used $0.60"),
+        ("limits: { timeout: 1h, iterations: 1 }", 0, "limits.timeout 1h"),
+        // Off the maker's own host, a list price gives only an estimate.
+        ("limits: { usd: 100 }", 13, "not shown: there is no limit on dollars"),
         ("labels: [team, ticket]", 13, "the run's labels are team"),
         ("isolation: basic", 13, "there is no isolation"),
     ] {

@@ -105,3 +105,19 @@ fn with_no_witness_the_tools_host_is_judged_before_it_starts() {
     project.run("", "0");
     project.modelgov(&format!("verify --rules {RULES}")).expect(0);
 }
+
+#[test]
+fn a_cap_that_a_run_set_is_judged_and_otherwise_what_it_spent() {
+    let project = Project::new(Work::Adapter, "");
+    project.on("exec", "echo 9 pass >draft/state");
+    for (flags, usd, code, words) in [
+        ("", "0.25", 0, "limits.usd $0.25"),
+        ("", "0.24", 13, "may have used $0.25"),
+        ("--budget-usd 2", "2", 0, "limits.usd $2.00"),
+        ("--budget-usd 2", "1", 13, "the limit on dollars is $2.00"),
+    ] {
+        project.run(flags, "0");
+        project.write("../later.yaml", format!("limits: {{ usd: {usd} }}"));
+        project.modelgov("verify --rules ../later.yaml").expect(code).says([words]);
+    }
+}
