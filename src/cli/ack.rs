@@ -28,6 +28,7 @@ pub fn run(args: Args, console: &Console) -> Outcome {
         return Err(Failure::usage(format!("--reason takes 1 to {LONGEST_REASON} bytes of text")));
     }
     let (store, id) = (args.which.store()?, args.which.id()?);
+    let waited = store.unacknowledged()?;
     let (id, recorded) = runner::acknowledge(&store, id.as_ref(), reason, &args.key.load()?)?;
     let (field, path) = match recorded {
         Acknowledged::Signed(directory) => {
@@ -42,7 +43,10 @@ pub fn run(args: Args, console: &Console) -> Outcome {
         console.emit("acknowledged", json!({ "run_id": id.as_str(), field: path }), &[]);
     } else {
         console.say(format_args!("Run {id} is acknowledged, and its halt stays on record: {path}"));
-        console.say("Go on with `modelgov run --resume`, or start a new run.");
+        // Nothing waits for an `exec`, and nothing resumes one.
+        if waited.is_some() || store.latest()?.is_some_and(|latest| latest == id) {
+            console.say("Go on with `modelgov run --resume`, or start a new run.");
+        }
     }
     Ok(0)
 }

@@ -62,7 +62,8 @@ fn publish(args: &Args) -> Result<Attested, Failure> {
         return Err(Failure::usage("--trust needs --verify"));
     }
     let store = args.which.store()?;
-    let run = store.find(args.which.id()?.as_ref())?;
+    let id = args.which.id()?.map_or_else(|| store.latest_or_exec(), |id| Ok(Some(id)))?;
+    let run = store.find(id.as_ref())?;
     let receipt = runner::attest(&store, &run, &args.key.load()?)?;
     Ok((run.id.to_string(), store.published(&run.id), receipt))
 }

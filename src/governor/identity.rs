@@ -185,7 +185,11 @@ pub(super) fn served_drift(role: &Role, planned: Option<String>, sighting: &Sigh
         evidence: sighting.evidence,
         thread: sighting.thread,
     };
-    Fault::drift(Cause::ModelUsageMismatch, how, drift)
+    let mut fault = Fault::drift(Cause::ModelUsageMismatch, how, drift);
+    if role.takes_any_model() {
+        fault.detail = fault.detail.replacen("the planned model is", "the request asked for", 1);
+    }
+    fault
 }
 
 /// A fault if the witness has only a gateway's word, and the plan requires more. No later reply

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     model::{Amount, Labels, Name, Reason, Spend, Tool, Verdict},
-    plan::WorkKind,
+    plan::{Mode, WorkKind},
 };
 
 /// One run, without what a continuation inherited, so that sums over runs count nothing twice.
@@ -109,6 +109,9 @@ impl Overview {
         let own =
             if start.parent.is_some() { rows().map(|row| row.spend).sum() } else { totals.spend };
         let mut spend = own + unbooked;
+        if matches!(start.policy.mode(), None | Some(Mode::Unmetered)) && start.parent.is_some() {
+            spend.cost = spend.cost + Amount::UNKNOWN;
+        }
         let miscounted = rows().map(|row| row.breakdown.miscounted).fold(0, u64::saturating_add);
         spend.cost = Breakdown::corrected(spend.cost, miscounted);
 

@@ -40,6 +40,10 @@ pub enum Error {
     Pruned(RunId),
     #[error("run {0} is an `exec`, which nothing resumes; start its program again")]
     Unresumable(RunId),
+    #[error(
+        "run {0} is an `exec` that has not ended; if it crashed, the next `modelgov exec` here settles it"
+    )]
+    AtWork(RunId),
     #[error("run {0} has no check to replay")]
     NothingToReplay(RunId),
     #[error("the files are not the ones that the run checked: {0}")]
@@ -90,6 +94,7 @@ impl Error {
             | Self::Uncontinuable { .. }
             | Self::Pruned(_)
             | Self::Unresumable(_)
+            | Self::AtWork(_)
             | Self::NothingToReplay(_)
             | Self::Workspace(_) => (Reason::WorkspaceInvalid, None),
         }

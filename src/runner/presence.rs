@@ -37,7 +37,7 @@ impl Presence {
         observer: &mut dyn Observer,
     ) -> Result<Self, Error> {
         store.make_root()?;
-        let directory = store.root().join("at-work");
+        let directory = store.at_work();
         fs::create_dir_all(&directory).at(&directory)?;
         for entry in directory.read_dir_utf8().at(&directory)? {
             let entry = entry.at(&directory)?;

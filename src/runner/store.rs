@@ -132,11 +132,21 @@ impl Store {
         self.marked(Marker::Unacknowledged)
     }
 
-    /// The run called `id`, or else the latest. It must exist.
+    /// The run called `id`, or else the latest, or else the latest `exec`. It must exist, and no
+    /// `exec` may be writing it.
     pub fn find(&self, id: Option<&RunId>) -> Result<RunDir, Error> {
         let id = id.cloned().map_or_else(|| self.latest(), |id| Ok(Some(id)))?;
+        let id = id.map_or_else(|| self.latest_or_exec(), |id| Ok(Some(id)))?;
+        if let Some(id) = id.as_ref().filter(|id| self.at_work().join(id).exists()) {
+            return Err(Error::AtWork(id.clone()));
+        }
         let run = id.as_ref().map(|id| self.run(id)).filter(|run| run.path.exists());
         run.ok_or_else(|| Error::NoRun { id, workdir: self.workdir.clone() })
+    }
+
+    /// Holds a file for each `exec` that has not signed yet.
+    pub(super) fn at_work(&self) -> Utf8PathBuf {
+        self.root.join("at-work")
     }
 
     /// Refuses while a run waits for `ack`.

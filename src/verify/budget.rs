@@ -3,6 +3,7 @@
 use super::{Audit, Finding, Topic};
 use crate::{
     model::{Amount, Micros, Reason},
+    plan::Priced,
     report::{RecordedRun, words},
 };
 
@@ -67,6 +68,21 @@ impl Audit {
                 Finding::Failed => self.failed(Topic::Budget, Reason::BudgetExceeded, detail),
                 Finding::NotChecked => self.unchecked(Topic::Budget, detail),
             }
+        }
+        let policy = governor.policy();
+        for Priced { model, price } in policy.prices.iter().filter(|_| policy.is_exec()) {
+            let rates = price.rates;
+            let kinds = [
+                (Some(rates.input), "in"),
+                (Some(rates.output), "out"),
+                (rates.cached_input, "from a cache"),
+                (rates.cache_write, "into a cache"),
+            ];
+            let rates = words::list(
+                kinds.iter().filter_map(|&(rate, kind)| Some(format!("{} {kind}", rate?))),
+            );
+            let detail = format!("that a million tokens of {model} cost {rates}, as --price said");
+            self.unchecked(Topic::Budget, detail);
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     governor::{Parent, RoleVerdict},
     model::{Evidence, Verdict},
-    plan::{Role, published_url},
+    plan::{Declared, Role, published_url},
     report::{
         RecordedRun,
         words::{self, list},
@@ -71,6 +71,11 @@ impl Audit {
                 }
                 _ => self.unchecked(Topic::Model, format!("{name}: {detail}")),
             }
+        }
+        // A workflow can be read and pinned. The flags of an `exec` show only here.
+        let policy = run.governor.policy();
+        for Declared { served, planned } in policy.identities.iter().filter(|_| policy.is_exec()) {
+            self.unchecked(Topic::Model, format!("that {served} is {planned}, as --identity said"));
         }
     }
 
