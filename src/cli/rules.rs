@@ -11,7 +11,7 @@ use super::Failure;
 const MACHINE_RULES: &str = "/etc/modelgov/rules.yaml";
 const VARIABLE: &str = "MODELGOV_RULES";
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub struct RulesArgs {
     /// A rules file to keep to, relative to the workdir; repeatable. /etc/modelgov/rules.yaml,
     /// $MODELGOV_RULES and the repository's modelgov.rules.yaml apply as well
@@ -28,6 +28,11 @@ impl RulesArgs {
                 .hint("set it to the path of a rules file")
         })?;
         let root = Repository::root_of(workdir).map_err(Failure::invalid)?.unwrap_or(workdir);
+        let misnamed = root.join(RULES_FILE_NAME).with_extension("yml");
+        if misnamed.exists() {
+            return Err(Failure::invalid(format!("{misnamed} would not be read as rules"))
+                .hint(format!("rename it to {RULES_FILE_NAME}")));
+        }
         Ok(RulePaths {
             usual: vec![MACHINE_RULES.into(), root.join(RULES_FILE_NAME)],
             named: variable.into_iter().chain(self.rules.iter().cloned()).collect(),

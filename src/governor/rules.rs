@@ -1,7 +1,7 @@
 //! Holds to the organisation's rules what only shows during a run.
 
 use super::{
-    event::Call,
+    event::{Call, Launch},
     fault::{Drift, DriftField, Fault},
     used,
 };
@@ -19,6 +19,15 @@ pub(super) fn refusal(
 ) -> Option<Fault> {
     let breach = used::request_facts(intent, upstream).find_map(|fact| policy.rules.judge(fact))?;
     let detail = format!("the witness refused a request: {breach}");
+    Some(Fault::new(Reason::WorkspaceInvalid, Cause::RulesViolated, detail))
+}
+
+/// Why a tool must not start with no witness. An earlier step may have changed its settings.
+pub(super) fn obstacle(policy: &RunPolicy, launch: &Launch) -> Option<Fault> {
+    let Launch::Prompt(prompt) = launch else { return None };
+    let host =
+        Some(Fact::of_host(prompt.upstream.as_deref())).filter(|_| policy.witness.is_empty());
+    let detail = format!("{}: {}", prompt.step, policy.rules.judge(host?)?);
     Some(Fault::new(Reason::WorkspaceInvalid, Cause::RulesViolated, detail))
 }
 

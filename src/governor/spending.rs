@@ -102,6 +102,7 @@ impl Spending {
         let cause = Cause::ObservedAllowanceExhausted;
         let reached = self.gauges_for(policy, None).find_map(|gauge| gauge.reached(cause));
         reached
+            .or_else(|| rules::obstacle(policy, launch))
             .or_else(|| budget::too_many_calls(&policy.limits, self.books.totals.calls, 1, cause))
     }
 

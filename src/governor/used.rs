@@ -133,8 +133,7 @@ impl Used {
                 let why = format!("step `{}` ran with no witness", prompt.step);
                 self.lacks(&[RuleKey::Efforts], &why);
                 prompt.effort.iter().for_each(|effort| self.add(Fact::Effort(effort)));
-                let unknown = Fact::Unshown(RuleKey::Upstreams, &why);
-                self.add(prompt.upstream.as_deref().map_or(unknown, Fact::Host));
+                self.add(Fact::of_host(prompt.upstream.as_deref()));
             }
             Launch::Program(program) if program.ignores_base_urls => {
                 self.lacks(&OF_CALLS, "the program may call a provider around the witness");

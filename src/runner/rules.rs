@@ -27,13 +27,9 @@ pub(super) fn upstream_breaches(
     for step in plan.steps().into_iter().filter(|_| policy.witness.is_empty()) {
         let (Action::Prompt(_), Some(agents)) = (&step.action, agents) else { continue };
         let who = format!("step `{}`", step.path);
-        match agents.launcher(&step.path).describe(host).upstream {
-            Some(called) => hold(&who, Fact::Host(&called), REPOINT),
-            None => {
-                let why = "the tool's settings do not tell which host it calls";
-                hold(&who, Fact::Unshown(RuleKey::Upstreams, why), "add `witness`");
-            }
-        }
+        let called = agents.launcher(&step.path).describe(host).upstream;
+        let remedy = if called.is_some() { REPOINT } else { "add `witness`" };
+        hold(&who, Fact::of_host(called.as_deref()), remedy);
     }
     let exec = plan.exec();
     let who = exec.map_or("a command with a `model`".into(), |exec| format!("`{}`", exec.name()));

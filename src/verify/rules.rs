@@ -78,7 +78,10 @@ impl Audit {
         for file in rules.giving(key).filter(|_| breaches.is_empty()) {
             let scope = match key {
                 RuleKey::Protected => "no such file differs",
-                RuleKey::Limits | RuleKey::Isolation | RuleKey::Labels => "the run kept to that",
+                RuleKey::Limits => {
+                    "the run set no higher limit, and used no more where it set none"
+                }
+                RuleKey::Isolation | RuleKey::Labels => "the run kept to that",
                 _ => "the calls that modelgov saw kept to that",
             };
             let rule = format!("{} {}", file.place(key), file.demand(key));

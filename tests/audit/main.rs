@@ -14,6 +14,7 @@ mod project;
 mod ranges;
 mod reports;
 mod requirements;
+mod rules;
 mod runs;
 mod samples;
 mod scribe;

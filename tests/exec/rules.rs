@@ -70,6 +70,14 @@ fn a_flag_or_a_base_url_outside_them_starts_nothing() {
 }
 
 #[test]
+fn a_session_cannot_change_them_or_what_they_protect() {
+    for script in ["echo 'labels: []' >modelgov.rules.yaml", "touch locked"] {
+        under("protected: [locked]").exec("", script).expect(13).says(["protected files changed"]);
+    }
+    Desk::new().exec("", "echo 'labels: []' >modelgov.rules.yaml").expect(0);
+}
+
+#[test]
 fn a_command_steps_upstream_is_recorded_and_judged() {
     let desk = Desk::new();
     let step = format!("steps: [{{ id: a, command: ask {SONNET}, model: sonnet }}]");

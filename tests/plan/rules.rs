@@ -170,4 +170,6 @@ fn the_repositorys_file_the_variable_and_the_flag_apply_together() {
     assert_eq!(refused.json()["failure_cause"], "rules_violated");
     plan("orgs.yaml", "").expect(30).says(["no such rules file", "org.yaml`?"]);
     plan("", "--rules .").expect(30).says(["not a regular file"]);
+    sandbox.git("mv modelgov.rules.yaml modelgov.rules.yml");
+    plan("", "").expect(30).says(["rename it to modelgov.rules.yaml"]);
 }

@@ -162,7 +162,13 @@ impl From<Ceilings> for Limits {
     }
 }
 
-impl Fact<'_> {
+impl<'a> Fact<'a> {
+    /// Where a tool with no witness sends its requests, as far as its settings tell.
+    pub fn of_host(host: Option<&'a str>) -> Self {
+        let why = "there is no witness, and nothing tells which host the tool calls";
+        host.map_or(Self::Unshown(RuleKey::Upstreams, why), Self::Host)
+    }
+
     /// The key that judges it.
     pub fn key(self) -> RuleKey {
         match self {
