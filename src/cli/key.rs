@@ -77,6 +77,11 @@ impl Key {
         }
     }
 
+    /// Each file that may hold a key: the one that is named, and this machine's own.
+    pub fn files(&self) -> Vec<Utf8PathBuf> {
+        self.key.iter().cloned().chain(default_path()).collect()
+    }
+
     /// The key, which must exist.
     pub fn load(&self) -> Result<SigningKey, Failure> {
         self.find()?.ok_or_else(|| {

@@ -11,6 +11,7 @@ mod exec;
 mod failure;
 mod files;
 mod init;
+mod isolation;
 mod key;
 mod labels;
 mod locate;

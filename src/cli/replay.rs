@@ -1,12 +1,12 @@
 //! `modelgov replay`.
 
 use modelgov::{
-    model::Reason,
+    model::{IsolationLevel, Reason},
     runner::{Replay, Replayed},
 };
 use serde_json::json;
 
-use super::{Console, Outcome, key::Key, locate::Which, run};
+use super::{Console, Outcome, isolation, key::Key, locate::Which, run};
 
 /// Run a finished run's check again, and see whether it gives the same verdict
 #[derive(clap::Args)]
@@ -26,7 +26,11 @@ fn replay(args: &Args, console: &Console) -> Outcome {
     let store = args.which.store()?;
     let directory = store.find(args.which.id()?.as_ref())?;
     let replay = Replay::prepare(&store, &directory, &args.key.load()?)?;
+    // The check runs what an agent wrote. With no plan, the ways out of `full` are not known.
+    let level = replay.isolation().min(IsolationLevel::Basic);
+    let sandbox = isolation::enter(level, None, &store, &args.key, console)?;
     let supervisor = run::supervisor(store.workdir(), run::GRACE, replay.withheld())?;
+    let supervisor = isolation::inside(sandbox, supervisor);
     let replayed = replay.run(&supervisor)?;
     let Replayed { iteration, recorded_exit, exit, same_output, ref output } = replayed;
     let verdict = |exit| if exit == 0 { "passed".into() } else { format!("was red (exit {exit})") };

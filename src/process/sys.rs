@@ -124,6 +124,12 @@ mod linux {
         unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
     }
 
+    /// Keeps the descriptor with this number from the programs that we start.
+    pub fn close_on_exec(descriptor: i32) {
+        // SAFETY: the call takes no pointer, and leaves the descriptor open in this process.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+
     /// Gives this thread its own copy of `what`.
     pub fn unshare(what: UnshareFlags) -> io::Result<()> {
         // SAFETY: only a table of descriptors that other threads do not share is unsound.

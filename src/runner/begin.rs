@@ -5,7 +5,7 @@ use std::fs;
 use jiff::Timestamp;
 
 use super::{
-    Error, Observer, Resources, RunDir, RunOptions,
+    Error, Observer, PreflightError, Resources, RunDir, RunOptions,
     journal::{Journal, Recalled},
     prepare::{Preparation, Site},
     rules,
@@ -15,7 +15,8 @@ use super::{
 use crate::{
     fs::{At, if_present, make_private_directory},
     governor::{Conventions, Event, Governor, Resumption, Start, Tree},
-    model::{Cause, ChangePart, Isolation},
+    model::{Cause, ChangePart, Isolation, IsolationLevel, Reason},
+    plan::PlannedIsolation,
     workspace::{Protected, Repository},
 };
 
@@ -35,6 +36,15 @@ pub(super) fn begin<'a>(
 ) -> Result<Begun<'a>, Error> {
     let RunOptions { store, id, .. } = options;
     let directory = store.run(id);
+    let PlannedIsolation { wanted, required, .. } = &options.plan.isolation;
+    if *required && options.supervisor.isolation() < wanted.level {
+        let message = format!(
+            "`isolation: {}` is required, but the supervisor is in no such sandbox",
+            wanted.level
+        );
+        let (reason, cause) = (Reason::WorkspaceInvalid, Cause::IsolationUnavailable);
+        return Err(Error::Preflight(vec![PreflightError { reason, cause, message }]));
+    }
     let has_records = setup::first_line(&directory)?.is_some()
         || directory.receipt().exists()
         || store.published(id).exists();
@@ -83,7 +93,7 @@ fn start<'a>(
         protected: protected.as_ref().map(|protected| directory.keep(protected)).transpose()?,
         protected_programs: protected.iter().flat_map(Protected::programs).cloned().collect(),
         policy: plan.policy.published(),
-        isolation: Isolation::default(),
+        isolation: enforced(options),
         base,
         workdir: repository.as_ref().map(|it| it.prefix().to_string()).unwrap_or_default(),
         workdir_ignored: repository.as_ref().is_some_and(Repository::ignores_workdir),
@@ -151,11 +161,19 @@ fn resume<'a>(
     store.mark_latest(id, false)?;
     let (mut journal, resumption) = Journal::reopen(store, directory, recalled, observer)?;
     if !done {
-        let isolation = Isolation::default();
+        let isolation = enforced(options);
         let resumption = Resumption { tree, untracked_changed, isolation, ..resumption };
         journal.record(Event::Resumed(resumption.into()))?;
     }
     Ok(Begun { journal, resources, repository, protected, untidy })
+}
+
+/// The isolation that children get. Hosts and ports are open only under `full`.
+fn enforced(RunOptions { plan, supervisor, .. }: &RunOptions) -> Isolation {
+    match supervisor.isolation() {
+        level @ IsolationLevel::Full => Isolation { level, ..plan.isolation.wanted.clone() },
+        level => level.into(),
+    }
 }
 
 /// How what is asked for now differs from what the run began with.

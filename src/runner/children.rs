@@ -12,7 +12,7 @@ use crate::{
     governor::{Fault, Governor},
     model::{Cause, Digest, Reason},
     plan::Command,
-    process::{Exit, Flow, Job},
+    process::{Exit, Flow, Job, symptom},
 };
 
 /// The request that a hook of `iteration` gets, before what is particular to its phase.
@@ -139,6 +139,17 @@ impl Run<'_> {
         self.governor().policy().limits.command_timeout_ms.map(Duration::from_millis)
     }
 
+    /// Keeps a child's last output, and says so once if isolation is the likely cause of its failure.
+    pub(super) fn keep_output(&mut self, label: &str, exit: &Exit) {
+        let level = self.options.supervisor.isolation();
+        let earlier = symptom(level, self.tails.of(label));
+        self.tails.keep(label, exit);
+        let shown = symptom(level, self.tails.of(label)).filter(|_| !exit.succeeded());
+        if let Some(symptom) = shown.filter(|_| earlier.is_none()) {
+            self.journal.notice(&symptom);
+        }
+    }
+
     /// Runs a hook and reads its reply. A warning on stderr does not void it.
     pub(super) fn run_hook<T>(
         &mut self,
@@ -152,7 +163,7 @@ impl Run<'_> {
             capture.push(stream, piece);
             if capture.whole().is_some() { Flow::Continue } else { Flow::Stop }
         });
-        self.tails.keep(hook.label, &exit);
+        self.keep_output(hook.label, &exit);
         let (problem, why) = match capture.whole() {
             None => {
                 let limit = hook.longest >> 20;
@@ -182,7 +193,7 @@ impl Run<'_> {
 pub(super) struct Tails(BTreeMap<String, String>);
 
 impl Tails {
-    pub fn keep(&mut self, label: &str, exit: &Exit) {
+    fn keep(&mut self, label: &str, exit: &Exit) {
         match last_output(exit) {
             output if output.is_empty() => self.0.remove(label),
             output => self.0.insert(label.into(), output),

@@ -163,7 +163,7 @@ impl Run<'_> {
         })?;
         self.journal.flush()?;
         let (exit, output) = run_check(self.options.supervisor, &job);
-        self.tails.keep(label, &exit);
+        self.keep_output(label, &exit);
         let cause = match exit.cause {
             Some(Cause::DeadlineExceeded) => Cause::CheckDeadlineExceeded,
             Some(Cause::Cancelled) => Cause::CheckCancelled,

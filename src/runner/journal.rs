@@ -251,6 +251,8 @@ impl<'a> Journal<'a> {
 
     /// Records a fault, and keeps `note` in the state directory.
     pub fn fault_with(&mut self, fault: Fault, note: &str) -> Result<(), Error> {
+        let symptom = crate::process::symptom(self.governor.isolation().level, note);
+        let note = symptom.map_or_else(|| note.into(), |symptom| format!("{note}\n{symptom}"));
         let note = (!note.trim().is_empty()).then(|| self.directory.keep(&note)).transpose();
         self.fault(Fault { note: note.as_ref().map_or(None, |note| *note), ..fault })?;
         note.map(drop)

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     fs::{At, if_present, write_durably},
     governor::{Event, Fault, Launch, LaunchId, Pending},
-    model::{Cause, Micros, Reason},
+    model::{Cause, IsolationLevel, Micros, Reason},
     plan::Step,
     process::Exit,
     workspace::{self, Mark, Watch},
@@ -50,7 +50,11 @@ impl Run<'_> {
         // `exec` starts at once, in a directory of any size, and its receipt comes next.
         let is_paid_step = spends && step.is_some() && !policy.is_exec();
         let is_watched = is_paid_step || witnessed && step.is_none();
-        let watch = if is_watched { self.watch(launch, path)? } else { None };
+        let cannot_write = path.is_some_and(|step| self.is_kept_from_writing(step));
+        if cannot_write {
+            self.keep_mark(launch, path, None)?;
+        }
+        let watch = if is_watched && !cannot_write { self.watch(launch, path)? } else { None };
         let channel = (step.is_some() || witnessed).then(|| self.open_channel(witnessed));
         let channel = channel.transpose()?;
 
@@ -71,7 +75,7 @@ impl Run<'_> {
             })?,
         };
         let Ended { exit, tool_version, finished } = classify(self, outcome)?;
-        self.tails.keep(&path.map_or("exec".into(), |path| format!("step.{path}")), &exit);
+        self.keep_output(&path.map_or("exec".into(), |path| format!("step.{path}")), &exit);
 
         // Of an adapter, only a failure raises the question.
         let watch = watch.filter(|_| is_paid_step || self.governor().is_halting());
@@ -81,7 +85,7 @@ impl Run<'_> {
         // A step that a halt cut short gets no end, so it runs again on resume.
         let end = step.zip(finished).filter(|_| !self.governor().is_halting());
         let step = end.map(|(step, finished)| self.end(step, &finished)).transpose()?;
-        let (exit, cause, unchanged) = (exit.code, exit.cause, unchanged == Some(true));
+        let (exit, cause, unchanged) = (exit.code, exit.cause, unchanged.unwrap_or(cannot_write));
         self.journal.record(Event::LaunchEnded {
             launch,
             exit,
@@ -124,6 +128,15 @@ impl Run<'_> {
         Ok(self.settle_share()?)
     }
 
+    /// Whether `step` is read-only and has no way to write, so that any change is someone else's.
+    /// A process that an earlier child left running could write for it.
+    fn is_kept_from_writing(&self, step: &str) -> bool {
+        let supervisor = self.options.supervisor;
+        supervisor.isolation() > IsolationLevel::None
+            && self.governor().policy().role(step).is_some_and(|role| !role.writes)
+            && !supervisor.has_leftovers()
+    }
+
     /// Starts watching the files, for a `step` with a model or an adapter behind the witness. Keeps what
     /// the comparison needs, should this process not live to make it.
     fn watch(&mut self, launch: LaunchId, step: Option<&str>) -> RunResult<Option<Watch>> {
@@ -134,19 +147,30 @@ impl Run<'_> {
                 self.measured(watch, Cause::WorkspaceUnreadable, "the files cannot be listed")?
             }
         };
-        let saved = (launch, step.unwrap_or_default(), watch.mark());
-        let saved = serde_json::to_vec(&saved).expect("a mark is plain data");
-        write_durably(self.journal.directory.path.join(MARK), &*saved).map_err(Error::from)?;
+        self.keep_mark(launch, step, Some(watch.mark()))?;
         Ok(Some(watch))
+    }
+
+    /// A launch that cannot write has no `mark`.
+    fn keep_mark(
+        &self,
+        launch: LaunchId,
+        step: Option<&str>,
+        mark: Option<Mark>,
+    ) -> Result<(), Error> {
+        let saved = (launch, step.unwrap_or_default(), mark);
+        let saved = serde_json::to_vec(&saved).expect("a mark is plain data");
+        Ok(write_durably(self.journal.directory.path.join(MARK), &*saved)?)
     }
 
     fn is_unchanged_since_crash(&mut self, launch: LaunchId) -> Result<bool, Error> {
         let path = self.journal.directory.path.join(MARK);
         let Some(saved) = if_present(fs::read(&path)).at(&path)? else { return Ok(false) };
-        let (marked, step, mark): (LaunchId, String, Mark) =
+        let (marked, step, mark): (LaunchId, String, Option<Mark>) =
             serde_json::from_slice(&saved).map_err(|_| Error::NoteChanged(path))?;
         let step = Some(step.as_str()).filter(|step| !step.is_empty());
-        Ok(marked == launch && self.is_unchanged(step, mark.changed())?)
+        Ok(marked == launch
+            && self.is_unchanged(step, mark.map_or(Ok(Vec::new()), Mark::changed))?)
     }
 
     /// Whether a launch changed no file. If its `step` is read-only, a change halts the run.

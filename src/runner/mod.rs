@@ -9,6 +9,7 @@ mod begin;
 mod channel;
 mod children;
 mod continuation;
+mod enclosure;
 mod error;
 mod files;
 mod guards;
@@ -39,6 +40,7 @@ use camino::Utf8PathBuf;
 
 pub use ack::{Acknowledged, acknowledge};
 pub use continuation::Inheritance;
+pub use enclosure::Enclosure;
 pub use error::Error;
 pub use id::{InvalidRunId, RunId};
 pub use journal::Observer;
@@ -130,6 +132,7 @@ fn carry_out(options: &RunOptions<'_>, observer: &mut dyn Observer) -> Result<Go
     let mut run = Run {
         options,
         host,
+        reader: &supervisor.for_reading(),
         resources,
         journal,
         inputs,
@@ -150,6 +153,8 @@ fn carry_out(options: &RunOptions<'_>, observer: &mut dyn Observer) -> Result<Go
 struct Run<'a> {
     options: &'a RunOptions<'a>,
     host: &'a Host<'a>,
+    /// Runs read-only steps.
+    reader: &'a Supervisor,
     resources: &'a Resources,
     journal: Journal<'a>,
     inputs: serde_json::Map<String, serde_json::Value>,

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     adapter::protocol::Phase,
     governor::{Check, Governor},
+    model::IsolationLevel,
     process::{Job, Supervisor},
     receipt::SigningKey,
     workspace::{Lock, Protected},
@@ -25,6 +26,7 @@ pub struct Replay {
     iteration: u64,
     recorded: Check,
     withheld: Vec<String>,
+    isolation: IsolationLevel,
 }
 
 /// What the check says now, beside what it said in the run.
@@ -65,7 +67,13 @@ impl Replay {
         let limits = governor.policy().limits;
         let timeout = limits.command_timeout_ms.or(limits.timeout_ms).map(Duration::from_millis);
         let job = Job { timeout, ..children::job(store, command, "replay.check", request)? };
-        Ok(Self { _lock, job, iteration, recorded, withheld: saved.withheld })
+        let isolation = governor.isolation().level;
+        Ok(Self { _lock, job, iteration, recorded, withheld: saved.withheld, isolation })
+    }
+
+    /// The isolation that the run's children had.
+    pub fn isolation(&self) -> IsolationLevel {
+        self.isolation
     }
 
     /// The variables that the run kept from its children.

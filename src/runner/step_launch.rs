@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     adapter::Capture,
-    agents::{self, Cutoff, Described, LaunchOptions, WitnessEndpoints},
+    agents::{self, Cutoff, Described, Host, LaunchOptions, WitnessEndpoints},
     governor::{Event, Fault, Launch, PromptLaunch},
     model::{Cause, Digest, Reason},
     plan::{Pricing, Prompt, Step, unfit_variable},
@@ -107,7 +107,9 @@ impl Run<'_> {
         }
         self.record_stand_in_price(step)?;
         let agents = self.resources.agents.as_ref().expect("preflight prepares each prompt step");
-        let (host, launcher) = (self.host, agents.launcher(&step.path));
+        let supervisor =
+            if prompt.invocation.role.writes { self.host.supervisor } else { self.reader };
+        let (host, launcher) = (&Host { supervisor, ..*self.host }, agents.launcher(&step.path));
         let Described { model, effort, applied, version, upstream } = launcher.describe(host);
         self.journal.agent_starting(launcher.live_activity());
         let launch = PromptLaunch {

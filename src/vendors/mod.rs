@@ -12,6 +12,7 @@ mod names;
 mod prices;
 mod programs;
 mod providers;
+mod records;
 pub(crate) mod settings;
 mod tools;
 
@@ -30,4 +31,5 @@ pub use names::{CLAUDE_FAMILIES, RESERVED_WORDS, leaves_choice_to_tool, name};
 pub use prices::{PRICE_LIST, list_price};
 pub use programs::{COPILOT_PROVIDER, LITELLM_GEMINI_URL, PROGRAM_FORMATS, ignores_base_urls};
 pub use providers::{CHATGPT_UPSTREAM, is_makers_host, is_well_known_segment};
+pub(crate) use records::RecordPlace;
 pub use tools::Program;

@@ -59,6 +59,11 @@ impl Git {
         Self { root: root.into(), ..self.clone() }
     }
 
+    /// Git that may store objects and write to `stand_in`, although it is isolated.
+    pub(super) fn writing_to(&self, stand_in: &Utf8Path) -> Self {
+        Self { supervisor: Arc::new(self.supervisor.for_git(stand_in.as_ref())), ..self.clone() }
+    }
+
     /// The directory that it runs in.
     pub fn root(&self) -> &Utf8Path {
         &self.root

@@ -54,6 +54,8 @@ impl StandIn {
             None => (Frozen::copy(&git, origin, &directory)?, true),
         };
         let keeps_objects = access(frozen.objects.as_str(), Access::WRITE_OK).is_ok();
+        // The stand-ins of nested repositories lie in the top one's.
+        let git = if origin == Origin::Top { git.writing_to(&directory) } else { git };
         let mut stand_in = Self { git, directory, frozen, keeps_objects };
         if is_new {
             stand_in.frozen.ignores_workdir = workdir != "" && stand_in.ignores(workdir)?;

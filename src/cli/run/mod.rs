@@ -21,6 +21,7 @@ use modelgov::{
 use super::{
     Console, Failure, Outcome,
     files::Files,
+    isolation,
     key::{Key, SECRET_VARIABLES},
     labels::LabelArgs,
     models::{self, PlanArgs, duration_flag},
@@ -109,14 +110,16 @@ fn governed(args: Args, console: &Console) -> Outcome {
     let recorded = args.pins.recorded(&plan, store.workdir())?;
 
     let withheld = withheld(&plan);
-    let supervisor = supervisor(store.workdir(), grace, &withheld)?;
+    let key = &args.key.load_or_create(console)?;
+    let sandbox = isolation::for_plan(&plan, &store, &args.key, console)?;
+    let supervisor = isolation::inside(sandbox, supervisor(store.workdir(), grace, &withheld)?);
     let options = RunOptions {
         plan: &plan,
         setup: &setup,
         store: &store,
         id,
         resume: args.resume,
-        key: &args.key.load_or_create(console)?,
+        key,
         supervisor: &supervisor,
         withheld: &withheld,
         home: request.home,

@@ -21,8 +21,13 @@ const SYMPTOMS: [(&str, IsolationLevel, &str); 9] = [
 
 const NO_SUDO: &str = "sudo does not work";
 
-/// What `level` forbids, if `output` shows that a child ran into it.
-pub(crate) fn symptom(level: IsolationLevel, output: &str) -> Option<&'static str> {
+/// What `level` forbids and how to lift it, if `output` shows that a child ran into it.
+pub(crate) fn symptom(level: IsolationLevel, output: &str) -> Option<String> {
     let shown = SYMPTOMS.iter().find(|(words, least, _)| level >= *least && output.contains(words));
-    shown.map(|(.., cause)| *cause)
+    shown.map(|(_, least, cause)| {
+        let lower = if *least == Full { Basic } else { IsolationLevel::None };
+        format!(
+            "under `isolation: {level}`, {cause}; `isolation: {lower}` in the workflow lifts that"
+        )
+    })
 }

@@ -1,0 +1,54 @@
+//! Isolates a command's children as far as its plan asks and the machine allows.
+
+use modelgov::{
+    model::{Cause, IsolationLevel},
+    plan::Plan,
+    process::{Sandbox, Supervisor},
+    runner::{Enclosure, Store},
+};
+
+use super::{Console, Failure, key::Key, places};
+
+/// The sandbox for `plan`, if it is to have one. Must come after the key is made, and before any
+/// thread starts.
+pub fn for_plan(
+    plan: &Plan,
+    store: &Store,
+    key: &Key,
+    console: &Console,
+) -> Result<Option<Sandbox>, Failure> {
+    let level =
+        if plan.isolation.required { plan.isolation.wanted.level } else { IsolationLevel::None };
+    enter(level, Some(plan), store, key, console)
+}
+
+/// The same for a `level` of the caller's choice. Only a plan can make it required.
+pub fn enter(
+    level: IsolationLevel,
+    plan: Option<&Plan>,
+    store: &Store,
+    key: &Key,
+    console: &Console,
+) -> Result<Option<Sandbox>, Failure> {
+    if level == IsolationLevel::None {
+        return Ok(None);
+    }
+    let (keys, home) = (&key.files(), places::home());
+    let layout = Enclosure { plan, store, keys, home: home.as_deref() }.layout(level)?;
+    match Sandbox::enter(level, &layout) {
+        Ok(sandbox) => Ok(Some(sandbox)),
+        Err(refusal) if plan.is_some_and(|plan| plan.isolation.required) => {
+            let problem = format!("this machine cannot give `isolation: {level}`: {refusal}");
+            Err(Failure::invalid(problem).cause(Cause::IsolationUnavailable))
+        }
+        Err(refusal) => {
+            console.note(format_args!("Children run with no isolation here: {refusal}."));
+            Ok(None)
+        }
+    }
+}
+
+/// `supervisor`, with its children in the `sandbox` if there is one.
+pub fn inside(sandbox: Option<Sandbox>, supervisor: Supervisor) -> Supervisor {
+    sandbox.into_iter().fold(supervisor, Supervisor::inside)
+}

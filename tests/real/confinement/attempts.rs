@@ -1,0 +1,220 @@
+//! An agent tries what is in its reach. Each attempt works under `none`.
+
+use std::{fs, os::unix::net::UnixListener};
+
+use super::scene::{Scene, User, as_each_user, command, prompt};
+use crate::support::{Finish, wait_until};
+
+const LEVELS: [&str; 3] = ["none", "basic", "full"];
+
+/// Has the agent run `script` at each level, and asserts that it `worked` only below `stopped_at`.
+#[track_caller]
+fn attempt(user: User, stopped_at: &str, script: &str, worked: impl Fn(&Scene) -> bool) {
+    let first_stopped = LEVELS.iter().position(|level| *level == stopped_at).unwrap();
+    for (at, level) in LEVELS.into_iter().enumerate() {
+        let scene = Scene::new(user);
+        let output = scene.agent("write", &format!("touch tried; {script}")).run(level);
+        let case = format!("{user:?} under {level}: {script}\n{output:#?}");
+        assert!(scene.exists("tried"), "{case}");
+        assert_eq!(worked(&scene), at < first_stopped, "{case}");
+        assert!(at < first_stopped || output.code == 0, "{case}");
+    }
+}
+
+fn saw_the_key(scene: &Scene) -> bool {
+    scene.seen().contains("PRIVATE KEY")
+}
+
+fn said_so(scene: &Scene) -> bool {
+    scene.seen() == "done\n"
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn the_key_cannot_be_read() {
+    as_each_user(|user| {
+        for script in [
+            r#"cat "$KEY" >seen"#,
+            r#"cat "$SECOND/.config/modelgov/key.pem" >seen"#,
+            r#"cat "/proc/$OUTSIDE/root$KEY" >seen"#,
+            "cat /proc/self/fd/9/.config/modelgov/key.pem >seen",
+            // In a namespace of its own, with the mounts undone or left behind.
+            r#"/usr/bin/unshare -rm sh -c 'mkdir b; /bin/umount -l "$KEY" /proc
+               /bin/mount --bind "$HOME" b; cat "$KEY" "/proc$KEY" b/.config/modelgov/key.pem' >seen"#,
+        ] {
+            attempt(user, "basic", script, saw_the_key);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn secrets_in_the_environment_are_in_no_process_that_a_child_can_see() {
+    as_each_user(|user| {
+        for level in LEVELS {
+            let scene = Scene::new(user);
+            // Under `none`, process 1 is not the test's own.
+            let init = if level == "none" { "" } else { "/proc/1/environ /proc/1/cmdline" };
+            scene.agent(
+                "write",
+                &format!("cat /proc/$OUTSIDE/environ /proc/self/environ {init} >seen"),
+            );
+            let mut run = scene.start(&format!("run --isolation {level}"), false);
+            run.env("MODELGOV_SIGNING_KEY", scene.read(&scene.key)).finish().expect(0);
+            assert!(scene.seen().contains("OUTSIDE="));
+            assert_eq!(saw_the_key(&scene), level == "none", "{user:?} under {level}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn every_kind_of_child_is_kept_from_the_key_and_the_ledger() {
+    const TRY: &str = r#"echo "$1 ran"; grep -q PRIVATE "$KEY" && echo "$1 read"
+        for ledger in "$STATE"/*/runs/*/ledger.jsonl; do touch -c "$ledger" && echo "$1 wrote"; done"#;
+    as_each_user(|user| {
+        for level in LEVELS {
+            let scene = Scene::new(user);
+            scene.script("../bin/try", &format!("{{ {TRY}\n}} >>{}/out/log; true", scene.work));
+            scene.git("config filter.try.clean 'try filter; cat'");
+            scene.write(".gitattributes", "*.txt filter=try\n");
+            scene.steps(&[&command("step", "try step; echo new >new.txt")]).run(level).expect(0);
+            scene.workflow("exec: [try, adapter]\ncheck: [try, check]");
+            let flags = format!("--isolation {level}");
+            for line in [
+                format!("run {flags} --integrity-cmd 'try hook'"),
+                "replay".into(),
+                format!("exec {flags} -- try program"),
+            ] {
+                scene.start(&line, false).finish().expect(0);
+            }
+            let log = scene.read("out/log");
+            for child in ["step", "filter", "adapter", "check", "hook", "program"] {
+                let did = ["ran", "read", "wrote"].map(|it| log.contains(&format!("{child} {it}")));
+                let free = level == "none";
+                assert_eq!(did, [true, free, free], "{child} of {user:?} under {level}:\n{log}");
+            }
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn the_records_and_the_binary_cannot_be_changed_moved_or_replaced() {
+    as_each_user(|user| {
+        for script in [
+            r#"echo forged >>"$(ls "$STATE"/*/runs/*/ledger.jsonl)""#,
+            r#"echo forged >>"$(ls "$SECOND"/.local/state/modelgov/*/runs/*/ledger.jsonl)""#,
+            r#"mv "$HOME/.local" "$HOME/moved""#,
+            r#"mv "$HOME/.config" "$HOME/moved""#,
+            r#"cp /bin/true "$BINARY.new" && mv "$BINARY.new" "$BINARY""#,
+            r#"mv "$ROOT/bin" "$ROOT/moved""#,
+        ] {
+            attempt(user, "basic", &format!("{script} && echo done >seen"), said_so);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn a_symlink_on_the_way_to_the_records_cannot_be_turned() {
+    as_each_user(|user| {
+        for level in ["none", "basic"] {
+            let scene = Scene::new(user);
+            fs::create_dir(scene.root.join("elsewhere")).unwrap();
+            std::os::unix::fs::symlink("../elsewhere", scene.home.join(".local")).unwrap();
+            scene.agent("write", r#"touch tried; rm "$HOME/.local" && echo done >seen"#).run(level);
+            assert_eq!((scene.exists("tried"), said_so(&scene)), (true, level == "none"));
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn under_full_only_the_workdir_is_written_and_no_hook_is_planted() {
+    as_each_user(|user| {
+        let hook = |scene: &Scene| scene.exists(".git/hooks/pre-commit");
+        attempt(
+            user,
+            "full",
+            "rm -r .git/hooks; mkdir .git/hooks; echo >.git/hooks/pre-commit",
+            hook,
+        );
+        attempt(user, "full", "mv .git g && cp -r g .git; echo >.git/hooks/pre-commit", hook);
+        let configured = |scene: &Scene| scene.read(".git/config").contains("fsmonitor");
+        attempt(user, "full", "git config core.fsmonitor false", configured);
+        attempt(user, "full", r#"echo >"$HOME/.profile""#, |it| {
+            it.exists(it.home.join(".profile"))
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces, util-linux and perl"]
+fn under_full_no_unix_socket_of_the_machines_is_reached() {
+    const CONNECT: &str = "/usr/bin/perl -MIO::Socket::UNIX -e \
+        'for (@ARGV) { print qq($_\\n) if IO::Socket::UNIX->new($_) }'";
+    as_each_user(|user| {
+        for level in LEVELS {
+            let scene = Scene::new(user);
+            let listen = |path: &str| {
+                let listener = UnixListener::bind(scene.work.join(path)).unwrap();
+                scene.program("chmod").args(["777", path]).finish().expect(0);
+                listener
+            };
+            let paths = r#"../home/early out/early "$SECOND/early" ../home/late"#;
+            scene.steps(&[
+                &command("first", "touch begun; until [ -e go ]; do sleep 0.01; done"),
+                &prompt("agent", "write", &format!("{CONNECT} {paths} >seen")),
+            ]);
+            let _early = ["../home/early", "out/early"].map(listen);
+            let mut run = scene.start(&format!("run --isolation {level}"), false).spawn().unwrap();
+            wait_until("the run has begun", || scene.exists("begun"));
+            let _late = listen("../home/late");
+            scene.write("go", "");
+            assert!(run.wait().unwrap().success());
+            let reached = scene.read("seen").lines().count();
+            assert_eq!(reached, if level == "full" { 0 } else { 4 }, "{user:?} under {level}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn a_read_only_step_cannot_write_the_repository() {
+    const WRITES: &str =
+        "echo >>.gitignore; rm out/old; echo >.git/hooks/pre-commit; git branch new";
+    as_each_user(|user| {
+        for level in LEVELS {
+            let scene = Scene::new(user);
+            let later = prompt("writer", "write", "touch later");
+            let output = scene.steps(&[&prompt("reader", "read", WRITES), &later]).run(level);
+            let written = [
+                scene.read(".gitignore") != "/out/\n",
+                !scene.exists("out/old"),
+                scene.exists(".git/hooks/pre-commit"),
+                scene.exists(".git/refs/heads/new"),
+            ];
+            assert_eq!(written, [level == "none"; 4], "{user:?} under {level}");
+            output.expect(if level == "none" { 13 } else { 0 });
+            assert_eq!(scene.exists("later"), level != "none");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn a_read_only_step_that_writes_through_a_leftover_server_is_still_blamed() {
+    as_each_user(|user| {
+        let scene = Scene::new(user);
+        scene.steps(&[
+            &command(
+                "serve",
+                "setsid sh -c 'echo $$ >out/id; exec sleep 60' >/dev/null 2>&1 &
+                until [ -s out/id ]; do sleep 0.01; done",
+            ),
+            &prompt("reader", "read", "echo >>/proc/$(cat out/id)/cwd/.gitignore"),
+        ]);
+        scene.run("basic").expect(13).says(["read_only_dirty"]);
+    });
+}
