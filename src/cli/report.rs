@@ -6,7 +6,7 @@ use modelgov::{
     ledger::{self, ReadError},
     model::Reason,
     report::{Detail, Line, RecordedRun, RunJson, Tone},
-    verify::{Audit, LIMITS, Requirements},
+    verify::{Audit, Requirements, limits},
 };
 use serde::Serialize;
 
@@ -87,8 +87,8 @@ pub fn run(args: Args, console: &Console) -> Outcome {
         }
     })?;
     if let Some(path) = html {
-        let claims = Audit::of(&run, None, &Requirements::default()).table(|_| true);
-        write_page(path, &run.html(&claims, &LIMITS))?;
+        let audit = Audit::of(&run, None, &Requirements::default());
+        write_page(path, &run.html(&audit.table(|_| true), &limits(audit.isolated)))?;
         console.note(format!("Wrote {path}."));
         let binds_files = run.governor().halt().is_some_and(|halt| halt.tree.is_some());
         if binds_files && is_among_the_work(path, &args.places.workdir.resolve()?) {

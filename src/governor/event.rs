@@ -10,7 +10,7 @@ use super::{conventions::Conventions, fault::Fault, used::Used, verdicts::RunVer
 use crate::{
     gate::{Effort, Intent, RequestId, Settlement, Sighting, Tally},
     model::{
-        Cause, ChangePart, Digest, Evidence, Isolation, Labels, ListPrice, Name, Reason,
+        Blocked, Cause, ChangePart, Digest, Evidence, Isolation, Labels, ListPrice, Name, Reason,
         ReservedCall, Score, Spend, Tokens, UsedCall, Verdict, WireFormat, is_default,
     },
     plan::{RunPolicy, Selection},
@@ -115,6 +115,8 @@ pub enum Event {
         /// The digest of the words.
         note: Digest,
     },
+    /// A child asked the proxy of `full` isolation for a host or a port that is not open.
+    Blocked(Box<Blocked>),
     /// A step has met a usage limit, and runs again on the same model after this wait.
     WaitStarted(Box<Wait>),
     /// The wait is over.

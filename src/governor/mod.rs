@@ -245,7 +245,7 @@ impl Governor {
                 let passed = spending.tally(policy, *launch, tally)?;
                 self.raise(passed.filter(|_| !halting));
             }
-            Event::FallbackExplained { .. } => {}
+            Event::FallbackExplained { .. } | Event::Blocked(_) => {}
             Event::WaitStarted(wait) => self.waits.start(policy, wait)?,
             Event::WaitEnded { .. } => {
                 ensure(self.waits.open.take().is_some(), "a wait ends that never started")?;

@@ -5,17 +5,28 @@ use std::fmt::Display;
 use serde::Serialize;
 
 use crate::{
-    model::Reason,
+    model::{IsolationLevel, Reason},
     receipt::AuthenticityError,
     report::{Line, Table, Tone},
 };
 
-/// What no receipt can prove.
-pub const LIMITS: [&str; 3] = [
-    "that those who named the models and counted the tokens told the truth",
-    "that no model was called outside the run, and no other run was left out",
-    "that nobody else, such as the agent itself, could use the signing key",
-];
+/// What no receipt can prove, of runs that are proved to have been `isolated` so far.
+pub fn limits(isolated: IsolationLevel) -> [&'static str; 3] {
+    [
+        "that those who named the models and counted the tokens told the truth",
+        "that no model was called outside the run, and no other run was left out",
+        match isolated {
+            IsolationLevel::None => {
+                "that nobody else, such as the agent itself, could use the signing key"
+            }
+            IsolationLevel::Basic => {
+                "that nothing outside the run used the signing key; under basic, an agent can still \
+                 start something there through a shell profile or the Docker socket"
+            }
+            IsolationLevel::Full => "that nothing outside the run used the signing key",
+        },
+    ]
+}
 
 /// What no range can prove, beside those.
 pub const RANGE_LIMIT: &str = "whose hand changed a file while a run was going";
@@ -52,6 +63,8 @@ pub enum Topic {
     Evidence,
     /// No record was read back on trust.
     Custody,
+    /// Its children were kept from the signing key and the records.
+    Isolation,
     /// The run kept to a workflow.
     Policy,
     /// It kept to an organisation's rules.
@@ -64,7 +77,7 @@ pub enum Topic {
     Outcome,
     /// It kept to its caps.
     Budget,
-    /// No model was called but those that modelgov saw.
+    /// No remote model was called but through the witness.
     Complete,
     /// The files of a range changed while runs were going.
     Changes,
@@ -117,6 +130,9 @@ pub struct Audit {
     pub exit_code: u8,
     /// The claims.
     pub claims: Vec<Claim>,
+    /// The level of isolation that is proved.
+    #[serde(skip)]
+    pub isolated: IsolationLevel,
 }
 
 /// The exit code of several audits: 13 if any gives it, else 19, else the first other failure.

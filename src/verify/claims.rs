@@ -7,7 +7,7 @@ use crate::{
     receipt::Receipt,
     report::{
         RecordedRun, meaning,
-        words::{self, lines, list},
+        words::{self, lines},
     },
 };
 
@@ -28,6 +28,7 @@ impl Audit {
         required.base.iter().for_each(|base| audit.riders(run, base, &required.results));
         audit.result(run, &required.results);
         audit.ending(run);
+        audit.complete(run, required);
         audit
     }
 
@@ -44,6 +45,7 @@ impl Audit {
             failed.for_each(|claim| claim.result = Finding::NotChecked);
             audit.exit_code = code;
         }
+        audit.complete(run, required);
         audit
     }
 
@@ -82,6 +84,7 @@ impl Audit {
         audit.upstreams(run);
         audit.evidence(run, required.evidence);
         audit.recovery(run, required.allow_recovered);
+        audit.isolation(run, required.isolation);
         audit.policy(start, required.policy.as_ref(), in_this_repository);
         audit.rules(&run.governor, &required.rules);
         audit
@@ -103,7 +106,6 @@ impl Audit {
         }
         self.noted_files(run);
         self.budget(run);
-        self.unwatched(run);
     }
 
     fn recovery(&mut self, run: &RecordedRun, allowed: bool) {
@@ -146,29 +148,6 @@ impl Audit {
         differences.iter().for_each(|difference| self.failed(Topic::Policy, UNMET, difference));
         for flag in start.policy.added_commands() {
             self.unchecked(Topic::Policy, format!("{flag} ran a command that no workflow names"));
-        }
-    }
-
-    /// Names what could have called a model without modelgov seeing it.
-    fn unwatched(&mut self, run: &RecordedRun) {
-        let (report, guards) = (&run.report, &run.governor.policy().guards);
-        let steps = if report.commands.len() == 1 { "command step" } else { "command steps" };
-        let commands = format!("{steps} {}", list(&report.commands));
-        let programs = [
-            (report.ran_an_agent, "each agent's shell"),
-            (report.ran_an_adapter, "whatever the work command started"),
-            (
-                report.programs.ran,
-                "any part of a program that does not take its base URL from modelgov",
-            ),
-            (report.checks.count > 0, "the check"),
-            (guards.score.is_some(), "the score command"),
-            (!report.commands.is_empty(), &commands),
-        ];
-        let ran: Vec<_> = programs.iter().filter_map(|(ran, name)| ran.then_some(name)).collect();
-        if !ran.is_empty() {
-            let detail = format!("ran unwatched, and could call any model: {}", list(ran));
-            self.unchecked(Topic::Complete, detail);
         }
     }
 }

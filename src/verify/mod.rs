@@ -4,13 +4,14 @@ mod audit;
 mod budget;
 mod claims;
 mod files;
+mod isolation;
 mod models;
 mod range;
 mod requirements;
 mod rules;
 mod trees;
 
-pub use audit::{Audit, Claim, Finding, LIMITS, RANGE_LIMIT, Topic, worst_code};
+pub use audit::{Audit, Claim, Finding, RANGE_LIMIT, Topic, limits, worst_code};
 pub use range::{CommitRange, CoveredFile, RangeAudit, RangeError, RunSource, UsedRun};
 pub use requirements::{RequiredWorkflow, Requirements};
 pub use trees::{NamedTree, TreeError};

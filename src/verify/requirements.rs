@@ -4,7 +4,7 @@ use camino::Utf8PathBuf;
 
 use super::NamedTree;
 use crate::{
-    model::Evidence,
+    model::{Evidence, IsolationLevel},
     plan::{Rules, RunPolicy},
 };
 
@@ -21,6 +21,8 @@ pub struct Requirements {
     pub results: Vec<NamedTree>,
     /// The evidence that every call must match on.
     pub evidence: Option<Evidence>,
+    /// The isolation that every child must have had.
+    pub isolation: Option<IsolationLevel>,
     /// Whether to let pass a call that does not show which model answered.
     pub allow_unverified: bool,
     /// Whether to let pass records that were read back on trust after a crash.

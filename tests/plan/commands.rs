@@ -54,6 +54,7 @@ prices      opus: claude's own figure, else $4.00 in and $20.00 out per million 
             haiku: claude's own figure, else $0.10 in and $0.50 out per million tokens (an estimate, from claude-haiku-5-5 in genai-prices of 2026-10-26)
             gpt-5.5: $5.00 in and $30.00 out per million tokens (the workflow's `prices`)
 evidence    requested: nothing names the served model, so calls stay unverified (the weakest, in review)
+isolation   basic, if this machine allows it
 plan hash   {hash}
 
 Nothing ran. Neither capabilities nor identity are verified yet.

@@ -10,6 +10,7 @@ mod commands;
 mod diagnostics;
 mod evidence;
 mod hashes;
+mod isolation;
 mod limits;
 mod names;
 mod policy;

@@ -206,7 +206,15 @@ impl Server {
         wrap: impl Fn(TcpStream) -> S + Send + 'static,
         handler: impl Handler,
     ) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::on(TcpListener::bind("127.0.0.1:0").unwrap(), wrap, handler)
+    }
+
+    /// The same, on a listener of the test's choice.
+    pub fn on<S: Socket + Send + 'static>(
+        listener: TcpListener,
+        wrap: impl Fn(TcpStream) -> S + Send + 'static,
+        handler: impl Handler,
+    ) -> Self {
         let server = Self { address: listener.local_addr().unwrap(), log: Arc::default() };
         let shared = Arc::new((server.log.clone(), handler));
         thread::spawn(move || {

@@ -11,6 +11,7 @@ mod samples;
 
 mod billing;
 mod chunks;
+mod egress;
 mod formats;
 mod gateways;
 mod intents;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use camino::Utf8PathBuf;
 use modelgov::{
-    model::{Digest, Evidence, Micros, WireFormat},
+    model::{Digest, Evidence, Isolation, Micros, WireFormat},
     plan::{
         Action, CallScope, Command, Limits, Metering, Plan, Role, Rules, RunPolicy, Selection,
         Source, Step, Work, WorkKind, published_url,
@@ -37,9 +38,18 @@ pub struct PlanOverview<'a> {
     /// The organisation's rules that apply, each with what it tightened.
     #[serde(skip_serializing_if = "Rules::is_empty")]
     pub rules: Rules,
+    pub isolation: IsolationView<'a>,
     pub plan_hash: Digest,
     pub config_hash: Option<Digest>,
     pub warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+pub struct IsolationView<'a> {
+    #[serde(flatten)]
+    pub wanted: &'a Isolation,
+    pub write: &'a [Utf8PathBuf],
+    pub required: bool,
 }
 
 #[derive(Serialize)]
@@ -138,6 +148,11 @@ impl<'a> PlanOverview<'a> {
                 .flatten(),
             require_evidence: policy.require_evidence,
             rules: policy.rules.without_secrets(),
+            isolation: IsolationView {
+                wanted: &plan.isolation.wanted,
+                write: &plan.isolation.write,
+                required: plan.isolation.required,
+            },
             plan_hash: policy.hash(),
             config_hash: plan.config_hash,
             warnings: &plan.warnings,

@@ -8,7 +8,7 @@ use modelgov::{
     workflow::show_duration,
 };
 
-use super::overview::{ActionView, Assignment, PlanOverview, StepView};
+use super::overview::{ActionView, Assignment, IsolationView, PlanOverview, StepView};
 
 /// A model policy's assignments as lines of text, with no final newline.
 pub fn selection_block(selection: &Selection) -> String {
@@ -61,6 +61,10 @@ pub fn render(plan: &PlanOverview) -> String {
         file.lines.keys().for_each(|&key| page.row(0, "", &format!("  {}", file.demand(key))));
         file.tightened.iter().for_each(|it| page.row(0, "", &format!("  sets {it} for this plan")));
     }
+    let IsolationView { wanted, write, required } = plan.isolation;
+    let if_possible = if required { "" } else { ", if this machine allows it" };
+    page.row(0, "isolation", &format!("{wanted}{if_possible}"));
+    page.list(2, "may write", write.iter().map(ToString::to_string));
     page.row(0, "plan hash", &plan.plan_hash.to_string());
     page.0 + "\nNothing ran. Neither capabilities nor identity are verified yet."
 }

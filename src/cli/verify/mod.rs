@@ -6,7 +6,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use modelgov::{
     archive,
-    model::Evidence,
+    model::{Evidence, IsolationLevel},
     parallel,
     plan::{Plan, Purpose, Request, RulePaths, Rules},
     receipt::PublicKey,
@@ -22,6 +22,7 @@ use super::{
     Console, Failure, Outcome,
     key::{SECRET_VARIABLES, Trust},
     locate::{Located, RunPlaces, published_in},
+    models::isolation_level,
     report::Format,
 };
 
@@ -70,6 +71,9 @@ pub struct Args {
     /// Every call matches the plan on this evidence or better
     #[arg(long, value_name = "LEVEL", value_parser = level(), help_heading = REQUIRE)]
     require_evidence: Option<Evidence>,
+    /// Every child had this isolation or more
+    #[arg(long, value_name = "LEVEL", value_parser = isolation_level(), help_heading = REQUIRE)]
+    require_isolation: Option<IsolationLevel>,
 
     /// Accept a call that does not show which model answered
     #[arg(long, help_heading = ALLOW)]
@@ -199,6 +203,7 @@ impl Args {
             base: self.base.as_ref().map(|revision| commit("--base", revision)).transpose()?,
             results: results.collect::<Result<_, _>>()?,
             evidence: self.require_evidence,
+            isolation: self.require_isolation,
             allow_unverified: self.allow_unverified,
             allow_recovered: self.allow_recovered,
             allow_uncovered: self.allow_uncovered,

@@ -3,7 +3,7 @@
 use camino::Utf8PathBuf;
 use modelgov::{
     report::{Line, Tone, markdown, words::plural},
-    verify::{Audit, Claim, Finding, LIMITS, RANGE_LIMIT, RangeAudit, UsedRun, worst_code},
+    verify::{Audit, Claim, Finding, RANGE_LIMIT, RangeAudit, UsedRun, limits, worst_code},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -35,11 +35,12 @@ impl Output<'_> {
     /// Prints the audits of single runs, and gives the exit code.
     pub fn runs(&self, runs: &[AuditedRun]) -> u8 {
         let code = worst_code(runs.iter().map(|run| run.audit.exit_code));
+        let limits = limits(runs.iter().map(|run| run.audit.isolated).min().unwrap_or_default());
         if self.console.json {
             let errors = runs.iter().flat_map(|run| errors(run.directory.as_str(), &run.audit));
             return self.emit(
                 code,
-                json!({ "runs": runs, "cannot_prove": LIMITS }),
+                json!({ "runs": runs, "cannot_prove": limits }),
                 errors.collect(),
             );
         }
@@ -60,7 +61,7 @@ impl Output<'_> {
             );
         }
         if runs.iter().any(|run| run.audit.signer.is_some()) {
-            self.limits(&LIMITS);
+            self.limits(&limits);
         }
         code
     }
@@ -68,7 +69,7 @@ impl Output<'_> {
     /// Prints the audit of a range, and gives the exit code.
     pub fn range(&self, range: &RangeAudit) -> u8 {
         let RangeAudit { name, base, head, merge_base, audit, files, runs } = range;
-        let limits = [&[RANGE_LIMIT][..], &LIMITS].concat();
+        let limits = [&[RANGE_LIMIT][..], &limits(audit.isolated)].concat();
         if self.console.json {
             let claims = &audit.claims;
             let range = json!({ "base": base, "head": head, "merge_base": merge_base, "claims": claims, "files": files });
