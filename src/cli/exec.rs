@@ -22,6 +22,7 @@ use strum::VariantNames;
 use super::{
     Console, Failure, Outcome,
     console::{DIM, PLAIN},
+    isolation,
     key::Key,
     labels::LabelArgs,
     models::{assignment, budget, duration_flag, isolation_level},
@@ -99,7 +100,10 @@ fn governed(args: &Args, console: &Console) -> Outcome {
     let mut plan = plan.under_rules(&request, store.workdir(), &rules)?;
     let id = args.run_id.as_deref().map(places::run_id).transpose()?;
     let withheld = run::withheld(&plan);
-    let supervisor = &run::supervisor(store.workdir(), GRACE, &withheld)?;
+    let key = &args.key.load_or_create(console)?;
+    let sandbox = isolation::for_plan(&plan, &store, &args.key, console)?;
+    let supervisor =
+        &isolation::inside(sandbox, run::supervisor(store.workdir(), GRACE, &withheld)?);
     if let Some(name) = args.command[0].to_str().filter(|name| supervisor.find(name).is_none()) {
         let place = if name.contains('/') { "an executable file" } else { "a program on PATH" };
         Failure::invalid(format!("`{name:.200}` is not {place}")).show(console);
@@ -117,7 +121,7 @@ fn governed(args: &Args, console: &Console) -> Outcome {
         store: &store,
         id: id.unwrap_or_else(|| RunId::fresh(Timestamp::now())),
         resume: false,
-        key: &args.key.load_or_create(console)?,
+        key,
         supervisor,
         withheld: &withheld,
         home,

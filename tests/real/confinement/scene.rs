@@ -32,7 +32,7 @@ sh -c "$script" >&2
 echo '{"type":"result","subtype":"success","is_error":false,"result":"done","modelUsage":{"claude-opus-5":{"inputTokens":1,"outputTokens":1,"costUSD":0.01}}}'"#;
 
 const REPLY: &str = r#"{"type":"message","model":"claude-opus-5","stop_reason":"end_turn",
-"content":[],"usage":{"input_tokens":1,"output_tokens":1}}"#;
+"content":[{"type":"text","text":"yes"}],"usage":{"input_tokens":1,"output_tokens":1}}"#;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum User {
