@@ -51,6 +51,9 @@ pub struct Intent {
     /// Whether it asks for a cache entry that lasts an hour.
     #[serde(default, skip_serializing_if = "is_default")]
     pub caches_for_an_hour: bool,
+    /// Whether `model` is the name of a deployment, which its owner chose, and of no known model.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deployment: bool,
 }
 
 impl Intent {
@@ -68,6 +71,7 @@ impl Intent {
             service: Service::Standard,
             provider_tools: false,
             caches_for_an_hour: false,
+            deployment: false,
         }
     }
 }

@@ -3,7 +3,7 @@
 set -eu
 cd "$(dirname "$0")/../.."
 
-pinned='anthropic==2.25.0 openai==3.77.0'
+pinned='anthropic==2.25.0 openai==3.77.0 boto3==1.45.11'
 folder=.tools/sdks
 [ "$(cat "$folder/pinned" 2>/dev/null)" != "$pinned" ] || exit 0
 

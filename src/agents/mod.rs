@@ -25,6 +25,7 @@ use crate::{
     model::{Cause, Tool, WireFormat, text::without_secrets},
     plan::{Action, Plan},
     process::Supervisor,
+    vendors::aws,
 };
 
 /// The machine that tools run on.
@@ -138,6 +139,18 @@ pub fn upstream(tool: Tool, model: &str, host: &Host) -> Option<(WireFormat, Str
     let driver = drivers::of(tool);
     let upstream = driver.upstream_of(&driver.settings(host.place()), model);
     upstream.filter(|(_, url)| without_secrets(url) == *url)
+}
+
+/// What the AWS CLI prints as the credentials that `variables` choose, or why it prints none.
+pub(crate) fn aws_keys(
+    supervisor: &Supervisor,
+    variables: &BTreeMap<OsString, OsString>,
+) -> Result<Vec<u8>, String> {
+    let env = aws::PROFILE_VARIABLES.map(OsString::from);
+    let env = env.map(|name| (name.clone(), variables.get(&name).cloned()));
+    let argv = aws::EXPORT_COMMAND.map(Into::into).into();
+    let [printed, _] = probe::Probe::new(supervisor).streams(&(argv, env.into()))?;
+    Ok(printed)
 }
 
 /// The version that the program at `path` gives for `--version`, or why it gives none.

@@ -45,7 +45,12 @@ impl<'a> Probe<'a> {
             .ok_or_else(|| format!("`{} --version` printed no version", program.display()))
     }
 
-    fn run(&self, (argv, env): &Question) -> Result<String, String> {
+    fn run(&self, question: &Question) -> Result<String, String> {
+        Ok(String::from_utf8_lossy(&self.streams(question)?.join(&b'\n')).into_owned())
+    }
+
+    /// Its stdout and its stderr, if it succeeds.
+    pub fn streams(&self, (argv, env): &Question) -> Result<[Vec<u8>; 2], String> {
         let job =
             Job { argv: argv.clone(), env: env.clone(), timeout: Some(PATIENCE), ..Job::default() };
         let mut streams = [Vec::new(), Vec::new()];
@@ -54,12 +59,12 @@ impl<'a> Probe<'a> {
             kept.extend_from_slice(bytes);
             if kept.len() > LONGEST_ANSWER { Flow::Stop } else { Flow::Continue }
         });
-        let answer = String::from_utf8_lossy(&streams.join(&b'\n')).into_owned();
         match (exit.start_error, exit.cause, exit.code) {
             (Some(error), ..) => Err(format!("did not start: {error}")),
             (_, Some(cause), _) => Err(format!("gave no answer ({cause})")),
-            (.., 0) => Ok(answer),
+            (.., 0) => Ok(streams),
             (.., code) => {
+                let answer = String::from_utf8_lossy(&streams.join(&b'\n')).into_owned();
                 let last = answer.trim_end().lines().last().unwrap_or_default();
                 Err(format!("exited with {code}: {}", printable(last)))
             }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, ffi::OsString, fs, io};
 
 use camino::Utf8Path;
+use strum::VariantArray;
 
 use super::{
     Host, StepError,
@@ -12,13 +13,10 @@ use super::{
 };
 use crate::{
     fs::open_regular,
-    model::{
-        Cause, Tool, WireFormat,
-        text::{is_on, without_secrets},
-    },
+    model::{Cause, Tool, WireFormat, text::without_secrets},
     plan::{Exec, Invocation, RunPolicy},
     vendors::{
-        self, CLOUD_SWITCHES, COPILOT_PROVIDER, LITELLM_GEMINI_URL, PREFERRED_BASE_URLS,
+        self, COPILOT_PROVIDER, CloudClient, LITELLM_GEMINI_URL, PREFERRED_BASE_URLS,
         PROGRAM_FORMATS,
     },
     workflow::check_upstream,
@@ -49,15 +47,19 @@ pub fn upstreams(
 ) -> Result<BaseUrls, StepError> {
     let mut found = match exec.and_then(|exec| Some((exec, exec.invocation.as_ref()?))) {
         Some((exec, invocation)) => {
-            let gemini = WireFormat::Gemini;
-            if invocation.tool == Tool::Gemini && !policy.witness.contains_key(&gemini) {
-                refuse_dotenv(host.place(), gemini, &[gemini.base_url_variable()])
-                    .map_err(refusal)?;
-            }
             let program = host.supervisor.find(&exec.argv[0].to_string_lossy()).unwrap_or_default();
             let probe = Probe::new(host.supervisor);
             let place = (host, &policy.witness, host.scratch);
-            with_context(invocation, policy, place, |it| attach::upstreams(it, &program, &probe))
+            let found = with_context(invocation, policy, place, |it| {
+                attach::upstreams(it, &program, &probe)
+            });
+            for &format in found.keys().filter(|format| !policy.witness.contains_key(format)) {
+                if invocation.tool == Tool::Gemini {
+                    refuse_dotenv(host.place(), format, &[format.base_url_variable()])
+                        .map_err(refusal)?;
+                }
+            }
+            found
         }
         None => in_environment(host.place(), &policy.witness).map_err(refusal)?,
     };
@@ -74,13 +76,9 @@ pub fn upstreams(
     Ok(found)
 }
 
-/// Whether the program is known to call a host that no variable moves, or may be sent to a cloud.
+/// Whether the program is known to call a host that no variable moves.
 pub fn ignores_base_urls(name: &str, host: &Host) -> bool {
-    let place = host.place();
-    // A driver knows which of the switches its tool reads, and refuses those.
-    let on_a_cloud = name.parse::<Tool>().is_err()
-        && CLOUD_SWITCHES.iter().any(|switch| place.variable(switch.variable).is_some_and(is_on));
-    on_a_cloud || vendors::ignores_base_urls(name, |variable| place.variable(variable).is_some())
+    vendors::ignores_base_urls(name, |variable| host.place().variable(variable).is_some())
 }
 
 /// The variables of the clients that read none of the SDKs' own, set to the witness's `endpoints`.
@@ -135,7 +133,7 @@ fn with_context<T>(
 
 /// A driver's refusal. Its remedy names keys of a workflow, which `exec` does not read.
 fn outside_a_workflow((cause, message): SetupError) -> StepError {
-    let why = message.split("; ").next().unwrap_or_default();
+    let Some((why, _)) = message.split_once("; ") else { return refusal((cause, message)) };
     refusal((cause, format!("{why}; change that in its settings or its environment")))
 }
 
@@ -169,7 +167,23 @@ fn in_environment(place: Surroundings, given: &BaseUrls) -> Result<BaseUrls, Set
         }
         found.insert(format, url.into());
     }
+    for &format in WireFormat::VARIANTS.iter().filter(|it| it.is_cloud() && !given.contains_key(it))
+    {
+        found.extend(cloud_upstream(place, format).map(|url| (format, url)));
+    }
     Ok(found)
+}
+
+/// Where the clients of one cloud would go, if the environment tells. One that is switched on comes
+/// first, and then one that is given a base URL.
+fn cloud_upstream(place: Surroundings, format: WireFormat) -> Option<String> {
+    let lookup = &|name: &str| place.for_clouds(&|name| place.variable(name).map(Into::into), name);
+    let clients = vendors::cloud_clients(format);
+    let is_on = |client: &CloudClient| client.switched_on(lookup).is_some();
+    let given = clients.clone().filter(|client| client.given_by(lookup).is_some());
+    // A region or a location alone is a sign of its use. Code Assist has neither, and one client.
+    let usual = clients.clone().filter(|_| format != WireFormat::CodeAssist);
+    clients.filter(is_on).chain(given).chain(usual).find_map(|client| client.upstream(lookup))
 }
 
 /// Refuses a base URL that only a project's `.env` gives. Nothing tells whether the program reads

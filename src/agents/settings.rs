@@ -3,13 +3,17 @@
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
-    fmt, fs,
+    fmt, fs, io,
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::Value;
 
-use crate::model::text::{is_on, without_secrets};
+use crate::{
+    fs::open_regular,
+    model::text::{is_on, without_secrets},
+    vendors::{Lookup, aws},
+};
 
 const ENVIRONMENT: &str = "the environment";
 
@@ -37,6 +41,27 @@ impl<'a> Surroundings<'a> {
     pub fn directory(&self, variable: &str, usual: &str) -> Option<Utf8PathBuf> {
         let named = self.variable(variable).map(|path| self.workdir.join(path));
         named.or_else(|| Some(self.home?.join(usual)))
+    }
+
+    /// The value of `name` among a client's `variables`. For AWS's region, that is wherever AWS's
+    /// SDKs would find one.
+    pub fn for_clouds(&self, variables: Lookup, name: &str) -> Option<String> {
+        let in_profile = |(variable, usual): (&str, &str)| {
+            let path = variables(variable).unwrap_or(format!("~/{usual}"));
+            let path = match path.strip_prefix("~/") {
+                Some(path) => self.home?.join(path),
+                None => self.workdir.join(path),
+            };
+            let text = open_regular(&path).and_then(io::read_to_string).ok()?;
+            let chosen = variables(aws::PROFILE).unwrap_or("default".into());
+            let mut profiles = aws::Profile::all(&text).into_iter();
+            profiles.rfind(|it| it.name == chosen)?.get("region").map(String::from)
+        };
+        let region = || {
+            let files = [aws::CREDENTIALS_FILE, aws::CONFIG_FILE];
+            variables(aws::DEFAULT_REGION).or_else(|| files.into_iter().find_map(in_profile))
+        };
+        variables(name).or_else(|| (name == aws::REGION).then(region)?)
     }
 
     /// The directories from the repository's root down to the workdir.

@@ -368,17 +368,24 @@ impl OpenLaunch {
             .filter(|it| matches!(it.holder, Holder::Other(_) | Holder::Further(_)));
         let (asked, helper) =
             helper.map(|request| (request.intent.model.clone(), request.holder.clone())).unzip();
+        let is_unexplained =
+            request.as_ref().is_some_and(|it| program::is_unexplained(policy, role, &it.intent));
         let fit = match &asked {
             _ if it.rerouted && role.claimed => Fit::Outside,
             Some(asked) if matches!(helper, Some(Holder::Further(_))) => {
-                program::answers(policy, asked, model)
+                match program::answers(policy, asked, model) {
+                    Fit::Outside if is_unexplained => Fit::Opaque,
+                    fit => fit,
+                }
             }
             Some(asked) => identity::served_as_asked(policy, asked, model),
             // A reply to a request for the planned model cannot pass as a helper's.
             None if request.is_some() => judge.fit(policy, role, model, Thread::Main),
             None => judge.fit(policy, role, model, *thread),
         };
-        if let Some(request) = request.filter(|_| fit == Fit::Outside || !role.claimed) {
+        if let Some(request) =
+            request.filter(|_| fit == Fit::Outside || !role.claimed || is_unexplained)
+        {
             let served = wire_tariff(terms, &self.kind, &request.intent, None, model);
             request.tariff = served.or(request.tariff);
         }

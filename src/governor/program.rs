@@ -62,11 +62,18 @@ pub(super) fn further_holder(
 
 /// How a reply stands to the request for a further model, snapshot and all.
 pub(super) fn answers<'a>(policy: &RunPolicy, asked: &'a Name, served: &Name) -> Fit<'a> {
+    let (meant, served_model) = (policy.declared(asked), policy.declared(served));
     match identity::served_as_asked(policy, asked, served) {
-        _ if asked.is_opaque() || vendors::leaves_choice_to_tool(asked) => Fit::Opaque,
-        Fit::Helper(_) if !asked.covers(served) => Fit::Outside,
+        _ if meant.is_opaque() || vendors::leaves_choice_to_tool(asked) => Fit::Opaque,
+        Fit::Helper(_) if !meant.covers(served_model) => Fit::Outside,
         fit => fit,
     }
+}
+
+/// Whether nobody has said which model the deployment in `intent` stands for, so that no reply to
+/// it can be the wrong one, nor the right one.
+pub(super) fn is_unexplained(policy: &RunPolicy, role: &Role, intent: &Intent) -> bool {
+    intent.deployment && role.takes_any_model() && *policy.declared(&intent.model) == intent.model
 }
 
 /// A fault if nothing can put a price on a program's request. No report of its own will follow.

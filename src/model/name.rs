@@ -48,6 +48,10 @@ impl Name {
     pub fn new(raw: &str) -> Self {
         let mut name = Self::spelt(&clip(raw, LONGEST));
         let lower = name.raw.trim().to_lowercase();
+        if let Some(model) = decoration::model_in_arn(&lower) {
+            name.plain = Some(Self::spelt(decoration::undecorated(model)).into());
+            return name;
+        }
         if name.is_opaque() && !decoration::is_router_alias(&lower) {
             return name;
         }

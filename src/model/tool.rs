@@ -62,4 +62,21 @@ pub enum WireFormat {
     OpenAi,
     /// Gemini `generateContent`.
     Gemini,
+    /// Amazon Bedrock: InvokeModel and Converse, and the makers' own APIs on Mantle.
+    Bedrock,
+    /// Claude and Gemini on Vertex AI.
+    Vertex,
+    /// Azure OpenAI and Microsoft Foundry.
+    Azure,
+    /// What Gemini CLI calls under a Google login.
+    #[serde(rename = "code_assist")]
+    #[strum(serialize = "code_assist")]
+    CodeAssist,
+}
+
+impl WireFormat {
+    /// Whether it is a cloud's way to the makers' APIs, and not one of those itself.
+    pub fn is_cloud(self) -> bool {
+        !matches!(self, Self::Anthropic | Self::OpenAi | Self::Gemini)
+    }
 }

@@ -42,7 +42,9 @@ impl Planner<'_> {
             return;
         };
         let upstreams = &self.plan.policy.witness;
-        if !upstreams.is_empty() && !upstreams.contains_key(&format) {
+        // Only its settings tell which of these it calls, and the run checks those before it starts.
+        let mut formats = tool.cloud_formats().iter().chain([&format]);
+        if !upstreams.is_empty() && !formats.any(|format| upstreams.contains_key(format)) {
             let problem =
                 place.problem(format_args!("{tool} speaks a wire format that has no upstream"));
             let problem = problem.remedy(format_args!("set witness.{format} to its base URL"));

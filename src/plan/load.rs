@@ -158,9 +158,13 @@ impl Planner<'_> {
                 (WireFormat::Anthropic, &witness.anthropic),
                 (WireFormat::OpenAi, &witness.openai),
                 (WireFormat::Gemini, &witness.gemini),
+                (WireFormat::Bedrock, &witness.bedrock),
+                (WireFormat::Vertex, &witness.vertex),
+                (WireFormat::Azure, &witness.azure),
+                (WireFormat::CodeAssist, &witness.code_assist),
             ];
             if !upstreams.iter().any(|(_, upstream)| upstream.is_given()) {
-                let remedy = "give a URL for anthropic, openai or gemini";
+                let remedy = "give a URL for anthropic, openai, gemini, bedrock, vertex, azure or code_assist";
                 self.reader.report(place.problem("names no upstream").remedy(remedy));
             }
             for (format, upstream) in upstreams.iter().filter(|(_, upstream)| upstream.is_given()) {

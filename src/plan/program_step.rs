@@ -6,7 +6,10 @@ use super::{
 };
 use crate::{
     model::{Cause, Name},
-    vendors::{self, COPILOT_PROVIDER, LITELLM_GEMINI_URL, PREFERRED_BASE_URLS, PROGRAM_FORMATS},
+    vendors::{
+        self, CLOUD_CLIENTS, COPILOT_PROVIDER, FOUNDRY_RESOURCE, LITELLM_GEMINI_URL,
+        PREFERRED_BASE_URLS, PROGRAM_FORMATS,
+    },
     workflow::{
         Place,
         step::{Step, StepModel},
@@ -75,15 +78,17 @@ impl Resolver<'_, '_> {
     fn refuse_base_urls(&mut self, step: &Step) {
         let official = PROGRAM_FORMATS.map(|format| format.base_url_variable());
         let others = PREFERRED_BASE_URLS.map(|(_, name)| name);
-        let taken = [&official[..], &others, &[LITELLM_GEMINI_URL.0, COPILOT_PROVIDER.0]].concat();
+        let clouds = CLOUD_CLIENTS.map(|client| client.url_variable);
+        let taken = [
+            &official[..],
+            &others,
+            &clouds,
+            &[LITELLM_GEMINI_URL.0, COPILOT_PROVIDER.0, FOUNDRY_RESOURCE],
+        ]
+        .concat();
         for (_, _, place) in step.env.entries().filter(|(name, ..)| taken.contains(name)) {
             let problem = place.problem("a step with a `model` gets the witness's address here");
             self.reader().report(problem.remedy("name that base URL in `witness`"));
-        }
-        let is_switch = |name: &str| vendors::CLOUD_SWITCHES.iter().any(|it| it.variable == name);
-        for (_, _, place) in step.env.entries().filter(|(name, ..)| is_switch(name)) {
-            let problem = place.problem("sends requests to a cloud that the witness cannot serve");
-            self.reader().report(problem.remedy("remove it, or take `model` off the step"));
         }
     }
 }

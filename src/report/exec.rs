@@ -111,10 +111,10 @@ impl View<'_> {
                 "If nothing is running, the next `modelgov exec` in this workdir settles it."
             }
             (_, Some(Verdict::Drift)) => {
-                "The program did not get that answer. Look at its settings and at any gateway, or allow the model with --model or --helper."
+                "The program did not get that answer. Look at its settings and at any gateway, or allow the model with --model or --helper. If the name is a deployment's or an ARN, say its model with --identity NAME=MODEL."
             }
             (Some(Reason::SuccessConditionMet), Some(Verdict::Unverified)) => {
-                "`modelgov verify` accepts this run only with --allow-unverified. If the program called a model, make it take its base URL from the environment."
+                "`modelgov verify` accepts this run only with --allow-unverified. If the program called a model, make it take its base URL from the environment. If it called a deployment or an ARN, say its model with --identity NAME=MODEL."
             }
             (Some(Reason::SuccessConditionMet), _) => "`modelgov verify` checks the receipt.",
             (Some(Reason::BudgetExceeded), _) => {
@@ -137,7 +137,7 @@ impl View<'_> {
         let launch = self.report.launches.latest().filter(|_| self.governor.policy().is_exec());
         if programs.ignores_base_urls {
             remarks.push(
-                "The program is known to ignore base URLs or is set to use a cloud, so nothing shows which models it used or what they cost.".into(),
+                "The program is known to ignore base URLs, so nothing shows which models it used or what they cost.".into(),
             );
         } else if launch.is_some_and(|launch| launch.ended_ms.is_some() && launch.requests == 0) {
             remarks.push(

@@ -40,6 +40,8 @@ impl Run<'_> {
                 let urls = listener.environment().base_urls.into_iter();
                 let set = urls.map(|(name, url)| (name.into(), url)).chain(listener.access());
                 job.env.extend(set.map(|(name, value)| (name.into(), Some(value.into()))));
+                let clouds = listener.environment().clouds.into_iter();
+                job.env.extend(clouds.map(|(name, url)| (name.into(), url.map(Into::into))));
             }
             (job.timeout, job.stop) = (timeout, channel.map(|channel| channel.stop.clone()));
             job.leaves_nothing = true;

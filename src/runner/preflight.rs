@@ -6,7 +6,7 @@ use super::rules;
 use crate::{
     agents::{self, Agents, Attachment, BaseUrls, Host},
     allowance::{Allowance, Location, Policy},
-    model::{Cause, Reason},
+    model::{Cause, Reason, WireFormat},
     plan::{Action, CallScope, Command, Plan, Store, Work},
     process::{Flow, Job, Supervisor},
     witness::{self, Witness},
@@ -110,7 +110,7 @@ fn witness(
         }
         if policy.limits.microusd.is_some() && agents::ignores_base_urls(exec.name(), host) {
             let why = format!(
-                "`{}` ignores base URLs or is set to use a cloud, so the witness cannot hold it to a cap; leave out --budget-usd",
+                "`{}` ignores base URLs, so the witness cannot hold it to a cap; leave out --budget-usd",
                 exec.name()
             );
             return Err(PreflightError::missing(Cause::CostUnknown, why));
@@ -120,6 +120,10 @@ fn witness(
     }
     let start = if policy.is_exec() { Witness::start_at_once } else { Witness::start_with };
     let witness = start(upstreams, environment, &settings).map_err(unavailable)?;
+    if upstreams.contains_key(&WireFormat::Bedrock) {
+        let supervisor = host.supervisor.clone();
+        witness.get_aws_keys_by(move |variables| agents::aws_keys(&supervisor, variables));
+    }
     Ok((Some(witness), implied.unwrap_or_default()))
 }
 

@@ -31,6 +31,9 @@ pub(super) fn variables(role: &Role, channel: &LaunchChannel, host: &Host) -> Va
     let set = urls.map(|(name, url)| (name.into(), url)).chain(listener.access());
     let model = role.model.as_ref().map(|model| OsString::from(&model.raw));
     let set = set.map(|(name, value)| (name.into(), Some(value.into())));
+    let clouds = environment.clouds.into_iter().chain(environment.other_clouds);
+    let clouds = clouds.filter(|_| role.tool.is_none());
+    let set = set.chain(clouds.map(|(name, url)| (name.into(), url.map(Into::into))));
     set.chain([(MODEL_VARIABLE.into(), model)]).collect()
 }
 

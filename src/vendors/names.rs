@@ -8,7 +8,8 @@ pub const CLAUDE_FAMILIES: [&str; 4] = ["opus", "sonnet", "haiku", "fable"];
 /// A name that its provider documents as an alias, and the model that answers to it.
 ///
 /// A retired model whose name is redirected is not one: another model then does the work.
-const ALIASES: [(&str, &str); 3] = [
+const ALIASES: [(&str, &str); 4] = [
+    ("text-embedding-ada-002", "text-embedding-ada-002-v2"),
     ("gpt-5-6", "gpt-5-6-sol"),
     // The one model, without thinking and with it.
     ("deepseek-chat", "deepseek-v4-flash"),
@@ -22,6 +23,11 @@ pub fn name(raw: &str) -> Name {
         Some((_, model)) => name.alias_of(&Name::new(model)),
         None => name,
     }
+}
+
+/// Whether `name` is known to be a model's, and so not one that a deployment's owner made up.
+pub fn is_known_model(name: &Name) -> bool {
+    name.bare_family().is_some() || super::prices::list_price(name).is_some()
 }
 
 /// Whether `name` tells a tool to pick the model itself.

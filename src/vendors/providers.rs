@@ -6,21 +6,29 @@ use crate::model::WireFormat;
 pub const CHATGPT_UPSTREAM: &str = "https://chatgpt.com/backend-api/codex";
 
 impl WireFormat {
-    /// The base URL of the provider whose API it is.
+    /// The base URL of the provider whose API it is. A cloud has many, and this is an example.
     pub fn default_upstream(self) -> &'static str {
         match self {
             Self::Anthropic => "https://api.anthropic.com",
             Self::OpenAi => "https://api.openai.com/v1",
             Self::Gemini => "https://generativelanguage.googleapis.com",
+            Self::Bedrock => "https://bedrock-runtime.us-east-1.amazonaws.com",
+            Self::Vertex => "https://aiplatform.googleapis.com",
+            Self::Azure => "https://example.openai.azure.com",
+            Self::CodeAssist => "https://cloudcode-pa.googleapis.com",
         }
     }
 
     /// The variable that points the provider's SDKs at another host.
-    pub fn base_url_variable(self) -> &'static str {
+    pub const fn base_url_variable(self) -> &'static str {
         match self {
             Self::Anthropic => "ANTHROPIC_BASE_URL",
             Self::OpenAi => "OPENAI_BASE_URL",
             Self::Gemini => "GOOGLE_GEMINI_BASE_URL",
+            Self::Bedrock => "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+            Self::Vertex => "GOOGLE_VERTEX_BASE_URL",
+            Self::Azure => "AZURE_OPENAI_ENDPOINT",
+            Self::CodeAssist => "CODE_ASSIST_ENDPOINT",
         }
     }
 }

@@ -25,6 +25,8 @@ pub mod claude {
         ("CLAUDE_CODE_WEB_SEARCH_MODEL", "haiku"),
     ];
 
+    /// Names a command that prints its AWS credentials.
+    pub const AWS_EXPORT: &str = "awsCredentialExport";
     pub const AUTHORITIES: &str = "NODE_EXTRA_CA_CERTS";
     pub const NETWORK: [&str; 12] = [
         "HTTPS_PROXY",
@@ -61,6 +63,9 @@ pub mod codex {
     pub const BUILT_IN: &str = "openai";
     pub const BASE_URL: &str = "OPENAI_BASE_URL";
     pub const KEY: &str = "CODEX_API_KEY";
+    /// Its built-in providers for Bedrock's two hosts.
+    pub const ON_MANTLE: &str = "amazon-bedrock";
+    pub const ON_BEDROCK: &str = "amazon-bedrock-runtime";
 }
 
 /// Gemini CLI.

@@ -93,6 +93,16 @@ impl Tool {
         }
     }
 
+    /// The wire formats of the clouds that its settings can send it to instead.
+    pub fn cloud_formats(self) -> &'static [WireFormat] {
+        match self {
+            Self::Claude => &[WireFormat::Bedrock, WireFormat::Vertex, WireFormat::Azure],
+            Self::Codex => &[WireFormat::Bedrock, WireFormat::Azure],
+            Self::Gemini => &[WireFormat::Vertex, WireFormat::CodeAssist],
+            Self::OpenCode => &[],
+        }
+    }
+
     /// Whether it may ask the upstream of `format`, if that is the host of `maker`, for `model`.
     pub fn may_call(self, format: WireFormat, model: &str, maker: &str) -> bool {
         match self.wire_format() {

@@ -18,6 +18,9 @@ pub enum Unreadable {
     /// It does not decompress.
     #[error("does not decompress")]
     Corrupt,
+    /// A binary frame has a wrong checksum, or is not laid out as one.
+    #[error("has a damaged frame")]
+    Frame,
     /// More would have to be held than the limit allows.
     #[error("is over the limit of {} MiB", LARGEST_BODY >> 20)]
     TooLarge,

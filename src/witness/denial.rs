@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use super::{
     body::{BoxError, Unreadable},
     formats::{Api, RequestError},
+    frames,
     framing::event,
+    signing::SigningError,
 };
 use crate::{gate::Refusal, model::WireFormat};
 
@@ -18,8 +20,24 @@ use crate::{gate::Refusal, model::WireFormat};
 pub(super) enum Denial {
     #[error(transparent)]
     Halt(#[from] Refusal),
-    #[error("`witness` has no `{0}` upstream; declare one in the workflow")]
+    #[error(
+        "`witness` has no `{0}` upstream; declare one in the workflow, or give `exec` one, as in \
+         --upstream {0}={example}",
+        example = .0.default_upstream()
+    )]
     Undeclared(WireFormat),
+    #[error(
+        "this client is set to another host than the witness's one `{0}` upstream; \
+         give every client of that cloud the same host"
+    )]
+    OtherHost(WireFormat),
+    #[error(
+        "the request is for the region {asked:.40}, and the `{format}` upstream is in {served}; \
+         name that region's host in `witness`, or with --upstream {format}=URL"
+    )]
+    OtherRegion { format: WireFormat, asked: String, served: String },
+    #[error(transparent)]
+    Signing(#[from] SigningError),
     #[error("the witness cannot tell what this route spends, or on which model")]
     Route,
     #[error("the witness cannot read a WebSocket; use HTTP")]
@@ -40,6 +58,30 @@ pub(super) enum Denial {
     Broken(String),
 }
 
+/// Whose errors a client can read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ErrorShape {
+    Anthropic,
+    OpenAi,
+    Google,
+    Aws,
+}
+
+impl ErrorShape {
+    /// For a request to `path`, which need not be a known route.
+    pub fn of(format: WireFormat, path: &str) -> Self {
+        match format {
+            WireFormat::Anthropic => Self::Anthropic,
+            WireFormat::OpenAi => Self::OpenAi,
+            WireFormat::Gemini | WireFormat::CodeAssist => Self::Google,
+            WireFormat::Bedrock if path.contains("/model/") => Self::Aws,
+            _ if path.contains("/anthropic/") || path.contains("/messages") => Self::Anthropic,
+            WireFormat::Vertex => Self::Google,
+            WireFormat::Bedrock | WireFormat::Azure => Self::OpenAi,
+        }
+    }
+}
+
 impl Denial {
     pub fn unreachable(error: BoxError) -> Self {
         let mut causes = causes(&*error);
@@ -54,12 +96,18 @@ impl Denial {
     }
 
     /// The whole reply, for a client that has seen nothing yet.
-    pub fn response(&self, format: WireFormat) -> Response<String> {
-        let mut response = Response::new(self.body(format).to_string());
+    pub fn response(&self, shape: ErrorShape) -> Response<String> {
+        let mut response = Response::new(self.body(shape).to_string());
         *response.status_mut() = self.status();
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if !self.status().is_server_error() {
             response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
+        }
+        if shape == ErrorShape::Aws {
+            let is_outage = self.status().is_server_error();
+            let kind =
+                if is_outage { "ServiceUnavailableException" } else { "ValidationException" };
+            response.headers_mut().insert("x-amzn-errortype", HeaderValue::from_static(kind));
         }
         response
     }
@@ -67,10 +115,13 @@ impl Denial {
     /// The end of a stream whose head the client has seen, as `api` reports an error there.
     pub fn last_event(&self, api: Api) -> String {
         match api {
-            Api::Messages => event(&self.body(WireFormat::Anthropic)),
-            Api::Chat => event(&self.body(WireFormat::OpenAi)),
+            Api::Messages => event(&self.body(ErrorShape::Anthropic)),
+            Api::Chat | Api::Embeddings => event(&self.body(ErrorShape::OpenAi)),
+            Api::Converse | Api::Invoke => event(&self.body(ErrorShape::Aws)),
             // Google's SDKs look for an error outside any event.
-            Api::Gemini => format!("{}\n", self.body(WireFormat::Gemini)),
+            Api::Gemini | Api::CodeAssist | Api::UnnamedEmbeddings => {
+                format!("{}\n", self.body(ErrorShape::Google))
+            }
             Api::Responses | Api::Compaction | Api::Search => {
                 // OpenAI's SDKs raise on the first. Codex reads the second, and does not retry on this code.
                 let error = json!({
@@ -85,6 +136,11 @@ impl Denial {
                 event(&first) + &event(&second)
             }
         }
+    }
+
+    /// The same for a stream of binary frames.
+    pub fn last_frame(&self) -> Vec<u8> {
+        frames::exception("validationException", &self.body(ErrorShape::Aws).to_string())
     }
 
     fn status(&self) -> StatusCode {
@@ -102,17 +158,18 @@ impl Denial {
         format!("modelgov: {self}")
     }
 
-    fn body(&self, format: WireFormat) -> Value {
+    fn body(&self, shape: ErrorShape) -> Value {
         let (status, message) = (self.status(), self.message());
         let kind = if status.is_server_error() { "api_error" } else { "invalid_request_error" };
-        match format {
-            WireFormat::Anthropic => {
+        match shape {
+            ErrorShape::Aws => json!({ "message": message }),
+            ErrorShape::Anthropic => {
                 json!({ "type": "error", "error": { "type": kind, "message": message } })
             }
-            WireFormat::OpenAi => {
+            ErrorShape::OpenAi => {
                 json!({ "error": { "type": kind, "message": message, "param": null, "code": null } })
             }
-            WireFormat::Gemini => {
+            ErrorShape::Google => {
                 let kind =
                     if status.is_server_error() { "UNAVAILABLE" } else { "FAILED_PRECONDITION" };
                 json!({ "error": { "code": status.as_u16(), "status": kind, "message": message } })

@@ -35,16 +35,19 @@ pub enum Error {
         /// The wire format that it is for.
         format: WireFormat,
     },
-    /// The environment sends clients to a cloud whose requests are signed for its own host.
+    /// The environment sends clients to a cloud that has no upstream.
     #[error(
-        "{variable} sends requests to {cloud}, which the witness cannot serve; \
-         list {variable} in `unset_env`, or remove `witness`"
+        "{variable} sends requests to {cloud}, but `witness` has no `{format}` upstream; \
+         declare one, such as {example}, or list {variable} in `unset_env`",
+        example = .format.default_upstream()
     )]
     Cloud {
         /// The variable.
         variable: &'static str,
         /// The cloud's name.
         cloud: &'static str,
+        /// Its key of `witness`.
+        format: WireFormat,
     },
     /// An upstream is not a URL.
     #[error("`witness.{0}` is not an http or https URL")]

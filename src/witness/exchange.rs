@@ -10,11 +10,16 @@ use hyper::{
     header,
     http::request::Parts,
 };
+use percent_encoding::percent_decode_str;
 
 use super::{
+    bedrock_headers,
     body::{BoxError, LARGEST_BODY, Unreadable},
+    cloud_routes::vertex_location,
     coding::Decoder,
-    denial::Denial,
+    denial::{Denial, ErrorShape},
+    environment::OTHER_HOST,
+    formats::Api,
     headers::{end_to_end, text},
     launch::Launch,
     memory::Room,
@@ -22,6 +27,7 @@ use super::{
     reader::ReplyReader,
     relay::Relay,
     route::{self, Route, Work},
+    signing::ClientSignature,
     ticket::Ticket,
     upstream::{Outgoing, SendError, Upstream},
 };
@@ -61,10 +67,10 @@ pub(super) async fn serve(
         }
         // Most clients read no answer until they have sent everything.
         tokio::spawn(async move { while let Some(Ok(_)) = body.frame().await {} });
-        let mut response = denial.response(format).map(boxed);
+        let mut response = denial.response(ErrorShape::of(format, path)).map(boxed);
         // After a 400, Claude Code asks some 40 times more, with fewer features and then for older
         // models, and each withheld reply is paid for. Other clients retry a 409.
-        if is_claude_code && format == WireFormat::Anthropic && matches!(denial, Denial::Halt(_)) {
+        if is_claude_code && matches!(denial, Denial::Halt(_)) {
             *response.status_mut() = StatusCode::CONFLICT;
         }
         response
@@ -87,15 +93,31 @@ impl Exchange<'_> {
         if text(&head.headers, header::UPGRADE).eq_ignore_ascii_case(b"websocket") {
             return Err(Denial::WebSocket);
         }
+        if format.is_cloud() && path.starts_with(OTHER_HOST) {
+            return Err(Denial::OtherHost(format));
+        }
         let route = Route::of(format, &head.method, path, &head.headers).ok_or(Denial::Route)?;
         let mut body = receive(body, Room::new(&launch.memory.requests)).await?;
-        let Route::Work(work, model) = route else {
-            let reply = send(upstream, self.outgoing(upstream, head, body)?, |_| {}).await?;
-            return untouched(reply);
+        let signature = self.signature(upstream, &head, &body.bytes)?;
+        let Route::Work(mut work, model) = route else {
+            let mut request = self.outgoing(upstream, head, body)?;
+            sign_again(upstream, &mut request, signature).await?;
+            return untouched(send(upstream, request, |_| {}).await?);
         };
-        let intent = self.intent(&head, &mut body.bytes, work, model).await?;
-        let request = self.outgoing(upstream, head, body)?;
+        work.api = work.api.with_body(&body.bytes);
+        let model = model.map(|model| match format.is_cloud() {
+            true => percent_decode_str(model).decode_utf8_lossy(),
+            false => model.into(),
+        });
+        let mut intent = self.intent(&head, &mut body.bytes, work, model.as_deref()).await?;
+        if format == WireFormat::Bedrock {
+            intent.service =
+                bedrock_headers::special_service(&head.headers).unwrap_or(intent.service);
+        }
+        let mut request = self.outgoing(upstream, head, body)?;
         let mut ticket = Ticket::admit(launch, intent.clone()).await?;
+        // After any wait for admission, since a signature lasts five minutes.
+        sign_again(upstream, &mut request, signature).await?;
         let reply = send(upstream, request, |settlement| ticket.stands_at(settlement)).await?;
         match reply.status().as_u16() {
             200..300 => return self.watch(work, &intent, ticket, reply).await,
@@ -104,6 +126,29 @@ impl Exchange<'_> {
             status => ticket.stands_at(Settlement::Rejected(status)),
         }
         untouched(reply)
+    }
+
+    /// The client's signature, if it has one. A request that is meant for another region than the
+    /// upstream's is refused, since its data must not go there.
+    fn signature(
+        &self,
+        upstream: &Upstream,
+        head: &Parts,
+        body: &[u8],
+    ) -> Result<Option<ClientSignature>, Denial> {
+        let signature =
+            upstream.signer.as_ref().and_then(|_| ClientSignature::read(&head.headers, body));
+        let asked = match self.format {
+            WireFormat::Vertex => vertex_location(self.path).0,
+            _ => signature.as_ref().map(|signature| &*signature.region),
+        };
+        match asked.and_then(|asked| Some((asked, upstream.region()?))) {
+            Some((asked, served)) if asked != served => {
+                let (format, asked, served) = (self.format, asked.into(), served.into());
+                Err(Denial::OtherRegion { format, asked, served })
+            }
+            _ => Ok(signature),
+        }
     }
 
     async fn intent(
@@ -122,8 +167,10 @@ impl Exchange<'_> {
         }
         let decoded = Decoder::new(&encoding).and_then(|mut decoder| decoder.decode(body));
         Ok(match decoded.map_err(Denial::Request)? {
-            Cow::Owned(mut decoded) => work.api.intent(&mut decoded, addressed, work.thread)?,
-            Cow::Borrowed(_) => work.api.intent(body, addressed, work.thread)?,
+            Cow::Owned(mut decoded) => {
+                work.api.intent(self.format, &mut decoded, addressed, work.thread)?
+            }
+            Cow::Borrowed(_) => work.api.intent(self.format, body, addressed, work.thread)?,
         })
     }
 
@@ -150,11 +197,30 @@ impl Exchange<'_> {
         reply: Response<Incoming>,
     ) -> Result<Reply, Denial> {
         let (mut head, body) = reply.into_parts();
-        let (provenance, announced) = Provenance::read(&head.headers, &intent.model.raw);
+        let (mut provenance, announced) = Provenance::read(&head.headers, &intent.model.raw);
         ticket.observe(announced).await?;
         let encoding = text(&head.headers, header::CONTENT_ENCODING);
         let reader = ReplyReader::new(work.api, &encoding).map_err(Denial::Reply)?;
-        let reader = reader.caching_for_an_hour(intent.caches_for_an_hour);
+        let mut reader = reader.caching_for_an_hour(intent.caches_for_an_hour);
+        let asked = &intent.model.raw;
+        // A prompt router's reply says at its end which model it chose.
+        if work.api.is_named_by_path() && !asked.contains("prompt-router/") {
+            reader = reader.addressed_to(asked);
+        }
+        if work.api.is_named_by_path() {
+            provenance.rests_on_address();
+        }
+        if work.framed {
+            reader = reader.in_frames();
+        }
+        match (self.format, work.api) {
+            (WireFormat::Azure, Api::Responses) => provenance.repeats(asked),
+            (WireFormat::Bedrock, _) => reader.told(
+                bedrock_headers::tokens(&head.headers).filter(|_| !work.framed),
+                bedrock_headers::special_service(&head.headers),
+            ),
+            _ => {}
+        }
         let mut relay = Relay::new(ticket, reader, provenance, work, body);
         let first = relay.next().await?;
         // The reply goes on decompressed, so that a keep-alive or an error can be put into it.
@@ -195,6 +261,17 @@ async fn receive(body: &mut Incoming, mut room: Room) -> Result<Received, Denial
             None => return Ok(Received { bytes: whole, _room: room }),
         }
     }
+}
+
+async fn sign_again(
+    upstream: &Upstream,
+    request: &mut Outgoing,
+    signature: Option<ClientSignature>,
+) -> Result<(), Denial> {
+    if let Some((signer, signature)) = upstream.signer.as_ref().zip(signature) {
+        signer.sign(request, &signature).await?;
+    }
+    Ok(())
 }
 
 /// Sends `request` at most once, keeping `stands_at` told of whether it may have left.

@@ -4,7 +4,10 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 
-use super::body::{BUFFER, Unreadable};
+use super::{
+    body::{BUFFER, Unreadable},
+    frames,
+};
 
 /// How a reply is laid out.
 ///
@@ -15,12 +18,16 @@ pub(super) enum Framing {
     Events,
     /// One JSON document.
     Document,
+    /// AWS's binary frames.
+    Frames,
 }
 
 /// Holds a reply's bytes, reads its events where they lie, and gives back those that it has read.
 #[derive(Default)]
 pub(super) struct Framer {
     pub framing: Option<Framing>,
+    /// Its client reads binary frames.
+    pub expects_frames: bool,
     /// It has held a line that is no part of an event stream.
     pub has_stray_text: bool,
     buffer: Vec<u8>,
@@ -41,6 +48,17 @@ impl Framer {
         mut each: impl FnMut(&[u8]) -> Result<(), Unreadable>,
     ) -> Result<(), Unreadable> {
         self.buffer.extend_from_slice(bytes);
+        if self.expects_frames && self.framing.is_none() {
+            let is_frame = self.buffer.first().is_some_and(|&byte| frames::starts_a_frame(byte));
+            self.framing = is_frame.then_some(Framing::Frames);
+        }
+        if self.framing == Some(Framing::Frames) {
+            while let Some((length, event)) = frames::first(&self.buffer[self.read..])? {
+                each(&event)?;
+                self.read += length;
+                (self.line, self.searched) = (self.read, self.read);
+            }
+        }
         if self.framing.is_none() {
             let is_lead = |byte: &&u8| byte.is_ascii_whitespace() || b"\xef\xbb\xbf".contains(byte);
             self.read += bytes.iter().take_while(is_lead).count();
@@ -75,6 +93,8 @@ impl Framer {
         let end = self.buffer.len();
         match self.framing {
             Some(Framing::Document) => each(&self.buffer[self.read..])?,
+            // No client reads a part of a frame.
+            Some(Framing::Frames) => {}
             _ => self.read_event(end, &mut each)?,
         }
         (self.read, self.line, self.searched) = (end, end, end);

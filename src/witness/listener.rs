@@ -70,7 +70,8 @@ impl Listener {
 
         let endpoint = |format: WireFormat| format!("http://{address}/{}/{format}", launch.secret);
         let endpoints = upstreams.keys().map(|&key| (key, endpoint(key))).collect();
-        let variables = Variables::new(environment, endpoint);
+        let upstream = |format| Some(upstreams.get(&format)?.base_url());
+        let variables = Variables::new(environment, upstream, endpoint);
 
         let (open, closed) = oneshot::channel();
         tokio::spawn(async {

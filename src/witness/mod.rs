@@ -6,12 +6,15 @@
 //! books nothing and stores nothing.
 //!
 //! Four things vary apart from each other: the `route` that a request takes, the way to the
-//! `upstream` and its `tls`, a reply's `coding` and `framing`, and the `formats` of bodies.
+//! `upstream` with its `tls` and `signing`, a reply's `coding` and `framing`, and the `formats`
+//! of bodies.
 //!
 //! Under `full` isolation it also holds the providers' [`Keys`], and [`Egress`] is the only other
 //! way out.
 
+mod bedrock_headers;
 mod body;
+mod cloud_routes;
 mod coding;
 mod denial;
 mod egress;
@@ -19,6 +22,7 @@ mod environment;
 mod error;
 mod exchange;
 mod formats;
+mod frames;
 mod framing;
 mod headers;
 mod keys;
@@ -29,6 +33,7 @@ mod provenance;
 mod reader;
 mod relay;
 mod route;
+mod signing;
 mod thread;
 mod ticket;
 mod tls;
@@ -98,6 +103,17 @@ impl Witness {
             memory: Arc::default(),
             environment: environment.clone(),
         })
+    }
+
+    /// Says how to get the AWS keys that are stored nowhere, such as a login's: `export` runs the
+    /// AWS CLI with the given variables, and gives what it printed or why it failed.
+    pub fn get_aws_keys_by(
+        &self,
+        export: impl Fn(&Environment) -> Result<Vec<u8>, String> + Send + Sync + 'static,
+    ) {
+        if let Some(signer) = self.upstreams.values().find_map(|it| it.signer.as_ref()) {
+            _ = signer.export.set(Arc::new(export));
+        }
     }
 
     /// Listens for one launch, and reports its requests through `gate`.

@@ -26,13 +26,15 @@ pub(super) struct Provenance {
     /// Where a gateway that passes on the provider's name says that it sent the request. If the body
     /// agrees, that is the better evidence, and this is not reported.
     unconfirmed: Vec<Served>,
+    /// A name that only repeats the request, where nothing has said what served it.
+    bare_echo: Option<String>,
 }
 
 impl Provenance {
     /// Reads the head of the reply to a request for `asked`, and gives the models to report at once.
     pub fn read(headers: &HeaderMap, asked: &str) -> (Self, Vec<Served>) {
-        let mut this =
-            Self { evidence: Evidence::Wire, echoes: Vec::new(), unconfirmed: Vec::new() };
+        let (echoes, unconfirmed, bare_echo) = Default::default();
+        let mut this = Self { evidence: Evidence::Wire, echoes, unconfirmed, bare_echo };
         let mut served = Vec::new();
         let own_word =
             Vec::from_iter(SERVED_MODEL_HEADERS.iter().flat_map(|it| values(headers, it)));
@@ -75,9 +77,20 @@ impl Provenance {
         (this, served)
     }
 
+    /// Takes the names from here on for a host's word on where it sent the request.
+    pub fn rests_on_address(&mut self) {
+        self.evidence = Evidence::Gateway;
+    }
+
+    /// Says that the body repeats `asked`, whichever model is behind that name.
+    pub fn repeats(&mut self, asked: &str) {
+        self.bare_echo = Some(asked.into());
+    }
+
     /// What to report when the body names `model`.
     pub fn of_body(&mut self, model: &str) -> Vec<Served> {
-        let name = Name::new(model);
+        let is_bare_echo = self.bare_echo.as_deref() == Some(model);
+        let name = if is_bare_echo { Name::unnamed() } else { Name::new(model) };
         let mut served = mem::take(&mut self.unconfirmed);
         served.retain(|sent| !sent.model.covers(&name));
         if !self.echoes.iter().any(|echo| echo == model) {

@@ -9,7 +9,10 @@ use super::{
     formats::{Api, Progress},
     framing::{Framer, Framing},
 };
-use crate::gate::Settlement;
+use crate::{
+    gate::Settlement,
+    model::{Service, Tokens},
+};
 
 /// Reads one successful reply. It does no I/O, so a test or a fuzzer can feed it.
 ///
@@ -43,6 +46,23 @@ impl ReplyReader {
     pub(super) fn caching_for_an_hour(mut self, asked: bool) -> Self {
         self.progress.caches_for_an_hour = asked;
         self
+    }
+
+    /// Says that the client reads AWS's binary frames.
+    pub fn in_frames(mut self) -> Self {
+        self.framer.expects_frames = true;
+        self
+    }
+
+    /// Says which model the request was sent to, for an API whose replies name none.
+    pub fn addressed_to(mut self, model: &str) -> Self {
+        self.progress.addressee = Some(model.into());
+        self
+    }
+
+    /// Takes what the reply's headers say was used. What its body says replaces that.
+    pub(super) fn told(&mut self, tokens: Option<Tokens>, service: Option<Service>) {
+        self.progress.told(tokens, service.unwrap_or_default());
     }
 
     /// Takes the next bytes of the body.
@@ -111,7 +131,7 @@ impl ReplyReader {
 
 fn read(api: Api, event: &[u8], progress: &mut Progress) -> Result<(), Unreadable> {
     // Without `alt=sse`, Gemini streams one JSON array.
-    let outcome = if api == Api::Gemini && event.starts_with(b"[") {
+    let outcome = if matches!(api, Api::Gemini | Api::CodeAssist) && event.starts_with(b"[") {
         serde_json::from_slice::<Vec<&RawValue>>(event).and_then(|events| {
             events.iter().try_for_each(|event| api.read(event.get().as_bytes(), progress))
         })

@@ -139,6 +139,8 @@ impl Relay {
         self.keep_alive_at = None;
         Bytes::from_static(match self.reader.framing() {
             Some(Framing::Events) => self.work.keep_alive,
+            // Nothing in frames is skipped by every client.
+            Some(Framing::Frames) => b"",
             // The head alone is the sign of life.
             None if self.reader.held() == 0 => b"",
             None | Some(Framing::Document) => b"\n",
@@ -181,10 +183,13 @@ impl Body for Relayed {
             }
             Err(denial) => {
                 relay.ticket.launch.note(&self.route, &denial);
-                let is_stream = relay.reader.framing() == Some(Framing::Events);
+                let framing = relay.reader.framing();
+                let is_stream = framing == Some(Framing::Events);
+                let is_framed = framing.map_or(relay.work.framed, |it| it == Framing::Frames);
                 Some(match denial {
                     // A connection that broke stays broken, since clients retry on that.
                     Denial::Broken(_) => Err(denial.into()),
+                    _ if is_framed => Ok(Frame::data(denial.last_frame().into())),
                     _ if is_stream => Ok(Frame::data(denial.last_event(relay.work.api).into())),
                     // A document has no place for an error. Dropping the connection keeps the
                     // client from taking a part for the whole.

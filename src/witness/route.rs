@@ -2,7 +2,7 @@
 
 use hyper::{HeaderMap, Method};
 
-use super::formats::Api;
+use super::{cloud_routes::CloudRoute, formats::Api};
 use crate::{
     model::{Thread, WireFormat},
     vendors::{CODEX_MARK, GEMINI_CLI_MARK, THREAD_MARKS},
@@ -24,6 +24,8 @@ pub(super) struct Work {
     pub thread: Option<Thread>,
     /// What this client skips in an event stream, and takes for a sign of life.
     pub keep_alive: &'static [u8],
+    /// Whether its reply comes in binary frames.
+    pub framed: bool,
 }
 
 impl<'a> Route<'a> {
@@ -34,13 +36,42 @@ impl<'a> Route<'a> {
         path: &'a str,
         headers: &HeaderMap,
     ) -> Option<Self> {
-        use WireFormat::{Anthropic, Gemini, OpenAi};
-
-        if could_climb(path) {
+        let reads = matches!(*method, Method::GET | Method::HEAD);
+        if could_climb(format, path) || !reads && method != Method::POST {
             return None;
         }
+        if !format.is_cloud() {
+            return Self::of_maker(format, reads, path, headers);
+        }
+        match CloudRoute::of(format, path.trim_matches('/'), reads)? {
+            CloudRoute::Free => Some(Self::Free),
+            CloudRoute::Makers(maker, path, deployment) => {
+                Some(match Self::of_maker(maker, reads, path, headers)? {
+                    Self::Work(work, model) => Self::Work(work, deployment.or(model)),
+                    Self::Free => Self::Free,
+                })
+            }
+            CloudRoute::Addressed { api, model, framed } => {
+                let work = Work::marked(api, Thread::Main, headers);
+                Some(Self::Work(Work { framed, ..work }, Some(model)))
+            }
+            CloudRoute::Enveloped(action) => {
+                Some(Self::Work(Work::generating(Api::CodeAssist, action, headers)?, None))
+            }
+        }
+    }
+
+    /// A route of a maker's own API. `reads` says that the method is GET or HEAD, and not POST.
+    fn of_maker(
+        format: WireFormat,
+        reads: bool,
+        path: &'a str,
+        headers: &HeaderMap,
+    ) -> Option<Self> {
+        use WireFormat::{Anthropic, Gemini, OpenAi};
+
         let path = unversioned(format, path);
-        if matches!(*method, Method::GET | Method::HEAD) {
+        if reads {
             let about_models = path == "models" || path.starts_with("models/");
             // In Google's APIs, what follows a colon is an action.
             let acts = format == Gemini && path.contains(':');
@@ -48,17 +79,15 @@ impl<'a> Route<'a> {
             let greets = matches!(path, "" | "api/hello");
             return (about_models && !acts || greets).then_some(Self::Free);
         }
-        let on = |api, model, thread| {
-            Some(Self::Work(Work { api, thread, keep_alive: keep_alive(api, headers) }, model))
-        };
-        let work = |api, model, usual| on(api, model, marked_thread(headers).or(Some(usual)));
+        let work = |api| Some(Self::Work(Work::marked(api, Thread::Main, headers), None));
+        let aside = |api| Some(Self::Work(Work::on(api, Some(Thread::Side), headers), None));
         match (format, path) {
-            _ if method != Method::POST => None,
-            (Anthropic, "messages") => work(Api::Messages, None, Thread::Main),
-            (OpenAi, "responses") => work(Api::Responses, None, Thread::Main),
-            (OpenAi, "responses/compact") => on(Api::Compaction, None, Some(Thread::Side)),
-            (OpenAi, "alpha/search") => on(Api::Search, None, Some(Thread::Side)),
-            (OpenAi, "chat/completions") => work(Api::Chat, None, Thread::Main),
+            (Anthropic, "messages") => work(Api::Messages),
+            (OpenAi, "responses") => work(Api::Responses),
+            (OpenAi, "responses/compact") => aside(Api::Compaction),
+            (OpenAi, "alpha/search") => aside(Api::Search),
+            (OpenAi, "chat/completions") => work(Api::Chat),
+            (OpenAi, "embeddings") => work(Api::Embeddings),
             (Anthropic, "messages/count_tokens") | (OpenAi, "responses/input_tokens") => {
                 Some(Self::Free)
             }
@@ -70,29 +99,50 @@ impl<'a> Route<'a> {
             }
             (Gemini, _) => match path.strip_prefix("models/")?.rsplit_once(':')? {
                 (_, "countTokens") => Some(Self::Free),
-                // Gemini CLI marks nothing, but streams every turn and none of its housekeeping.
-                (model, "generateContent") if has_mark(headers, GEMINI_CLI_MARK) => {
-                    work(Api::Gemini, Some(model), Thread::Side)
+                (model, "embedContent" | "batchEmbedContents") => {
+                    let work = Work::marked(Api::UnnamedEmbeddings, Thread::Main, headers);
+                    Some(Self::Work(work, Some(model)))
                 }
-                (model, "streamGenerateContent") if has_mark(headers, GEMINI_CLI_MARK) => {
-                    on(Api::Gemini, Some(model), None)
+                (model, action) => {
+                    Some(Self::Work(Work::generating(Api::Gemini, action, headers)?, Some(model)))
                 }
-                (model, "generateContent" | "streamGenerateContent") => {
-                    work(Api::Gemini, Some(model), Thread::Main)
-                }
-                _ => None,
             },
             _ => None,
         }
     }
 }
 
-/// The API's versions that a path may start with, the usual one first. OpenAI's is in its base URL.
+impl Work {
+    fn on(api: Api, thread: Option<Thread>, headers: &HeaderMap) -> Self {
+        Self { api, thread, keep_alive: keep_alive(api, headers), framed: false }
+    }
+
+    /// On the thread that the headers name, or else on the `usual` one.
+    fn marked(api: Api, usual: Thread, headers: &HeaderMap) -> Self {
+        Self::on(api, marked_thread(headers).or(Some(usual)), headers)
+    }
+
+    /// One of Google's two actions that generate content.
+    fn generating(api: Api, action: &str, headers: &HeaderMap) -> Option<Self> {
+        Some(match (action, has_mark(headers, GEMINI_CLI_MARK)) {
+            // Gemini CLI marks nothing, but streams every turn and none of its housekeeping.
+            ("generateContent", true) => Self::marked(api, Thread::Side, headers),
+            ("streamGenerateContent", true) => Self::on(api, None, headers),
+            ("generateContent" | "streamGenerateContent", _) => {
+                Self::marked(api, Thread::Main, headers)
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// The API's versions that a path may start with, the usual one first. OpenAI's is in its base URL,
+/// and a cloud's clients get no help.
 fn versions(format: WireFormat) -> &'static [&'static str] {
     match format {
         WireFormat::Anthropic => &["v1"],
         WireFormat::Gemini => &["v1beta", "v1", "v1alpha"],
-        WireFormat::OpenAi => &[],
+        _ => &[],
     }
 }
 
@@ -126,18 +176,23 @@ fn keep_alive(api: Api, headers: &HeaderMap) -> &'static [u8] {
             b"event: keepalive\ndata: {\"type\":\"keepalive\"}\n\n"
         }
         // Google's SDKs do not skip a comment.
-        Api::Gemini => b"\n\n",
+        Api::Gemini | Api::CodeAssist => b"\n\n",
         _ => b": keep-alive\n\n",
     }
 }
 
 /// Whether a server could resolve `path` to a route other than the one that it seems to be.
-fn could_climb(path: &str) -> bool {
-    // SDKs escape the slash in a model's name, and nothing else needs an escape.
+fn could_climb(format: WireFormat, path: &str) -> bool {
+    // SDKs escape the slash in a model's name, and a cloud's names have one more sign to escape.
+    let own = match format {
+        WireFormat::Bedrock => "3a",
+        WireFormat::Vertex => "40",
+        _ => "2f",
+    };
     let mut escapes = path.split('%').skip(1).map(|rest| rest.get(..2).unwrap_or_default());
     path.contains("..")
         || path.contains(['\\', ';'])
-        || escapes.any(|code| !code.eq_ignore_ascii_case("2f"))
+        || escapes.any(|code| !code.eq_ignore_ascii_case("2f") && !code.eq_ignore_ascii_case(own))
 }
 
 fn has_mark(headers: &HeaderMap, (name, start): (&str, &str)) -> bool {

@@ -15,7 +15,7 @@ use super::{
     error::Error,
 };
 use crate::{
-    model::WireFormat,
+    model::{Tool, WireFormat},
     vendors::{CA_VARIABLES, CLIENT_CERTIFICATE_VARIABLES},
 };
 
@@ -42,8 +42,10 @@ impl Tls {
     ) -> Result<ClientConfig, Error> {
         let config = trusting(self.roots(environment)?);
         // Claude Code's certificate is shown only where Claude Code would have shown it.
+        let is_claude_codes =
+            format == WireFormat::Anthropic || Tool::Claude.cloud_formats().contains(&format);
         let files = named_file(environment, CERTIFICATE).zip(named_file(environment, KEY));
-        let Some((certificate, key)) = files.filter(|_| format == WireFormat::Anthropic) else {
+        let Some((certificate, key)) = files.filter(|_| is_claude_codes) else {
             return Ok(config.with_no_client_auth());
         };
         let chain =

@@ -29,9 +29,10 @@ use super::{
     body::{BUFFER, BoxError},
     environment::{Environment, first},
     error::Error,
+    signing::Signer,
     tls::Tls,
 };
-use crate::model::WireFormat;
+use crate::{model::WireFormat, vendors};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -46,6 +47,8 @@ pub(super) struct Upstream {
     host: HeaderValue,
     format: WireFormat,
     proxy: Option<Intercept>,
+    /// Present if its clients may sign their requests.
+    pub signer: Option<Signer>,
     /// What `way` is made from, once it is needed: the system's roots take milliseconds to read.
     trust: (Arc<Mutex<Tls>>, Environment),
     way: OnceLock<Way>,
@@ -85,9 +88,10 @@ pub(super) fn prepare(
         let host = url.authority().and_then(|host| host.as_str().parse().ok());
         let host = host.filter(|_| url.scheme().is_some()).ok_or(Error::Upstream(format))?;
         let proxy = proxy(&url, &environment)?;
+        let signer = (format == WireFormat::Bedrock).then(|| Signer::new(environment.clone()));
         let (trust, way, pool) =
             ((Arc::clone(&tls), environment), OnceLock::new(), Mutex::default());
-        upstreams.insert(format, Upstream { url, host, format, proxy, trust, way, pool });
+        upstreams.insert(format, Upstream { url, host, format, proxy, signer, trust, way, pool });
     }
     Ok(upstreams)
 }
@@ -111,6 +115,16 @@ impl Upstream {
             false => Tls::unused(),
         };
         Ok(self.way.get_or_init(|| Way::new(url, proxy.clone(), &config.into())))
+    }
+
+    /// The declared URL, less any slash at its end.
+    pub fn base_url(&self) -> String {
+        self.url.to_string().trim_end_matches('/').into()
+    }
+
+    /// The region that it serves, if it is a cloud's own host.
+    pub fn region(&self) -> Option<&str> {
+        vendors::region_of(self.url.host()?)
     }
 
     /// The path of the declared URL.

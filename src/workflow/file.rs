@@ -188,6 +188,14 @@ records! {
         openai: UpstreamUrl,
         /// For Gemini, such as `https://generativelanguage.googleapis.com`.
         gemini: UpstreamUrl,
+        /// For Amazon Bedrock, such as `https://bedrock-runtime.us-east-1.amazonaws.com`.
+        bedrock: UpstreamUrl,
+        /// For Vertex AI, such as `https://us-east5-aiplatform.googleapis.com`.
+        vertex: UpstreamUrl,
+        /// For Azure OpenAI or Microsoft Foundry, such as `https://example.openai.azure.com`.
+        azure: UpstreamUrl,
+        /// For Gemini CLI under a Google login: `https://cloudcode-pa.googleapis.com`.
+        code_assist: UpstreamUrl,
     }
 
     /// Which model each role uses, and why.

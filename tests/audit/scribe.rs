@@ -151,6 +151,7 @@ impl Scribe {
             service: Default::default(),
             provider_tools: false,
             caches_for_an_hour: false,
+            deployment: false,
             format: WireFormat::Anthropic,
             model: role.model.clone().unwrap(),
             effort: role.effort.clone().map_or(Effort::Unset, Effort::Level),

@@ -151,11 +151,38 @@ fn a_probe_shows_nothing_of_who_did_the_work() {
 }
 
 #[test]
-fn a_program_that_may_use_a_cloud_is_never_a_match() {
+fn a_cloud_whose_host_nothing_tells_is_a_refusal_with_a_remedy() {
     let desk = Desk::new();
-    let mut command = desk.exec_command("--model sonnet", &format!("ask {SONNET}"));
-    command.env("CLAUDE_CODE_USE_BEDROCK", "1").finish().expect(0);
-    assert_eq!(desk.report()["steps"][0]["verdict"], "unverified");
+    let script = r#"ANTHROPIC_BASE_URL=$ANTHROPIC_BEDROCK_MANTLE_BASE_URL ask sonnet"#;
+    desk.exec("", script).says(["--upstream bedrock="]);
+    assert_eq!(desk.requests_sent(), 0);
+    let flags = format!("--upstream bedrock={}", desk.provider.url());
+    desk.exec(&flags, script).expect(0);
+    assert_eq!(desk.requests_sent(), 1);
+}
+
+#[test]
+fn a_clouds_host_is_found_where_its_clients_look() {
+    let desk = Desk::new();
+    let config = "[default]\nregion = us-west-2\n[profile work]\nregion=eu-west-3 # Paris\n";
+    desk.sandbox.write("../home/.aws/config", config);
+    for (id, (variables, host)) in [
+        ("", "bedrock-runtime.us-west-2.amazonaws.com"),
+        ("AWS_PROFILE=work", "bedrock-runtime.eu-west-3.amazonaws.com"),
+        ("AWS_REGION=ap-south-1 CLAUDE_CODE_USE_MANTLE=1", "bedrock-mantle.ap-south-1.api.aws"),
+        ("CLOUD_ML_REGION=eu", "aiplatform.eu.rep.googleapis.com"),
+        ("GOOGLE_CLOUD_LOCATION=us-central1", "us-central1-aiplatform.googleapis.com"),
+        ("ANTHROPIC_FOUNDRY_RESOURCE=ours", "ours.services.ai.azure.com"),
+        ("GOOGLE_GENAI_USE_GCA=true", "cloudcode-pa.googleapis.com"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let variables = variables.split(' ').filter_map(|variable| variable.split_once('='));
+        desk.exec_command(&format!("--run-id r{id}"), "true").envs(variables).finish().expect(0);
+        let ledger = desk.sandbox.read(format!(".modelgov/runs/r{id}/ledger.jsonl"));
+        assert!(ledger.contains(&format!("\"https://{host}\"")), "{host}: {ledger}");
+    }
 }
 
 #[test]

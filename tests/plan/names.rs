@@ -12,6 +12,9 @@ fn covers(planned: &str, served: &str) -> bool {
 /// Planned, and served.
 const MATCHES: &[(&str, &str)] = &[
     ("claude-opus-4.8", "us.anthropic.claude-opus-4-8-v1:0"),
+    ("sonnet", "arn:aws:bedrock:eu-west-1:1:inference-profile/eu.anthropic.claude-sonnet-4-6-v1"),
+    ("arn:aws:bedrock:us-east-1::foundation-model/anthropic.claude-opus-4-6-v1", "claude-opus-4-6"),
+    ("claude-haiku-4-5@20251001", "claude-haiku-4-5-20251001"),
     ("claude-opus-4-6", "global.anthropic.claude-opus-4-6-v1"),
     ("claude-3-5-sonnet", "anthropic.claude-3-5-sonnet-20241022-v2:0"),
     ("anthropic/claude-sonnet-4-6", "anthropic/claude-4.6-sonnet-20260217"),
@@ -128,6 +131,8 @@ fn any_other_difference_is_another_model() {
 fn an_address_says_nothing_about_the_model_behind_it() {
     for raw in [
         "arn:aws:bedrock:us-east-1:1:application-inference-profile/claude-opus-4",
+        "arn:aws:bedrock:us-east-1:1:application-inference-profile/anthropic.claude-opus-4",
+        "arn:aws:bedrock:us-east-1:1:default-prompt-router/anthropic.claude:1",
         "bedrock/converse/arn:aws:bedrock:us-east-1:1:application-inference-profile/a1b2",
         "https://models.example/claude-opus-4",
         "/srv/models/claude-opus-4",

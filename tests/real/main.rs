@@ -13,6 +13,7 @@ mod rig;
 
 mod bad_day;
 mod clients;
+mod clouds;
 mod confinement;
 mod interactive;
 mod litellm;

@@ -5,12 +5,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod cloud_samples;
 mod harness;
 mod http;
 mod samples;
 
 mod billing;
 mod chunks;
+mod clouds;
 mod egress;
 mod formats;
 mod gateways;

@@ -66,7 +66,7 @@ impl Sample {
                 }),
                 anthropic(served),
             ),
-            Api::Responses | Api::Compaction | Api::Search => (
+            Api::Responses | _ => (
                 "openai/responses".into(),
                 json!({
                     "model": asked, "stream": streamed, "input": messages, "max_output_tokens": 500,

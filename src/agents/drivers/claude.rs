@@ -15,14 +15,14 @@ use crate::{
         probe::Probe,
         settings::{Override, Settings, Surroundings, merge},
     },
-    model::{Cause, Name, WireFormat},
+    model::{Cause, Name, Tool, WireFormat},
     plan::{Agent, Source},
     vendors::{
-        self, CloudSwitch,
+        self, CLOUD_CLIENTS, CloudClient, FOUNDRY_RESOURCE, aws,
         settings::claude::{
-            AUTHORITIES, BASE_URL, EFFORT, EFFORT_CAP, EXTRA_BODY, FAMILIES, MANAGED_SETTINGS,
-            MODEL, NETWORK, NO_SUBSTITUTES, SHELL_HOOK, SIDE_MODEL, SOCKET, SUBAGENT_EFFORT,
-            SUBAGENT_MODELS,
+            AUTHORITIES, AWS_EXPORT, BASE_URL, EFFORT, EFFORT_CAP, EXTRA_BODY, FAMILIES,
+            MANAGED_SETTINGS, MODEL, NETWORK, NO_SUBSTITUTES, SHELL_HOOK, SIDE_MODEL, SOCKET,
+            SUBAGENT_EFFORT, SUBAGENT_MODELS,
         },
     },
 };
@@ -50,7 +50,7 @@ impl Driver for Claude {
     fn overrides(&self, settings: &Settings) -> Vec<Override> {
         let names = [MODEL, EFFORT, SUBAGENT_EFFORT, BASE_URL].into_iter().chain(SUBAGENT_MODELS);
         let names = names.chain(FAMILIES.map(|(name, _)| name));
-        let names = names.chain(clouds().map(|cloud| cloud.variable));
+        let names = names.chain(clouds().map(|(switch, _)| switch));
         let others = ["fallbackModel", "availableModels", "modelOverrides", EFFORT_CAP];
         let others = others.into_iter().filter_map(|name| settings.get(&[name]));
         names
@@ -84,7 +84,10 @@ impl Driver for Claude {
     fn upstream(&self, settings: &Settings) -> Option<(WireFormat, String)> {
         let own = WireFormat::Anthropic.default_upstream();
         let url = variable(settings, BASE_URL).map_or(own.into(), |it| it.value);
-        cloud(settings).is_none().then_some((WireFormat::Anthropic, url))
+        match cloud(settings) {
+            Some((_, client)) => Some((client.format, client.upstream(&lookup(settings))?)),
+            None => Some((WireFormat::Anthropic, url)),
+        }
     }
 
     fn host(&self, context: &LaunchContext) -> Option<String> {
@@ -92,22 +95,23 @@ impl Driver for Claude {
         if variable(settings, SOCKET).is_some() || context.passes_any(&["--setting-sources"]) {
             return None;
         }
-        host_of(&match cloud(settings) {
-            Some((_, switch)) => switch.base_url(|name| Some(variable(settings, name)?.value))?,
-            None => self.upstream(settings)?.1,
-        })
+        host_of(&self.upstream(settings)?.1)
     }
 
     fn network_settings(&self, settings: &Settings) -> Option<NetworkSettings> {
         let project = settings.place.workdir.join(".claude");
         let in_files = |name: &str| {
             let mut layers = settings.all(&["env", name]);
-            // A repository must not choose whom the witness trusts.
-            layers
-                .retain(|(file, _)| name != AUTHORITIES || !Path::new(file).starts_with(&project));
+            // A repository must not choose whom the witness trusts, nor what the AWS CLI runs.
+            let is_users =
+                [AUTHORITIES, aws::CONFIG_FILE.0, aws::CREDENTIALS_FILE.0].contains(&name);
+            layers.retain(|(file, _)| !is_users || !Path::new(file).starts_with(&project));
             Some((name.into(), layers.pop()?.1.as_str()?.into()))
         };
-        Some((WireFormat::Anthropic, NETWORK.into_iter().filter_map(in_files).collect()))
+        let format = cloud(settings).map_or(WireFormat::Anthropic, |(_, client)| client.format);
+        let keys = aws::KEY_VARIABLES.into_iter().chain(aws::PROFILE_VARIABLES);
+        let keys = keys.filter(|_| format == WireFormat::Bedrock);
+        Some((format, NETWORK.into_iter().chain(keys).filter_map(in_files).collect()))
     }
 
     /// Its first event has its version.
@@ -176,9 +180,15 @@ impl Driver for Claude {
 /// The variables that send it to the witness, with its requests marked.
 pub(super) fn pointing(context: &LaunchContext) -> Result<Vec<(&'static str, String)>, SetupError> {
     let hints = ("CLAUDE_CODE_GATEWAY_HINT_HEADERS", "1".into());
-    let no_cloud = clouds().map(|cloud| (cloud.variable, String::new()));
+    let address = match cloud(context.settings) {
+        Some((switch, client)) => cloud_address(context, &switch, client)?,
+        None => vec![(BASE_URL, endpoint(context)?)],
+    };
+    // No later change to a settings file may switch it to a host that is not watched.
+    let is_on = |name| variable(context.settings, name).is_some_and(|it| it.is_on());
+    let switches = clouds().map(|(name, _)| (name, if is_on(name) { "1" } else { "" }.into()));
     let unproxied = unproxied_hosts(context.settings);
-    Ok(no_cloud.chain(unproxied).chain([(BASE_URL, endpoint(context)?), hints]).collect())
+    Ok(switches.chain(unproxied).chain(address).chain([hints]).collect())
 }
 
 /// Sets `variables` in its environment and in `settings`, and keeps them from its shell.
@@ -221,20 +231,49 @@ fn variable(settings: &Settings, name: &str) -> Option<Override> {
     }
 }
 
-fn clouds() -> impl Iterator<Item = CloudSwitch> {
-    vendors::CLOUD_SWITCHES.into_iter().filter(|switch| switch.format == WireFormat::Anthropic)
+fn lookup(settings: &Settings) -> impl Fn(&str) -> Option<String> {
+    |name| settings.place.for_clouds(&|name| Some(variable(settings, name)?.value), name)
+}
+
+/// Each variable that sends it to a cloud, and the client that it then is.
+fn clouds() -> impl Iterator<Item = (&'static str, CloudClient)> {
+    CLOUD_CLIENTS.into_iter().filter_map(|client| match client.switch? {
+        (Tool::Claude, switch) => Some((switch, client)),
+        _ => None,
+    })
+}
+
+fn clouds_in_use(settings: &Settings) -> impl Iterator<Item = (Override, CloudClient)> {
+    clouds().filter_map(|(name, it)| Some((variable(settings, name).filter(Override::is_on)?, it)))
 }
 
 /// The cloud that it is switched to, and the setting that does so.
-fn cloud(settings: &Settings) -> Option<(Override, CloudSwitch)> {
-    let found = |name| variable(settings, name).filter(Override::is_on);
-    clouds().find_map(|switch| Some((found(switch.variable)?, switch)))
+fn cloud(settings: &Settings) -> Option<(Override, CloudClient)> {
+    clouds_in_use(settings).next()
+}
+
+/// The variables that put the witness in the place of its cloud.
+fn cloud_address(
+    context: &LaunchContext,
+    switch: &Override,
+    client: CloudClient,
+) -> Result<Vec<(&'static str, String)>, SetupError> {
+    let (settings, lookup) = (context.settings, &lookup(context.settings));
+    if let Some((second, _)) = clouds_in_use(settings).nth(1) {
+        return Err(tied_elsewhere(&second, &format!("a second host beside {}'s", switch.name)));
+    }
+    let signs = client.format == WireFormat::Bedrock && lookup(aws::BEARER_TOKEN).is_none();
+    if let Some(export) = settings.get(&[AWS_EXPORT]).filter(|_| signs) {
+        let export = Override { value: "set".into(), ..export };
+        return Err(tied_elsewhere(&export, "credentials that only it can get"));
+    }
+    let given = client.given_by(lookup).and_then(|name| variable(settings, name));
+    let url = context.cloud_endpoint((switch, client), given, lookup)?;
+    let resource = lookup(FOUNDRY_RESOURCE).map(|_| (FOUNDRY_RESOURCE, String::new()));
+    Ok([(client.url_variable, url)].into_iter().chain(resource).collect())
 }
 
 fn endpoint(context: &LaunchContext) -> Result<String, SetupError> {
-    if let Some((found, switch)) = cloud(context.settings) {
-        return Err(tied_elsewhere(&found, switch.cloud));
-    }
     let socket = variable(context.settings, SOCKET);
     let urls =
         [context.settings.variable(BASE_URL), context.settings.get(&["env", BASE_URL]), socket];
@@ -315,9 +354,11 @@ pub(super) fn model_variables<'a>(context: &LaunchContext<'a>) -> Variables<'a> 
     variables
 }
 
-/// Whether `named` is a spelling, a version or an address of `model`.
+/// Whether `named` is a spelling, a version, an address or a deployment of `model`.
 fn may_stand_for(context: &LaunchContext, named: &Name, model: &Name) -> bool {
-    named.is_opaque() || model.covers(context.policy.declared(named))
+    let is_on_azure = cloud(context.settings).is_some_and(|it| it.1.format == WireFormat::Azure);
+    let is_deployment = is_on_azure && !vendors::is_known_model(context.policy.declared(named));
+    named.is_opaque() || is_deployment || model.covers(context.policy.declared(named))
 }
 
 /// The entries of `modelOverrides` that put another model in the place of the planned one.

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::{
-    Driver, LaunchContext, LaunchRecipe, ProgramFacts, SetupError, host_of, tied_elsewhere,
-    witness_cannot_serve,
+    Driver, LaunchContext, LaunchRecipe, NetworkSettings, ProgramFacts, SetupError, host_of,
+    tied_elsewhere, witness_cannot_serve,
 };
 use crate::{
     agents::{
@@ -13,8 +13,9 @@ use crate::{
     },
     model::{Service, WireFormat},
     vendors::{
-        CHATGPT_UPSTREAM as CHATGPT,
-        settings::codex::{BASE_URL, BUILT_IN, KEY},
+        CHATGPT_UPSTREAM as CHATGPT, CloudClient, OPENAI_ON_AZURE, OPENAI_ON_BEDROCK,
+        OPENAI_ON_MANTLE, aws, is_azure_host,
+        settings::codex::{BASE_URL, BUILT_IN, KEY, ON_BEDROCK, ON_MANTLE},
     },
 };
 
@@ -54,6 +55,9 @@ impl Driver for Codex {
     }
 
     fn upstream(&self, settings: &Settings) -> Option<(WireFormat, String)> {
+        if let Some(client) = cloud(settings) {
+            return Some((client.format, client.upstream(&lookup(settings, client))?));
+        }
         // Only Codex itself knows whether its login is a key or a subscription.
         let has_key = provider(settings).is_none() && settings.variable(KEY).is_some();
         let named = base_urls(settings).into_iter().next().map(|url| url.value);
@@ -69,6 +73,11 @@ impl Driver for Codex {
         }
         let named = self.upstream(context.settings).map(|(_, url)| url);
         host_of(named.as_deref().or(context.facts.login_url)?)
+    }
+
+    fn network_settings(&self, settings: &Settings) -> Option<NetworkSettings> {
+        let profile = aws_setting(settings, "profile")?.value;
+        Some((WireFormat::Bedrock, [(aws::PROFILE.into(), profile.into())].into()))
     }
 
     fn probe_program(
@@ -169,6 +178,62 @@ fn base_urls(settings: &Settings) -> Vec<Override> {
     }
 }
 
+/// The cloud that its provider is known to be.
+fn cloud(settings: &Settings) -> Option<CloudClient> {
+    match &*provider(settings)?.value {
+        ON_MANTLE => Some(OPENAI_ON_MANTLE),
+        ON_BEDROCK => Some(OPENAI_ON_BEDROCK),
+        _ if aws_setting(settings, "region").is_some() => Some(OPENAI_ON_MANTLE),
+        _ => is_azure_host(&host_of(&base_urls(settings).pop()?.value)?).then_some(OPENAI_ON_AZURE),
+    }
+}
+
+fn aws_setting(settings: &Settings, name: &str) -> Option<Override> {
+    settings.get(&["model_providers", &provider(settings)?.value, "aws", name])
+}
+
+/// Its provider's settings, under the names of the variables that `client`'s SDK would read.
+fn lookup(settings: &Settings, client: CloudClient) -> impl Fn(&str) -> Option<String> {
+    let own = move |name: &str| match name {
+        _ if name == client.url_variable => base_urls(settings).pop(),
+        aws::REGION => aws_setting(settings, "region").or(settings.variable(name)),
+        aws::PROFILE => aws_setting(settings, "profile").or(settings.variable(name)),
+        _ => settings.variable(name),
+    };
+    move |name| settings.place.for_clouds(&|name| Some(own(name)?.value), name)
+}
+
+/// The witness's URL for the provider `id`.
+fn provider_endpoint(context: &LaunchContext, id: &Override) -> Result<String, SetupError> {
+    let settings = context.settings;
+    let declares = |format| context.policy.witness.contains_key(&format);
+    let given = base_urls(settings).pop();
+    let client = match cloud(settings) {
+        // Azure's `/openai/v1` is OpenAI's own API, so either key of `witness` can name it.
+        Some(client) if client.format == WireFormat::Bedrock => Some(client),
+        _ if !declares(WireFormat::Azure) && declares(WireFormat::OpenAi) => None,
+        Some(client) => Some(client),
+        None => Some(OPENAI_ON_AZURE).filter(|&client| {
+            let upstream = context.policy.witness.get(&client.format);
+            upstream.and_then(|it| client.is_given(it, &lookup(settings, client))) == Some(true)
+        }),
+    };
+    if let Some(export) = aws_setting(settings, "credential_export") {
+        let export = Override { value: "set".into(), ..export };
+        return Err(tied_elsewhere(&export, "credentials that only it can get"));
+    }
+    let signs = settings.get(&["model_providers", &id.value, "aws"]).is_some();
+    match client {
+        // `-c` has no way to quote a dot in a key.
+        _ if id.value.contains('.') => Err(tied_elsewhere(id, "a provider that no flag can name")),
+        Some(client) => context.cloud_endpoint((id, client), given, &lookup(settings, client)),
+        None if given.is_none() || signs => {
+            Err(tied_elsewhere(id, "a host of that provider's own"))
+        }
+        None => context.endpoint(WireFormat::OpenAi, "", given),
+    }
+}
+
 /// As [`redirection`], but the provider keeps its name: `codex resume` lists only the sessions of
 /// the present one. The built-in provider then tries a WebSocket first, which the witness declines.
 pub(super) fn redirection_in_place(context: &LaunchContext) -> Result<Vec<String>, SetupError> {
@@ -181,29 +246,26 @@ pub(super) fn redirection_in_place(context: &LaunchContext) -> Result<Vec<String
 
 /// The settings that send it to the witness, over HTTP and with the credential that it has.
 pub(super) fn redirection(context: &LaunchContext) -> Result<Vec<String>, SetupError> {
-    let chosen = provider(context.settings);
-    let urls = base_urls(context.settings);
-    if let Some(id) = &chosen {
-        let signs = context.settings.get(&["model_providers", &id.value, "aws"]).is_some();
-        // `-c` has no way to quote a dot in a key.
-        if urls.is_empty() || signs || id.value.contains('.') {
-            return Err(tied_elsewhere(id, "a host of that provider's own"));
-        }
-    }
-    let url = toml::Value::from(context.endpoint(WireFormat::OpenAi, "", urls)?);
-    Ok(match chosen.map(|id| id.value) {
-        Some(id) => vec![
-            format!("model_provider={}", toml::Value::from(&*id)),
-            format!("model_providers.{id}.base_url={url}"),
-            format!("model_providers.{id}.supports_websockets=false"),
-        ],
+    let Some(chosen) = provider(context.settings) else {
+        let url = context.endpoint(WireFormat::OpenAi, "", base_urls(context.settings))?;
         // The built-in provider cannot be changed, so this is its twin.
-        None => vec![
+        return Ok(vec![
             "model_provider=modelgov".into(),
             format!(
-                "model_providers.modelgov={{name=\"OpenAI\",base_url={url},wire_api=\"responses\",\
-                 requires_openai_auth=true}}"
+                "model_providers.modelgov={{name=\"OpenAI\",base_url={},wire_api=\"responses\",\
+                 requires_openai_auth=true}}",
+                toml::Value::from(url)
             ),
-        ],
-    })
+        ]);
+    };
+    let (id, url) = (&*chosen.value, toml::Value::from(provider_endpoint(context, &chosen)?));
+    let mut settings = vec![
+        format!("model_provider={}", toml::Value::from(id)),
+        format!("model_providers.{id}.base_url={url}"),
+    ];
+    // Those for Bedrock use no WebSocket, and refuse the setting.
+    if ![ON_MANTLE, ON_BEDROCK].contains(&id) {
+        settings.push(format!("model_providers.{id}.supports_websockets=false"));
+    }
+    Ok(settings)
 }

@@ -3,15 +3,12 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    Driver, LaunchContext, LaunchRecipe, SetupError, host_of, shell::restoring_script,
-    tied_elsewhere,
-};
+use super::{Driver, LaunchContext, LaunchRecipe, SetupError, host_of, shell::restoring_script};
 use crate::{
     agents::settings::{Override, Settings, Surroundings},
     model::WireFormat,
     vendors::{
-        CODE_ASSIST, CloudSwitch, GEMINI_ON_VERTEX,
+        CODE_ASSIST, CloudClient, GEMINI_ON_VERTEX,
         settings::gemini::{API_KEY_LOGIN, BASE_URL, IN_SHELL, LOGIN, SHELL_HOOK, SYSTEM_SETTINGS},
     },
 };
@@ -51,15 +48,14 @@ impl Driver for Gemini {
     fn upstream(&self, settings: &Settings) -> Option<(WireFormat, String)> {
         let own = WireFormat::Gemini.default_upstream();
         let url = variable(settings, BASE_URL).map_or(own.into(), |it| it.value);
-        other_login(settings).is_none().then_some((WireFormat::Gemini, url))
+        match other_login(settings) {
+            Some((_, client)) => Some((client.format, client.upstream(&lookup(settings))?)),
+            None => Some((WireFormat::Gemini, url)),
+        }
     }
 
     fn host(&self, context: &LaunchContext) -> Option<String> {
-        let settings = context.settings;
-        host_of(&match other_login(settings) {
-            Some((_, switch)) => switch.base_url(|name| Some(variable(settings, name)?.value))?,
-            None => self.upstream(settings)?.1,
-        })
+        host_of(&self.upstream(context.settings)?.1)
     }
 
     fn recipe(&self, context: &LaunchContext) -> Result<LaunchRecipe, SetupError> {
@@ -101,8 +97,12 @@ pub(super) fn redirect(
     context: &LaunchContext,
     start: &mut LaunchRecipe,
 ) -> Result<(), SetupError> {
-    if let Some((found, switch)) = other_login(context.settings) {
-        return Err(tied_elsewhere(&found, switch.cloud));
+    if let Some((login, client)) = other_login(context.settings) {
+        let given = variable(context.settings, client.url_variable);
+        let url = context.cloud_endpoint((&login, client), given, &lookup(context.settings))?;
+        start.set(client.url_variable, &url);
+        restore_shell(context, start);
+        return Ok(());
     }
     let urls = context
         .settings
@@ -164,9 +164,9 @@ fn rules(context: &LaunchContext) -> Vec<Value> {
 }
 
 /// A login that only one of Google's other hosts takes.
-fn other_login(settings: &Settings) -> Option<(Override, CloudSwitch)> {
-    let switched = |switch: CloudSwitch| {
-        Some((variable(settings, switch.variable).filter(Override::is_on)?, switch))
+fn other_login(settings: &Settings) -> Option<(Override, CloudClient)> {
+    let switched = |client: CloudClient| {
+        Some((variable(settings, client.switch?.1).filter(Override::is_on)?, client))
     };
     match settings.get(&LOGIN) {
         Some(login) if [API_KEY_LOGIN, "gateway"].contains(&&*login.value) => None,
@@ -179,6 +179,10 @@ fn other_login(settings: &Settings) -> Option<(Override, CloudSwitch)> {
 /// The value that it would use.
 fn variable(settings: &Settings, name: &str) -> Option<Override> {
     settings.variable(name).or_else(|| in_dotenv(settings, name))
+}
+
+fn lookup(settings: &Settings) -> impl Fn(&str) -> Option<String> {
+    |name| Some(variable(settings, name)?.value)
 }
 
 /// A variable of the one `.env` file that it loads: the nearest above the workdir, else the home's.

@@ -16,9 +16,9 @@ use super::{
     settings::{Override, Settings, Surroundings},
 };
 use crate::{
-    model::{Cause, Micros, Name, Price, Service, Tool, WireFormat},
+    model::{Cause, Micros, Name, Price, Service, Tool, WireFormat, text::without_secrets},
     plan::{Agent, Invocation, Mode, RunPolicy},
-    vendors,
+    vendors::{self, CloudClient, Lookup},
 };
 
 /// A failure code, and the cause and remedy in words.
@@ -182,6 +182,30 @@ impl<'a> LaunchContext<'a> {
             ))),
             None => Ok(format!("{endpoint}{suffix}")),
         }
+    }
+
+    /// [`endpoint`](Self::endpoint) for a tool that `switch` makes a `client` of a cloud. `given` is
+    /// the setting that gives it a base URL.
+    fn cloud_endpoint(
+        &self,
+        (switch, client): (&Override, CloudClient),
+        given: Option<Override>,
+        lookup: Lookup,
+    ) -> Result<String, SetupError> {
+        let CloudClient { cloud, format, .. } = client;
+        let Some(upstream) = self.policy.witness.get(&format) else {
+            let url = client.upstream(lookup).map(|url| without_secrets(&url));
+            let url = url.unwrap_or(format!("its base URL, such as {}", format.default_upstream()));
+            let (lack, remedy) = match self.policy.is_exec() {
+                true => ("nothing tells at which host".into(), format!("--upstream {format}")),
+                false => (format!("`witness` has no `{format}`"), format!("`witness.{format}`")),
+            };
+            return Err(witness_cannot_serve(format!(
+                "{switch}, which sends it to {cloud}, and {lack}: set {remedy} to {url}"
+            )));
+        };
+        let elsewhere = given.filter(|_| client.is_given(upstream, lookup) == Some(false));
+        self.endpoint(format, client.suffix(upstream, lookup), elsewhere)
     }
 
     /// Says that `found` gives way to the plan.

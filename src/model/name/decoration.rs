@@ -29,6 +29,13 @@ fn without_revision(model: &str) -> &str {
     sized.or(model.strip_suffix("-v1")).unwrap_or(model)
 }
 
+/// The model's id in an ARN of AWS's own making. An application's profile can have any name.
+pub(super) fn model_in_arn(name: &str) -> Option<&str> {
+    let (kind, id) = name.strip_prefix("arn:")?.splitn(5, ':').nth(4)?.split_once('/')?;
+    let has_maker = after(after(id, REGIONS).unwrap_or(id), MAKERS).is_some() && !id.contains('/');
+    (matches!(kind, "foundation-model" | "inference-profile") && has_maker).then_some(id)
+}
+
 /// Whether an ARN follows a gateway's route, as in LiteLLM's `bedrock/converse/arn:…`.
 pub(super) fn is_routed_arn(name: &str) -> bool {
     name.contains("/arn:")

@@ -95,12 +95,27 @@ impl From<Function> for Contents {
 }
 
 pub fn ask(body: &mut [u8]) -> Result<Ask, RequestError> {
-    let request: Request = request::parse(body)?;
+    request::parse(body).map(ask_of)
+}
+
+/// Code Assist's request: one of Gemini's, with the model beside it.
+#[derive(Deserialize)]
+struct Envelope {
+    model: Option<String>,
+    request: Request,
+}
+
+pub fn ask_enveloped(body: &mut [u8]) -> Result<Ask, RequestError> {
+    let Envelope { model, request } = request::parse(body)?;
+    Ok(Ask { model, ..ask_of(request) })
+}
+
+fn ask_of(request: Request) -> Ask {
     let config = request.generation_config.unwrap_or_default();
     let thinking = config.thinking_config.unwrap_or_default();
     let level = thinking.thinking_level.map(|level| level.to_lowercase());
     let level = level.filter(|level| level != "thinking_level_unspecified");
-    Ok(Ask {
+    Ask {
         model: None,
         effort: effort(level, thinking.thinking_budget.map(|tokens| ("thinkingBudget", tokens))),
         service: service(request.service_tier),
@@ -109,7 +124,7 @@ pub fn ask(body: &mut [u8]) -> Result<Ask, RequestError> {
             + Contents::open_ended(request.cached_content.is_some()),
         max_output: config.max_output_tokens.limit(),
         choices: config.candidate_count.map_or(Some(1), Count::limit),
-    })
+    }
 }
 
 /// A chunk, or a whole response. A stream has no last event: it just ends.
@@ -188,6 +203,23 @@ pub fn read(event: Event, progress: &mut Progress) {
         progress.tokens = disjoint(if is_unsplit { 0 } else { prompt }, cached, 0, output);
         progress.name_service(usage.service_tier.or(usage.traffic_type));
         progress.counted = progress.stopped;
+    }
+    if event.error.is_some() {
+        progress.fail();
+    }
+}
+
+/// An event of Code Assist.
+#[derive(Deserialize)]
+pub struct Enveloped<'a> {
+    #[serde(borrow)]
+    response: Option<Event<'a>>,
+    error: Option<IgnoredAny>,
+}
+
+pub fn read_enveloped(event: Enveloped, progress: &mut Progress) {
+    if let Some(response) = event.response {
+        read(response, progress);
     }
     if event.error.is_some() {
         progress.fail();

@@ -3,7 +3,9 @@
 //! Nothing here knows a host, a path, a header or how a stream is framed.
 
 mod anthropic;
+mod bedrock;
 mod chat;
+mod embeddings;
 mod gemini;
 mod json;
 mod openai_usage;
@@ -11,7 +13,7 @@ mod progress;
 mod request;
 mod responses;
 
-pub(super) use progress::Progress;
+pub(super) use progress::{Progress, service};
 pub(super) use request::RequestError;
 use strum::VariantArray;
 
@@ -39,24 +41,37 @@ pub enum Api {
     Chat,
     /// Gemini `generateContent`.
     Gemini,
+    /// The same, in Code Assist's envelope.
+    CodeAssist,
+    /// Bedrock's Converse.
+    Converse,
+    /// Bedrock's InvokeModel, around a format of the model's own.
+    Invoke,
+    /// OpenAI's embeddings.
+    Embeddings,
+    /// The embeddings of Gemini, Vertex AI and Bedrock, whose replies have no field for a model.
+    UnnamedEmbeddings,
 }
 
 impl Api {
     /// Reads a request. `addressed` is the model in its path, if the API puts it there.
     pub(super) fn intent(
         self,
+        format: WireFormat,
         body: &mut [u8],
         addressed: Option<&str>,
         thread: Option<Thread>,
     ) -> Result<Intent, RequestError> {
         let length = body.len() as u64;
-        let (format, mut ask) = match self {
-            Self::Messages => (WireFormat::Anthropic, anthropic::ask(body)?),
-            Self::Responses | Self::Compaction | Self::Search => {
-                (WireFormat::OpenAi, responses::ask(body)?)
-            }
-            Self::Chat => (WireFormat::OpenAi, chat::ask(body)?),
-            Self::Gemini => (WireFormat::Gemini, gemini::ask(body)?),
+        let mut ask = match self {
+            Self::Messages => anthropic::ask(body)?,
+            Self::Responses | Self::Compaction | Self::Search => responses::ask(body)?,
+            Self::Chat => chat::ask(body)?,
+            Self::Gemini => gemini::ask(body)?,
+            Self::CodeAssist => gemini::ask_enveloped(body)?,
+            Self::Converse => bedrock::ask(body)?,
+            Self::Invoke => bedrock::ask_unread(),
+            Self::Embeddings | Self::UnnamedEmbeddings => embeddings::ask(body)?,
         };
         ask.contents.provider_tools |= self == Self::Search;
         let contents = ask.contents;
@@ -66,7 +81,9 @@ impl Api {
         let bounded =
             contents.is_bounded() && (max_output_tokens.is_some() || ask.choices == Some(1));
         let usual_thread = if contents.delegated { Thread::Subagent } else { Thread::Main };
+        let model = vendors::name(model.ok_or(RequestError::NoModel)?);
         Ok(Intent {
+            deployment: format == WireFormat::Azure && !vendors::is_known_model(&model),
             effort: ask.effort,
             thread: thread.unwrap_or(usual_thread),
             // No token is shorter than a byte.
@@ -77,13 +94,24 @@ impl Api {
             service: ask.service,
             provider_tools: contents.provider_tools,
             caches_for_an_hour: contents.caches_for_an_hour,
-            ..Intent::new(format, vendors::name(model.ok_or(RequestError::NoModel)?))
+            ..Intent::new(format, model)
         })
     }
 
     /// Whether its replies have a field for the model.
     pub(super) fn names_its_model(self) -> bool {
         !matches!(self, Self::Compaction | Self::Search)
+    }
+
+    /// Whether only a request's path names the model, and its reply does not.
+    pub(super) fn is_named_by_path(self) -> bool {
+        matches!(self, Self::Converse | Self::Invoke | Self::UnnamedEmbeddings)
+    }
+
+    /// The API that a request with this body speaks. An ARN does not say whose model it leads to.
+    pub(super) fn with_body(self, body: &[u8]) -> Self {
+        let is_claudes = || memchr::memmem::find(body, b"\"anthropic_version\"").is_some();
+        if self == Self::Invoke && is_claudes() { Self::Messages } else { self }
     }
 
     /// Reads one event of a stream, or a whole reply.
@@ -101,6 +129,14 @@ impl Api {
             }
             Self::Chat => chat::read(serde_json::from_slice(event)?, progress),
             Self::Gemini => gemini::read(serde_json::from_slice(event)?, progress),
+            Self::CodeAssist => gemini::read_enveloped(serde_json::from_slice(event)?, progress),
+            Self::Converse => bedrock::read(serde_json::from_slice(event)?, progress),
+            Self::Invoke => {
+                bedrock::read_invoked(serde_json::from_slice(event)?, event.len(), progress)
+            }
+            Self::Embeddings | Self::UnnamedEmbeddings => {
+                embeddings::read(serde_json::from_slice(event)?, progress)
+            }
         }
         Ok(())
     }

@@ -22,6 +22,8 @@ pub struct Progress {
     pub output: Output,
     /// The request asked for cache entries that last an hour.
     pub caches_for_an_hour: bool,
+    /// The model that the request was sent to, where the reply will not name it.
+    pub addressee: Option<String>,
     /// With every cache write in `cache_write`, however long it lasts.
     pub(super) tokens: Tokens,
     /// How many of the writes last an hour, if the reply has said.
@@ -88,6 +90,19 @@ impl Progress {
         if self.models.len() <= Self::MOST_MODELS && !self.models.iter().any(|seen| seen == model) {
             self.models.push(model.into());
         }
+    }
+
+    /// An event is the model's work, and no error.
+    pub(super) fn answers(&mut self) {
+        self.has_events = true;
+        let addressee = self.addressee.take();
+        self.name(addressee);
+    }
+
+    /// Starts from what is known before the body.
+    pub fn told(&mut self, tokens: Option<Tokens>, service: Service) {
+        (self.tokens, self.counted) = (tokens.unwrap_or_default(), tokens.is_some());
+        self.service = service;
     }
 
     /// A later event's word on the service replaces an earlier one's.
