@@ -14,6 +14,9 @@ inputs:
   require-evidence:
     description: The evidence that every call must match on (adapter, tool, gateway or wire)
     default: ""
+  require-isolation:
+    description: The isolation that every run must have had (basic or full)
+    default: ""
   allow-uncovered:
     description: With `true`, a file that no run covers is only named
     default: "false"
@@ -73,12 +76,14 @@ runs:
         WORKFLOW: ${{ inputs.workflow }}
         RULES: ${{ inputs.rules }}
         EVIDENCE: ${{ inputs.require-evidence }}
+        ISOLATION: ${{ inputs.require-isolation }}
         ALLOW_UNCOVERED: ${{ inputs.allow-uncovered }}
         ARGUMENTS: ${{ inputs.arguments }}
       run: |
         read -r -d '' -a flags <<<"$ARGUMENTS" || true
         [ -z "$WORKFLOW" ] || flags+=("--workflow=$WORKFLOW")
         [ -z "$EVIDENCE" ] || flags+=("--require-evidence=$EVIDENCE")
+        [ -z "$ISOLATION" ] || flags+=("--require-isolation=$ISOLATION")
         case $ALLOW_UNCOVERED in
           true) flags+=(--allow-uncovered) ;;
           false) ;;

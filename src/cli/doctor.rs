@@ -6,8 +6,9 @@ use std::fmt::Display;
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 use modelgov::agents::{self, Host};
-use modelgov::model::{Reason, Tool};
+use modelgov::model::{IsolationLevel, Reason, Tool};
 use modelgov::plan::{Action, Plan, Purpose};
+use modelgov::process::Sandbox;
 use modelgov::runner::{self, Preparation, Resources, RunId, Site, Store};
 use modelgov::workspace::{Lock, OWN_DIRECTORY, Protected, Repository};
 use rustix::fs::{Access, access};
@@ -15,7 +16,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::console::{BAD, BOLD, GOOD, PLAIN, WARN};
-use super::{Console, Failure, Outcome, init, key::Key, models::PlanArgs, places::StateDir, run};
+use super::{
+    Console, Failure, Outcome, init, isolation, key::Key, models::PlanArgs, places::StateDir, run,
+};
 
 /// Check everything that a run needs, without spending or changing anything
 #[derive(clap::Args)]
@@ -38,6 +41,8 @@ pub fn run(args: Args, console: &Console) -> Outcome {
     let plan = findings.unless_failed("workflow", Plan::load(&request));
     plan.iter().for_each(|plan| findings.workflow(plan, request.workflow.as_deref()));
     findings.key(&args.key);
+    // While this process has one thread.
+    findings.isolation(plan.as_ref());
     let withheld = run::withheld(plan.as_ref().unwrap_or(&Plan::default()));
     let supervisor = &run::supervisor(workdir, run::GRACE, &withheld)?;
     let host = Host { supervisor, workdir, home: request.home.as_deref(), scratch: &scratch.path };
@@ -126,6 +131,30 @@ impl Findings {
         }
     }
 
+    /// The highest level that this machine allows, against the one that `plan` asks for.
+    fn isolation(&mut self, plan: Option<&Plan>) {
+        let refused = [IsolationLevel::Basic, IsolationLevel::Full]
+            .into_iter()
+            .find_map(|level| Some((level, Sandbox::probe(level).err()?)));
+        let wanted = plan.map(|plan| (plan.isolation.wanted.level, plan.isolation.required));
+        let Some((level, refusal)) = refused else {
+            let gets = wanted.map_or(String::new(), |(level, _)| format!("; a run gets {level}"));
+            return self.add(Level::Ok, "isolation", format_args!("full is possible here{gets}"));
+        };
+        let possible = if level == IsolationLevel::Full { "basic" } else { "`none`" };
+        let message = format!("only {possible} is possible here: {refusal}; {}", refusal.remedy());
+        match wanted.filter(|&(wanted, _)| wanted >= level) {
+            Some((wanted, true)) => {
+                self.unless_failed::<()>(
+                    "isolation",
+                    Err(isolation::unavailable(wanted, &refusal)),
+                );
+            }
+            Some((_, false)) => self.add(Level::Warning, "isolation", message),
+            None => self.add(Level::Note, "isolation", message),
+        }
+    }
+
     /// Where the workdir's runs are kept; if that cannot be told, an empty place.
     fn records(&mut self, state_dir: &StateDir, host: &Host) -> Store {
         let workdir = host.workdir;
@@ -145,6 +174,7 @@ impl Findings {
     /// Prepares a run as `run` would, and says what came of each part.
     fn rehearse(&mut self, site: Site) {
         let (id, scratch) = (RunId::fresh(Timestamp::now()), site.host.scratch);
+        self.unless_failed("isolation", site.check_openings());
         let Preparation { resources, files, parent } = site.prepare(&id, scratch);
         self.machine(site.plan, site.host, resources);
         if let Some((repository, protected)) = self.unless_failed("files", files) {

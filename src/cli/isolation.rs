@@ -3,7 +3,7 @@
 use modelgov::{
     model::{Cause, IsolationLevel},
     plan::Plan,
-    process::{Sandbox, Supervisor},
+    process::{Refusal, Sandbox, Supervisor},
     runner::{Enclosure, Store},
 };
 
@@ -38,14 +38,22 @@ pub fn enter(
     match Sandbox::enter(level, &layout) {
         Ok(sandbox) => Ok(Some(sandbox)),
         Err(refusal) if plan.is_some_and(|plan| plan.isolation.required) => {
-            let problem = format!("this machine cannot give `isolation: {level}`: {refusal}");
-            Err(Failure::invalid(problem).cause(Cause::IsolationUnavailable))
+            Err(unavailable(level, &refusal))
         }
         Err(refusal) => {
-            console.note(format_args!("Children run with no isolation here: {refusal}."));
+            console.note(format_args!(
+                "Children run with no isolation here: {refusal}. `modelgov doctor` has the remedy."
+            ));
             Ok(None)
         }
     }
+}
+
+/// The refusal of a required `level`.
+pub fn unavailable(level: IsolationLevel, refusal: &Refusal) -> Failure {
+    Failure::invalid(format!("this machine cannot give `isolation: {level}`: {refusal}"))
+        .cause(Cause::IsolationUnavailable)
+        .hint(refusal.remedy())
 }
 
 /// `supervisor`, with its children in the `sandbox` if there is one.

@@ -17,7 +17,7 @@ use crate::{
         Acknowledgement, Call, Event, Fault, Governor, Launch, RoleVerdict, StepEnd, StepOutcome,
     },
     ledger::Record,
-    model::{Digest, Name, Spend, Verdict},
+    model::{Blocked, Digest, Name, Spend, Verdict},
     plan::WorkKind,
 };
 
@@ -72,6 +72,8 @@ pub struct Report {
     pub(crate) ran_an_adapter: bool,
     /// The hosts that agent CLIs called with no witness.
     pub(super) hosts: IndexSet<String>,
+    /// The connections that `full` isolation blocked.
+    pub(super) blocked: Vec<Blocked>,
     /// The running time that a continuation begins with.
     pub(super) first_ms: u64,
     last_ms: u64,
@@ -211,6 +213,11 @@ impl Report {
             }
             Event::FallbackExplained { step, note } if self.fallbacks.len() < MOST_FAULTS => {
                 self.fallbacks.insert((step.clone(), *note));
+            }
+            Event::Blocked(blocked)
+                if self.blocked.len() < MOST_FAULTS && !self.blocked.contains(blocked) =>
+            {
+                self.blocked.push((**blocked).clone());
             }
             Event::Checked(_) => {
                 self.checks.count += 1;

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     governor::Fault,
-    model::{Cause, Digest, FileNotes, Reason, Spend, is_default},
+    model::{Cause, Digest, FileNotes, Isolation, Reason, Spend, is_default},
     plan::{Selection, WorkKind},
 };
 
@@ -40,6 +40,7 @@ pub struct RunJson<'a> {
     accounting: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     files: Option<&'a FileNotes>,
+    isolation: &'a Isolation,
     duration_ms: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<String>,
@@ -73,6 +74,7 @@ impl<'a> View<'a> {
             model_selection: policy.model_selection.as_ref(),
             accounting: policy.metering.map(|_| self.accounting()),
             files: Some(&governor.change().notes).filter(|notes| !is_default(*notes)),
+            isolation: governor.isolation(),
             duration_ms: governor.ms(),
             hint: halt.map(|_| self.next_step()),
             roles: self.roles_json(),

@@ -152,6 +152,11 @@ impl<'a> View<'a> {
         found.map(|(kind, names)| format!("{kind}: {}", list(names)))
     }
 
+    /// A sentence for each connection that was blocked.
+    pub(super) fn blocked(&self) -> impl Iterator<Item = String> + use<'a> {
+        self.report.blocked.iter().map(|blocked| format!("The {blocked}."))
+    }
+
     /// The launches that are at work, or were when the run crashed.
     pub(super) fn running(&self) -> impl Iterator<Item = &'a TimedLaunch> + use<'a> {
         let halted = self.governor.halt().is_some();
@@ -226,6 +231,7 @@ impl<'a> View<'a> {
         let (cost, trusted) = (governor.totals().spend.cost, governor.trusted());
         let quiet = [
             (!start.labels.is_empty()).then(|| format!("Labels: {}", words::labels(&start.labels))),
+            Some(format!("The isolation was {}.", governor.isolation())),
             start.policy.limits.microusd.map(|cap| format!("The cap is {cap}.")),
             (cost.estimated > 0).then(|| match cost.known {
                 0 => "The cost is an estimate: none of it was counted.".into(),
@@ -294,7 +300,7 @@ impl<'a> View<'a> {
         });
         let warnings =
             warnings.into_iter().flatten().chain(self.file_notes()).chain(gateways).chain(unpinned);
-        let warnings = warnings.chain(self.program_remarks());
+        let warnings = warnings.chain(self.program_remarks()).chain(self.blocked());
         let progress = self.running().filter_map(requests_so_far);
         progress.chain(quiet).chain(warnings.map(|text| Warn.of(text))).collect()
     }

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Error, Run, RunResult, journal::Journal};
+use super::{Error, Run, RunResult, journal::Journal, network::Network};
 use crate::{
     fs::At,
     gate::{Answer, Gate, Intent, Message, Refusal, RequestId, Settlement},
@@ -36,19 +36,22 @@ pub(super) struct LaunchChannel {
 }
 
 /// A channel, and the run's end of it.
-pub(super) struct OpenChannel(LaunchChannel, Receiver<Message>);
+pub(super) struct OpenChannel<'a>(LaunchChannel, Receiver<Message>, Option<&'a Network>);
 
-impl Run<'_> {
-    pub(super) fn open_channel(&mut self, witnessed: bool) -> RunResult<OpenChannel> {
+impl<'a> Run<'a> {
+    pub(super) fn open_channel(&mut self, witnessed: bool) -> RunResult<OpenChannel<'a>> {
         let (gate, queue) = Gate::open();
         let stop = Stop::new().at(self.host.workdir).map_err(Error::from)?;
         let witness = self.resources.witness.as_ref().filter(|_| witnessed);
-        let listener =
-            witness.map(|witness| witness.open(gate.clone())).transpose().or_else(|error| {
-                let (reason, cause) = (Reason::ExecutionFailure, Cause::WitnessUnavailable);
-                self.fail(Fault::new(reason, cause, error.to_string()), "")
-            })?;
-        Ok(OpenChannel(LaunchChannel { gate, listener, stop }, queue))
+        let listener = witness.map(|witness| match self.network {
+            Some(network) => network.listen(witness, gate.clone()),
+            None => witness.open(gate.clone()),
+        });
+        let listener = listener.transpose().or_else(|error| {
+            let (reason, cause) = (Reason::ExecutionFailure, Cause::WitnessUnavailable);
+            self.fail(Fault::new(reason, cause, error.to_string()), "")
+        })?;
+        Ok(OpenChannel(LaunchChannel { gate, listener, stop }, queue, self.network))
     }
 }
 
@@ -57,7 +60,7 @@ impl Journal<'_> {
     pub(super) fn supervise_launch<T: Send>(
         &mut self,
         launch: LaunchId,
-        OpenChannel(channel, queue): OpenChannel,
+        OpenChannel(channel, queue, network): OpenChannel,
         work: impl FnOnce(&LaunchChannel) -> T + Send,
     ) -> Result<T, Error> {
         let stop = channel.stop.clone();
@@ -68,7 +71,7 @@ impl Journal<'_> {
                 let done = work(&channel);
                 (done, channel.listener.take().map(Listener::close).unwrap_or_default())
             });
-            let answered = self.answer(launch, queue, &stop).inspect_err(|_| stop.stop());
+            let answered = self.answer(launch, queue, &stop, network).inspect_err(|_| stop.stop());
             (answered, worker.join())
         });
         let (done, refused) = worked.unwrap_or_else(|panic| panic::resume_unwind(panic));
@@ -83,10 +86,13 @@ impl Journal<'_> {
         launch: LaunchId,
         queue: Receiver<Message>,
         stop: &Stop,
+        network: Option<&Network>,
     ) -> Result<(), Error> {
         let mut waiting = VecDeque::new();
         loop {
-            let first = match queue.recv_timeout(TICK) {
+            let received = queue.recv_timeout(TICK);
+            self.record_blocked(network)?;
+            let first = match received {
                 Ok(message) => message,
                 Err(RecvTimeoutError::Timeout) => {
                     self.tick();

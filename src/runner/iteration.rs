@@ -136,6 +136,7 @@ impl Run<'_> {
         let why = || format!("The check {}.\n{}", ending(&exit), last_output(&exit));
         let note = fed_back.then(|| self.journal.directory.keep(&why())).transpose()?;
         self.journal.record(Event::Checked(Check { exit: exit.code, output, candidate, note }))?;
+        self.journal.record_blocked(self.network)?;
         Ok(exit.code == 0)
     }
 

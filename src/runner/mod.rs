@@ -17,6 +17,7 @@ mod id;
 mod iteration;
 mod journal;
 mod launch;
+mod network;
 mod preflight;
 mod prepare;
 mod presence;
@@ -65,9 +66,11 @@ use crate::{
 };
 use begin::{Begun, begin};
 use journal::Journal;
+use network::Network;
 use presence::Presence;
 
 /// Everything that a run is given.
+#[derive(Clone)]
 pub struct RunOptions<'a> {
     /// What to run.
     pub plan: &'a Plan,
@@ -122,6 +125,11 @@ fn carry_out(options: &RunOptions<'_>, observer: &mut dyn Observer) -> Result<Go
     let (workdir, home) = (store.workdir(), options.home.as_deref());
     let host = &Host { supervisor, workdir, home, scratch: &scratch };
     let site = Site { plan, store, host, store_url: options.store_url.as_deref() };
+    let network = site.open_network()?;
+    let supervisor = network.as_ref().map_or(*supervisor, |network| &network.supervisor);
+    let (options, host) =
+        (&RunOptions { supervisor, ..options.clone() }, &Host { supervisor, ..*host });
+    let site = Site { host, ..site };
     let Begun { journal, resources, repository, protected, untidy } =
         begin(options, site, observer)?;
     if !plan.policy.is_exec() {
@@ -134,6 +142,7 @@ fn carry_out(options: &RunOptions<'_>, observer: &mut dyn Observer) -> Result<Go
         host,
         reader: &supervisor.for_reading(),
         resources,
+        network: network.as_ref(),
         journal,
         inputs,
         repository,
@@ -156,6 +165,8 @@ struct Run<'a> {
     /// Runs read-only steps.
     reader: &'a Supervisor,
     resources: &'a Resources,
+    /// Present under `full` isolation.
+    network: Option<&'a Network>,
     journal: Journal<'a>,
     inputs: serde_json::Map<String, serde_json::Value>,
     repository: Option<Repository>,

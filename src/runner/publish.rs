@@ -27,6 +27,7 @@ impl Run<'_> {
     pub(super) fn finish(mut self) -> Result<Governor, Error> {
         if self.governor().halt().is_none() {
             let tree = self.record_final_files()?;
+            self.journal.record_blocked(self.network)?;
             self.journal.halt(tree)?;
         }
         let (options, journal) = (self.options, &mut self.journal);

@@ -78,7 +78,6 @@ impl Audit {
     }
 
     /// Both claims for a range: each holds if it holds of every one of its `runs`.
-    #[allow(dead_code)]
     pub(super) fn isolation_of_all(&mut self, runs: &[UsedRun]) {
         let Some(level) = runs.iter().map(|run| run.audit.isolated).min() else { return };
         self.isolated = level;

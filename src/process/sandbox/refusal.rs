@@ -19,3 +19,25 @@ pub enum Refusal {
     #[error("{0}")]
     Failed(String),
 }
+
+impl Refusal {
+    /// What would let this machine give one.
+    pub fn remedy(&self) -> &'static str {
+        match self {
+            Self::Unsupported => "run modelgov in a Linux virtual machine",
+            Self::OldKernel => "upgrade the kernel",
+            Self::Exhausted => "raise it, as with `sudo sysctl user.max_user_namespaces=15000`",
+            Self::AppArmor => "run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`",
+            Self::Denied => {
+                "start a Docker container with `--security-opt seccomp=unconfined --security-opt \
+                 apparmor=unconfined --security-opt systempaths=unconfined`; on Debian itself, run \
+                 `sudo sysctl kernel.unprivileged_userns_clone=1`"
+            }
+            Self::MaskedProc => {
+                "start a Docker container with `--security-opt systempaths=unconfined`, and a \
+                 Podman one with `--security-opt unmask=ALL`"
+            }
+            Self::Failed(_) => "mend that, or use another machine",
+        }
+    }
+}

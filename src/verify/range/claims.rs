@@ -115,6 +115,7 @@ impl RangeAudit {
         whole.audit.protected(&required.rules, &range.files);
         let checker = used.keys().find(|&&link| chains.checked_the_head(link));
         whole.result(range, checker.map(|&link| chains.run(link)));
+        whole.audit.isolation_of_all(&whole.runs);
         Ok(whole)
     }
 

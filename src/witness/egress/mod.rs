@@ -73,6 +73,19 @@ impl Egress {
         proxies.into_iter().chain(direct).chain(RIVAL_VARIABLES.split(' ').map(|name| (name, None)))
     }
 
+    /// Refuses a port of `open` that leads to one of `upstreams`, or to the machine's own proxy.
+    pub fn check(
+        open: &Isolation,
+        upstreams: &BTreeMap<WireFormat, String>,
+        environment: &Environment,
+    ) -> Result<(), EgressError> {
+        let access = Access::new(open, upstreams, environment);
+        open.ports.iter().try_for_each(|&port| match access.barred_on_this_machine(port) {
+            Some(to) => Err(EgressError::AroundWitness { port, to }),
+            None => Ok(()),
+        })
+    }
+
     /// Opens the hosts and ports of `open`, and never a way to `upstreams`. `listen` binds an address
     /// on the children's loopback, and `environment` may name a proxy that the machine must use.
     pub fn start(
@@ -81,6 +94,7 @@ impl Egress {
         environment: &Environment,
         listen: impl Fn(SocketAddr) -> io::Result<net::TcpListener>,
     ) -> Result<Self, EgressError> {
+        Self::check(open, upstreams, environment)?;
         let thread = AsyncThread::start("egress")?;
         let _inside = thread.runtime.enter();
         let access = Arc::new(Access::new(open, upstreams, environment));
@@ -90,9 +104,6 @@ impl Egress {
             TcpListener::from_std(listener)
         };
         for &port in &open.ports {
-            if let Some(to) = access.barred_on_this_machine(port) {
-                return Err(EgressError::AroundWitness { port, to });
-            }
             // The kernel may have no IPv6.
             let listeners = [Some(listen(LOOPBACK[0], port)?), listen(LOOPBACK[1], port).ok()];
             for listener in listeners.into_iter().flatten() {
