@@ -18,9 +18,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     Call, Error, Policy,
-    disk::{self, Lock},
+    disk::{self, ScopeLock},
     policy::{CallLimits, check_call_id},
-    rules::{Change, Decide, Store, Subject, Totals, View},
+    rules::{Backend, Commit, Decide, Stored, Subject, Sums},
 };
 use crate::model::Digest;
 
@@ -49,8 +49,8 @@ struct Slot {
 #[derive(Default, Serialize, Deserialize)]
 struct Tally {
     pinned: Option<Policy>,
-    totals: Totals,
-    under_way: Option<Change>,
+    totals: Sums,
+    under_way: Option<Commit>,
 }
 
 impl Directory {
@@ -81,7 +81,7 @@ impl Directory {
     }
 
     /// Reads the slot after those in `totals`, if there is one, and counts it.
-    fn count_next(&self, policy: &Policy, totals: &mut Totals) -> Result<Option<Call>, Error> {
+    fn count_next(&self, policy: &Policy, totals: &mut Sums) -> Result<Option<Call>, Error> {
         let path = self.slot_path(totals.used + 1);
         let Some(slot) = read_shared::<Slot>(&path)? else { return Ok(None) };
         let call = Call { id: slot.call_id, phase: slot.phase };
@@ -113,22 +113,22 @@ impl Directory {
     }
 }
 
-impl Store for Directory {
+impl Backend for Directory {
     fn open(&self, policy: &Policy) -> Result<(), Error> {
         self.lock_if_used(policy).map(drop)
     }
 
-    fn update(&self, policy: &Policy, subject: Subject, decide: Decide) -> Result<Totals, Error> {
+    fn update(&self, policy: &Policy, subject: Subject, decide: Decide) -> Result<Sums, Error> {
         if !disk::exists(&self.root)? {
             // Only a change pins the policy, so nothing is made until there would be one.
-            let unused = View { totals: Totals::default(), entry: None, call_id_is_taken: false };
+            let unused = Stored { totals: Sums::default(), entry: None, call_id_is_taken: false };
             if decide(unused)?.is_none() {
-                return Ok(Totals::default());
+                return Ok(Sums::default());
             }
             disk::make_directory(&self.root)?;
         }
         let mut locked = Locked::new(self, policy)?;
-        let view = View {
+        let view = Stored {
             totals: locked.tally.totals.clone(),
             entry: disk::read(&self.claim_path(subject.name))?,
             call_id_is_taken: subject.call_id.map_or(Ok(false), |id| locked.is_taken(id))?,
@@ -139,12 +139,12 @@ impl Store for Directory {
         Ok(locked.tally.totals)
     }
 
-    fn audit(&self, policy: &Policy) -> Result<Totals, Error> {
+    fn audit(&self, policy: &Policy) -> Result<Sums, Error> {
         let Some(totals) = self.lock_if_used(policy)?.map(|locked| locked.tally.totals) else {
-            return Ok(Totals::default());
+            return Ok(Sums::default());
         };
         // Slots never change, so nobody need wait while they are read.
-        let mut recount = Totals::default();
+        let mut recount = Sums::default();
         while recount.used < totals.used {
             if self.count_next(policy, &mut recount)?.is_none() {
                 return Err(Error::damaged(self.slot_path(recount.used + 1), "it is missing"));
@@ -166,7 +166,7 @@ impl Store for Directory {
 struct Locked<'a> {
     store: &'a Directory,
     policy: &'a Policy,
-    lock: Lock,
+    lock: ScopeLock,
     tally: Tally,
 }
 
@@ -176,7 +176,7 @@ impl<'a> Locked<'a> {
         for directory in [CALLS, OURS, IDS, CLAIMS] {
             disk::make_directory(&root.join(directory))?;
         }
-        let lock = Lock::acquire(&root.join(OURS))?;
+        let lock = ScopeLock::acquire(&root.join(OURS))?;
         let saved: Option<Tally> = disk::read(&root.join(TALLY))?;
         let is_new = saved.is_none();
         if is_new && disk::count_entries(&root.join(CLAIMS))? > 0 {
@@ -234,7 +234,7 @@ impl<'a> Locked<'a> {
         disk::exists(&self.store.id_path(call_id))
     }
 
-    fn commit(&mut self, change: Change) -> Result<(), Error> {
+    fn commit(&mut self, change: Commit) -> Result<(), Error> {
         if self.tally.pinned.is_none() {
             self.lock.create(&self.store.root.join(POLICY), &self.policy.call_limits())?;
             self.check_pins()?;
@@ -247,7 +247,7 @@ impl<'a> Locked<'a> {
     }
 
     /// Finishes the change of a process that died.
-    fn recover(&mut self, change: &Change) -> Result<(), Error> {
+    fn recover(&mut self, change: &Commit) -> Result<(), Error> {
         let mut taken = 0;
         while taken < change.new_slots.len() && self.is_taken(&change.new_slots[taken].id)? {
             taken += 1;
@@ -258,7 +258,7 @@ impl<'a> Locked<'a> {
         }
     }
 
-    fn carry_out(&mut self, change: &Change, missing_slots: &[Call]) -> Result<(), Error> {
+    fn carry_out(&mut self, change: &Commit, missing_slots: &[Call]) -> Result<(), Error> {
         match self.take_slots(missing_slots) {
             Ok(()) => {
                 self.lock.replace(&self.store.claim_path(change.name), &change.entry)?;

@@ -17,12 +17,12 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(60);
 const LARGEST_FILE: usize = 16 << 20;
 
 /// The right to write to a scope. It ends when this is dropped, or with the process.
-pub(super) struct Lock {
+pub(super) struct ScopeLock {
     file: File,
     draft: Utf8PathBuf,
 }
 
-impl Lock {
+impl ScopeLock {
     pub fn acquire(directory: &Utf8Path) -> Result<Self, Error> {
         let path = directory.join("lock");
         let file = File::options().create(true).append(true).open(&path).at(&path)?;
@@ -57,7 +57,7 @@ impl Lock {
     }
 }
 
-impl Drop for Lock {
+impl Drop for ScopeLock {
     fn drop(&mut self) {
         // Closing is not enough while another thread's fork still shares the descriptor.
         let _ = self.file.unlock();

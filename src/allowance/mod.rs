@@ -30,7 +30,7 @@ pub use policy::Policy;
 use crate::model::{Digest, Spend};
 use directory::Directory;
 use postgres::Postgres;
-use rules::{Decide, Naming, Store, Subject, Totals};
+use rules::{Backend, Decide, Naming, Subject, Sums};
 
 /// Where an allowance is kept.
 #[derive(Clone)]
@@ -91,7 +91,7 @@ pub struct Balance {
 /// One scope in one store. It holds no lock or connection between calls.
 pub struct Allowance {
     policy: Policy,
-    store: Box<dyn Store>,
+    store: Box<dyn Backend>,
     /// The most slots that the store has been seen to hold.
     seen: AtomicU64,
 }
@@ -101,7 +101,7 @@ impl Allowance {
     /// this one.
     pub fn open(location: &Location, policy: Policy) -> Result<Self, Error> {
         policy.check()?;
-        let store: Box<dyn Store> = match location {
+        let store: Box<dyn Backend> = match location {
             Location::Directory(path) => Box::new(Directory::new(path, &policy)?),
             Location::Url(url) => Box::new(Postgres::new(url)?),
         };
@@ -151,7 +151,7 @@ impl Allowance {
         naming: Naming,
         worst_case: WorstCase,
     ) -> Result<Status, Error> {
-        let request = rules::Request { name, calls, naming, worst_case };
+        let request = rules::ClaimRequest { name, calls, naming, worst_case };
         request.check(&self.policy)?;
         let decide = |view| request.decide(&self.policy, view);
         let totals = self.update(request.subject(), &decide)?;
@@ -161,7 +161,7 @@ impl Allowance {
 
     /// Slots are never given back, so a store that has lost some was unmounted, emptied or rolled
     /// back, and must not pass for a fresh allowance.
-    fn update(&self, subject: Subject, decide: Decide) -> Result<Totals, Error> {
+    fn update(&self, subject: Subject, decide: Decide) -> Result<Sums, Error> {
         let seen = self.seen.load(Relaxed);
         let totals = self.store.update(&self.policy, subject, &|view| match view.totals.used {
             used if used < seen => {
@@ -174,7 +174,7 @@ impl Allowance {
         Ok(totals)
     }
 
-    fn describe(&self, totals: &Totals) -> Status {
+    fn describe(&self, totals: &Sums) -> Status {
         let policy = &self.policy;
         let balance = |dimension| {
             let used = u64::try_from(totals.booked.of(dimension)).unwrap_or(u64::MAX);

@@ -9,7 +9,7 @@ use tokio_postgres::{Client, error::SqlState, types::Type};
 
 use super::{
     Error, Policy,
-    rules::{Change, Decide, Store, Subject, Totals, View},
+    rules::{Backend, Commit, Decide, Stored, Subject, Sums},
     url::Server,
 };
 use crate::model::Digest;
@@ -112,7 +112,7 @@ impl Postgres {
     }
 }
 
-impl Store for Postgres {
+impl Backend for Postgres {
     fn open(&self, policy: &Policy) -> Result<(), Error> {
         self.transact(async |db| {
             // Asking first lets a role that may not create tables use existing ones.
@@ -124,7 +124,7 @@ impl Store for Postgres {
         })
     }
 
-    fn update(&self, policy: &Policy, subject: Subject, decide: Decide) -> Result<Totals, Error> {
+    fn update(&self, policy: &Policy, subject: Subject, decide: Decide) -> Result<Sums, Error> {
         const ENTRY: &str =
             "SELECT entry::text FROM modelgov_claims WHERE scope = $1 AND name = $2";
         const CALL: &str = "SELECT phase FROM modelgov_calls WHERE scope = $1 AND call_id = $2";
@@ -137,7 +137,8 @@ impl Store for Postgres {
                 Some(id) => db.text(CALL, &[scope, id]).await?.is_some(),
                 None => false,
             };
-            if let Some(change) = decide(View { totals: totals.clone(), entry, call_id_is_taken })?
+            if let Some(change) =
+                decide(Stored { totals: totals.clone(), entry, call_id_is_taken })?
             {
                 change.new_slots.iter().for_each(|slot| totals.count(&slot.phase));
                 totals.book(&change);
@@ -147,7 +148,7 @@ impl Store for Postgres {
         })
     }
 
-    fn audit(&self, policy: &Policy) -> Result<Totals, Error> {
+    fn audit(&self, policy: &Policy) -> Result<Sums, Error> {
         const PHASES: &str = "
             SELECT json_object_agg(phase, calls)::text
             FROM (SELECT phase, count(*) AS calls FROM modelgov_calls WHERE scope = $1 GROUP BY 1) p";
@@ -173,17 +174,17 @@ impl Transaction {
         Ok(())
     }
 
-    async fn totals(&self, policy: &Policy) -> Result<Totals, Fault> {
+    async fn totals(&self, policy: &Policy) -> Result<Sums, Fault> {
         const SCOPE: &str =
             "SELECT json_build_array(policy, totals)::text FROM modelgov_scopes WHERE scope = $1";
         let Some((pinned, totals)) = self.json(SCOPE, &[&policy.scope]).await? else {
-            return Ok(Totals::default());
+            return Ok(Sums::default());
         };
         policy.check_pinned(&pinned)?;
         Ok(totals)
     }
 
-    async fn write(&self, policy: &Policy, totals: &Totals, change: &Change) -> Result<(), Fault> {
+    async fn write(&self, policy: &Policy, totals: &Sums, change: &Commit) -> Result<(), Fault> {
         const SCOPE: &str = "
             INSERT INTO modelgov_scopes VALUES ($1, $2::jsonb, $3::jsonb)
             ON CONFLICT (scope) DO UPDATE SET totals = excluded.totals";

@@ -12,16 +12,16 @@ use super::{
 use crate::model::{Amount, Digest, Spend};
 
 /// Makes decisions atomic and durable. Every method refuses a policy other than the pinned one.
-pub(super) trait Store: Send + Sync {
+pub(super) trait Backend: Send + Sync {
     /// Checks that the store can be used.
     fn open(&self, policy: &Policy) -> Result<(), Error>;
 
     /// Shows `decide` the current state, with everyone else shut out, and commits its change.
     /// `decide` may be asked more than once.
-    fn update(&self, policy: &Policy, subject: Subject, decide: Decide) -> Result<Totals, Error>;
+    fn update(&self, policy: &Policy, subject: Subject, decide: Decide) -> Result<Sums, Error>;
 
     /// The totals, checked against every slot.
-    fn audit(&self, policy: &Policy) -> Result<Totals, Error>;
+    fn audit(&self, policy: &Policy) -> Result<Sums, Error>;
 
     /// The file that holds slot `number`, if the store has files.
     fn slot_file(&self, _number: u64) -> Option<Utf8PathBuf> {
@@ -29,7 +29,7 @@ pub(super) trait Store: Send + Sync {
     }
 }
 
-pub(super) type Decide<'a> = &'a dyn Fn(View) -> Result<Option<Change>, Error>;
+pub(super) type Decide<'a> = &'a dyn Fn(Stored) -> Result<Option<Commit>, Error>;
 
 /// What a decision needs looked up.
 #[derive(Clone, Copy)]
@@ -39,19 +39,19 @@ pub(super) struct Subject<'a> {
 }
 
 /// What a store holds about a [`Subject`].
-pub(super) struct View {
-    pub totals: Totals,
-    pub entry: Option<Entry>,
+pub(super) struct Stored {
+    pub totals: Sums,
+    pub entry: Option<ClaimRecord>,
     pub call_id_is_taken: bool,
 }
 
 /// What a store commits, whole or not at all.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Change {
+pub(super) struct Commit {
     pub name: Digest,
-    pub entry: Entry,
+    pub entry: ClaimRecord,
     pub new_slots: Vec<Call>,
-    /// The new value of [`Totals::booked`].
+    /// The new value of [`Sums::booked`].
     pub booked: Amounts,
 }
 
@@ -81,7 +81,7 @@ impl Amounts {
 
 /// The running sums, which make a claim's cost independent of how many came before it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Totals {
+pub(super) struct Sums {
     pub used: u64,
     pub phases: BTreeMap<String, u64>,
     /// The slots whose dollars and tokens are in `booked`.
@@ -89,7 +89,7 @@ pub(super) struct Totals {
     pub booked: Amounts,
 }
 
-impl Totals {
+impl Sums {
     pub fn used_by(&self, phase: &str) -> u64 {
         self.phases.get(phase).copied().unwrap_or(0)
     }
@@ -101,7 +101,7 @@ impl Totals {
     }
 
     /// Books a change whose slots have been counted.
-    pub fn book(&mut self, change: &Change) {
+    pub fn book(&mut self, change: &Commit) {
         self.metered += change.new_slots.len() as u64;
         self.booked = change.booked;
     }
@@ -125,12 +125,12 @@ impl Totals {
 
 /// What a store remembers of one claim.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct ClaimRecord {
     /// How many earlier claims under this name were settled.
     generation: u64,
     slots: BTreeSet<String>,
     claimed: Amounts,
-    /// Its share of [`Totals::booked`].
+    /// Its share of [`Sums::booked`].
     booked: Amounts,
     /// Once it is settled: the most that its work was ever known to have used.
     known: Option<Amounts>,
@@ -145,14 +145,14 @@ pub(super) enum Naming {
     Private,
 }
 
-pub(super) struct Request<'a> {
+pub(super) struct ClaimRequest<'a> {
     pub name: Digest,
     pub calls: &'a [Call],
     pub naming: Naming,
     pub worst_case: WorstCase,
 }
 
-impl Request<'_> {
+impl ClaimRequest<'_> {
     /// The faults that need no store to find.
     pub fn check(&self, policy: &Policy) -> Result<(), Error> {
         let scope = policy.scope.clone();
@@ -178,11 +178,13 @@ impl Request<'_> {
         Subject { name: self.name, call_id: call.map(|call| call.id.as_str()) }
     }
 
-    pub fn decide(&self, policy: &Policy, view: View) -> Result<Option<Change>, Error> {
+    pub fn decide(&self, policy: &Policy, view: Stored) -> Result<Option<Commit>, Error> {
         let mut entry = match view.entry.clone() {
             Some(open) if open.known.is_none() => open,
-            Some(settled) => Entry { generation: settled.generation + 1, ..Entry::default() },
-            None => Entry::default(),
+            Some(settled) => {
+                ClaimRecord { generation: settled.generation + 1, ..ClaimRecord::default() }
+            }
+            None => ClaimRecord::default(),
         };
         let mut new_slots =
             Vec::from_iter(self.calls.iter().map(|call| self.slot(call, entry.generation)));
@@ -201,7 +203,7 @@ impl Request<'_> {
         for dimension in Dimension::ALL {
             self.check_cap(policy, dimension, booked.of(dimension))?;
         }
-        Ok(Some(Change { name: self.name, entry, new_slots, booked }))
+        Ok(Some(Commit { name: self.name, entry, new_slots, booked }))
     }
 
     fn check_cap(&self, policy: &Policy, dimension: Dimension, total: u128) -> Result<(), Error> {
@@ -234,7 +236,7 @@ impl Request<'_> {
     }
 }
 
-pub(super) fn settle(name: Digest, view: View, spend: Spend) -> Option<Change> {
+pub(super) fn settle(name: Digest, view: Stored, spend: Spend) -> Option<Commit> {
     let before = view.entry?;
     let used = |dimension| -> Amount {
         match dimension {
@@ -246,9 +248,9 @@ pub(super) fn settle(name: Digest, view: View, spend: Spend) -> Option<Change> {
     let booked = Amounts::each(|d| {
         used(d).ceiling.map_or(before.claimed.of(d), u128::from).max(known.of(d))
     });
-    let entry = Entry { booked, known: Some(known), ..before.clone() };
+    let entry = ClaimRecord { booked, known: Some(known), ..before.clone() };
     let booked = view.totals.booked.replacing(before.booked, booked);
-    (entry != before).then_some(Change { name, entry, new_slots: Vec::new(), booked })
+    (entry != before).then_some(Commit { name, entry, new_slots: Vec::new(), booked })
 }
 
 fn exhausted(policy: &Policy, shortfall: String) -> Error {

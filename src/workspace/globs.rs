@@ -12,7 +12,7 @@ use std::{
 use camino::Utf8Path;
 use globset::{Glob, GlobBuilder, GlobSet};
 
-use super::{error::Error, walk::Selection};
+use super::{error::Error, walk::PathFilter};
 
 /// Patterns relative to a workdir. One that matches a directory covers all that is below it, and
 /// one that starts with `!` is an exception to all the others.
@@ -167,7 +167,7 @@ fn is_literal(part: &str) -> bool {
     !part.contains(['*', '?', '[', '{', '\\'])
 }
 
-impl Selection for Globs {
+impl PathFilter for Globs {
     fn enters(&self, directory: &Path) -> bool {
         self.base.starts_with(directory)
             || directory.strip_prefix(&self.base).is_ok_and(|path| {

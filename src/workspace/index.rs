@@ -25,7 +25,7 @@ pub(super) type Marks = BTreeSet<(u8, GitPath)>;
 
 /// The entries of an index that need more than git gives them.
 #[derive(Debug, Default)]
-pub(super) struct Listing {
+pub(super) struct NotableEntries {
     pub marks: Marks,
     pub submodules: BTreeMap<GitPath, FileState>,
     pub ignore_files: Vec<GitPath>,
@@ -59,8 +59,8 @@ pub(super) fn users_stamp(stand_in: &StandIn) -> Option<Stamp> {
     stand_in.frozen.git_directory.join("index").metadata().ok().map(|file| Stamp::from(&file))
 }
 
-pub(super) fn list(stand_in: &StandIn) -> Result<Listing, Error> {
-    let mut listing = Listing::default();
+pub(super) fn list(stand_in: &StandIn) -> Result<NotableEntries, Error> {
+    let mut listing = NotableEntries::default();
     // Each item is `TAG MODE ID STAGE\tPATH`.
     for item in items(&stand_in.command(["ls-files", "-z", "-v", "--stage"]).output()?) {
         let path = &item[memchr::memchr(b'\t', item).map_or(0, |tab| tab + 1)..];

@@ -14,7 +14,7 @@ const LARGEST_FILE: u64 = 1 << 30;
 
 /// The fields are in LoopExec's order, since adapters work the id out for themselves.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct ManifestEntry {
     pub path: String,
     pub sha256: Digest,
     pub size: u64,
@@ -24,7 +24,7 @@ pub(super) struct Entry {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Manifest {
     /// Sorted by path, byte by byte.
-    pub files: Vec<Entry>,
+    pub files: Vec<ManifestEntry>,
 }
 
 impl Manifest {
@@ -33,12 +33,12 @@ impl Manifest {
         go_json(self)
     }
 
-    pub fn get(&self, path: &str) -> Option<&Entry> {
+    pub fn get(&self, path: &str) -> Option<&ManifestEntry> {
         let index = self.files.binary_search_by(|entry| entry.path.as_str().cmp(path));
         index.ok().map(|index| &self.files[index])
     }
 
-    pub fn holds(&self, entry: &Entry) -> bool {
+    pub fn holds(&self, entry: &ManifestEntry) -> bool {
         self.get(&entry.path) == Some(entry)
     }
 }
@@ -54,7 +54,7 @@ pub(super) struct Extent {
 
 /// What an [`Extent`] holds at one moment.
 #[derive(Default)]
-pub(super) struct Listing {
+pub(super) struct Inventory {
     /// In the manifest's order.
     pub files: Vec<(String, Stamp)>,
     pub directories: Directories,
@@ -62,8 +62,8 @@ pub(super) struct Listing {
 
 impl Extent {
     /// What is there now.
-    pub fn list(&self) -> Result<Listing, Error> {
-        let mut listing = Listing::default();
+    pub fn list(&self) -> Result<Inventory, Error> {
+        let mut listing = Inventory::default();
         for include in self.include.iter().filter(|include| !self.excludes(include)) {
             let path = self.root.join(include);
             // A restore would write through a symlink anywhere above the file.
@@ -82,7 +82,7 @@ impl Extent {
         self.exclude.iter().any(|exclude| path.starts_with(exclude))
     }
 
-    fn add(&self, path: String, found: &Metadata, listing: &mut Listing) -> Result<(), Error> {
+    fn add(&self, path: String, found: &Metadata, listing: &mut Inventory) -> Result<(), Error> {
         let problem = if found.is_dir() {
             listing.directories.add(path.as_ref(), found);
             return self.add_directory(&path, listing);
@@ -101,7 +101,7 @@ impl Extent {
         Err(Error::Unfit { path: self.root.join(path).into(), problem })
     }
 
-    fn add_directory(&self, path: &str, listing: &mut Listing) -> Result<(), Error> {
+    fn add_directory(&self, path: &str, listing: &mut Inventory) -> Result<(), Error> {
         let directory = self.root.join(path);
         for entry in directory.read_dir().at(&directory)? {
             let entry = entry.at(&directory)?;

@@ -6,7 +6,7 @@ use camino::Utf8Path;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    error::Error, index::Marks, rules::Rules, stamp::Moment, stand_in::GitPath,
+    error::Error, index::Marks, rules::IgnoreRules, stamp::Moment, stand_in::GitPath,
     untracked::Untracked,
 };
 use crate::fs::{At, if_present, write_durably};
@@ -14,13 +14,13 @@ use crate::fs::{At, if_present, write_durably};
 const FILE_NAME: &str = "memory.json.zst";
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Memory {
+pub(super) struct SavedTree {
     /// When the run started.
     pub started: Moment,
     /// The files that git was told to pass over then. A later mark hides nothing.
     pub marks: Marks,
     /// What git ignored then.
-    pub rules: Rules,
+    pub rules: IgnoreRules,
     /// The tree at the start, or at the last resume after a halt.
     pub since: Option<String>,
     pub untracked: Untracked,
@@ -30,8 +30,8 @@ pub(super) struct Memory {
     pub unstored: BTreeSet<GitPath>,
 }
 
-impl Memory {
-    pub fn new(marks: Marks, rules: Rules) -> Self {
+impl SavedTree {
+    pub fn new(marks: Marks, rules: IgnoreRules) -> Self {
         let (started, untracked) = (Moment::now(), Untracked::default());
         let (added, unstored) = Default::default();
         Self { started, marks, rules, since: None, untracked, added, unstored }

@@ -19,8 +19,8 @@ use super::{
     globs::{self, Globs},
     kinds::{is_cache, runner_settings},
     repository::Repository,
-    stamp::{Hashed, Moment, Reader, Stamp},
-    walk::{Area, Selection},
+    stamp::{FileReader, Hashed, Moment, Stamp},
+    walk::{Area, PathFilter},
 };
 use crate::fs::{At, if_present};
 use crate::model::{Digest, is_default};
@@ -288,7 +288,7 @@ impl Contents {
         if let Some(known) = self.0.get(&key).filter(|known| known.holds_for(&stamp)) {
             return Ok(known.digest);
         }
-        let digest = Reader::new().content(path, &stamp)?;
+        let digest = FileReader::new().content(path, &stamp)?;
         self.0.insert(key, Hashed::new(digest, stamp, before));
         Ok(digest)
     }

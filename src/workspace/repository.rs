@@ -22,7 +22,7 @@ use super::{
     hidden::hidden,
     kinds::{as_path, name_of, steers_tests},
     patch::patch,
-    rules::Rules,
+    rules::IgnoreRules,
     staging::NewFiles,
     stamp::Moment,
     stand_in::{StandIn, is_repository},
@@ -291,7 +291,7 @@ impl Repository {
     }
 
     /// The frozen excludes, to which a walk adds the `.gitignore` files that it meets.
-    pub(super) fn rules(&self) -> Result<Rules, Error> {
+    pub(super) fn rules(&self) -> Result<IgnoreRules, Error> {
         self.state().top.rules_for_a_walk()
     }
 

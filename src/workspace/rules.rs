@@ -16,7 +16,7 @@ use crate::fs::open_regular;
 
 /// Ignore rules. Paths are relative to the repository's root.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Rules {
+pub(super) struct IgnoreRules {
     /// `core.excludesFile`, then `info/exclude`.
     pub excludes: IgnoreFile,
     /// The `.gitignore` of each directory that has one.
@@ -26,7 +26,7 @@ pub(super) struct Rules {
     pub fold_case: bool,
 }
 
-impl Rules {
+impl IgnoreRules {
     /// Whether they ignore `path`, or a directory above it.
     pub fn ignores(&self, path: &[u8], is_directory: bool) -> bool {
         let mut layers: Vec<_> =

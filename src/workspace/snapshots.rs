@@ -13,8 +13,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::{
     directories::Directories,
     error::Error,
-    manifest::{Entry, Extent, Listing, Manifest},
-    stamp::{Hashed, Moment, Reader},
+    manifest::{Extent, Inventory, Manifest, ManifestEntry},
+    stamp::{FileReader, Hashed, Moment},
 };
 use crate::fs::{At, if_present, sync_directory};
 use crate::model::Digest;
@@ -79,10 +79,10 @@ impl Snapshots {
     /// The id of the files as they are now. Nothing is stored.
     pub fn current(&mut self) -> Result<Digest, Error> {
         let before = Moment::now();
-        let Listing { files: listed, directories } = self.extent.list()?;
+        let Inventory { files: listed, directories } = self.extent.list()?;
         let (mut files, mut hashes) = (Vec::with_capacity(listed.len()), Vec::new());
         let mut known = self.seen.files.iter().zip(&self.hashes).peekable();
-        let mut reader = Reader::new();
+        let mut reader = FileReader::new();
         for (path, stamp) in listed {
             while known.next_if(|(entry, _)| entry.path < path).is_some() {}
             let hashed = match known.next_if(|(entry, _)| entry.path == path) {
@@ -93,7 +93,7 @@ impl Snapshots {
                 }
             };
             let (sha256, size, mode) = (hashed.digest, stamp.size, stamp.permissions());
-            files.push(Entry { path, sha256, size, mode });
+            files.push(ManifestEntry { path, sha256, size, mode });
             hashes.push(hashed);
         }
         if files != self.seen.files {
@@ -158,7 +158,7 @@ impl Snapshots {
                 .directories
                 .extend(path.ancestors().skip(1).find(|a| !emptied(a)).map(Into::into));
         }
-        let mut reader = Reader::new();
+        let mut reader = FileReader::new();
         for entry in wanted.files.iter().filter(|entry| !self.seen.holds(entry)) {
             in_time()?;
             let path = root.join(&entry.path);
@@ -186,7 +186,7 @@ impl Snapshots {
         let bytes = if_present(fs::read(&path)).at(&path)?.filter(|bytes| Digest::of(bytes) == id);
         let manifest = bytes.and_then(|bytes| serde_json::from_slice::<Manifest>(&bytes).ok());
         let manifest = manifest.ok_or(Error::Damaged { path })?;
-        let (files, mut reader) = (self.path(id).join("files"), Reader::new());
+        let (files, mut reader) = (self.path(id).join("files"), FileReader::new());
         for entry in &manifest.files {
             let path = files.join(&entry.path);
             if if_present(reader.hash(path.as_ref())).at(&path)? != Some(entry.sha256) {
@@ -202,7 +202,7 @@ impl Snapshots {
         if_present(fs::remove_dir_all(&draft)).at(&draft)?;
         let files = draft.join("files");
         fs::create_dir_all(&files).at(&files)?;
-        let (mut written, mut reader) = (Written::default(), Reader::new());
+        let (mut written, mut reader) = (Written::default(), FileReader::new());
         for entry in &self.seen.files {
             let target = files.join(&entry.path);
             written.make_parent(&draft, &target)?;
@@ -221,7 +221,7 @@ impl Snapshots {
     }
 
     /// Shares the last snapshot's copy of `entry`, if it has one and the file system can.
-    fn link(&self, entry: &Entry, target: &Utf8Path) -> bool {
+    fn link(&self, entry: &ManifestEntry, target: &Utf8Path) -> bool {
         let last = self.last_stored.as_ref().filter(|(_, manifest)| manifest.holds(entry));
         last.is_some_and(|(id, _)| {
             fs::hard_link(self.path(*id).join("files").join(&entry.path), target).is_ok()
@@ -230,7 +230,12 @@ impl Snapshots {
 }
 
 /// Copies a file that must be as `entry` says.
-fn copy(reader: &mut Reader, from: &Utf8Path, to: &Utf8Path, entry: &Entry) -> Result<(), Error> {
+fn copy(
+    reader: &mut FileReader,
+    from: &Utf8Path,
+    to: &Utf8Path,
+    entry: &ManifestEntry,
+) -> Result<(), Error> {
     let mut file = File::create_new(to).at(to)?;
     file.set_permissions(Permissions::from_mode(entry.mode)).at(to)?;
     let digest = reader.copy(from.as_ref(), &mut file).at(to)?;

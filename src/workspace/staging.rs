@@ -7,8 +7,8 @@ use super::{
     git::items,
     index::{self, Marks},
     kinds::{OWN_DIRECTORY, has_part, is_cache, is_ignore_file},
-    memory::Memory,
-    rules::{IgnoreFile, Rules},
+    memory::SavedTree,
+    rules::{IgnoreFile, IgnoreRules},
     stamp::{LARGEST_HASHED, Stamp},
     stand_in::{GitPath, SET_ENTRIES, StandIn, WRITE_TREE, index_info, is_repository},
     untracked::Untracked,
@@ -29,11 +29,11 @@ pub(super) enum NewFiles {
 /// What goes with the private index.
 #[derive(Debug)]
 pub(super) struct Staging {
-    pub memory: Memory,
+    pub memory: SavedTree,
     /// The tree that the index holds.
     tree: Option<String>,
     /// What git ignores now.
-    pub rules: Rules,
+    pub rules: IgnoreRules,
     /// The nested repositories that the last scan found, each as a tree holds it.
     pub repositories: BTreeMap<GitPath, FileState>,
     /// The directories in which it met a `.modelgov`.
@@ -56,7 +56,7 @@ pub(super) struct Staging {
 
 /// How the files differ from the index.
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct IndexChanges {
     gone: Vec<GitPath>,
     edited: Vec<GitPath>,
     new: Vec<GitPath>,
@@ -66,15 +66,15 @@ pub(super) struct Found {
 impl Staging {
     /// Reads an index that was just copied from the user's, whose stamp was `users_index`.
     pub fn load(stand_in: &StandIn, users_index: Option<Stamp>) -> Result<Self, Error> {
-        let index::Listing { marks, submodules, ignore_files } = index::list(stand_in)?;
+        let index::NotableEntries { marks, submodules, ignore_files } = index::list(stand_in)?;
         let ignore_files = ignore_files.into_iter().collect();
         let rules = rules(stand_in, &ignore_files);
-        let memory = Memory::load(&stand_in.directory)?;
+        let memory = SavedTree::load(&stand_in.directory)?;
         Ok(Self {
             // An index that was kept from before has missed what the user's has gained since.
             users_index: users_index.filter(|_| stand_in.frozen.index_is_disposable),
             is_first: memory.is_none(),
-            memory: memory.unwrap_or_else(|| Memory::new(marks.clone(), rules.clone())),
+            memory: memory.unwrap_or_else(|| SavedTree::new(marks.clone(), rules.clone())),
             tree: None,
             rules,
             repositories: BTreeMap::new(),
@@ -88,13 +88,13 @@ impl Staging {
         })
     }
 
-    pub fn rules_for_a_walk(&mut self, stand_in: &StandIn) -> Result<Rules, Error> {
+    pub fn rules_for_a_walk(&mut self, stand_in: &StandIn) -> Result<IgnoreRules, Error> {
         if self.forced.is_none() {
             self.forced = Some(index::forced(stand_in, false)?);
         }
         let forced = self.forced.iter().flatten();
         let tracked = forced.map(|path| String::from_utf8_lossy(path).into_owned()).collect();
-        Ok(Rules { tracked, ..rules(stand_in, &BTreeSet::new()) })
+        Ok(IgnoreRules { tracked, ..rules(stand_in, &BTreeSet::new()) })
     }
 
     /// Has git look at the files that it was told to pass over since the start, or with `all` at
@@ -126,9 +126,9 @@ impl Staging {
     }
 
     /// Reads git's listings, and follows any change to what it ignores.
-    pub fn sort(&mut self, stand_in: &StandIn, listings: Listings) -> Result<Found, Error> {
+    pub fn sort(&mut self, stand_in: &StandIn, listings: Listings) -> Result<IndexChanges, Error> {
         let (differing, others) = listings;
-        let mut found = Found::default();
+        let mut found = IndexChanges::default();
         for pair in items(&differing).collect::<Vec<_>>().chunks_exact(2) {
             match (pair[0], pair[1]) {
                 (b"D", path) => found.gone.push(path.into()),
@@ -191,11 +191,11 @@ impl Staging {
     pub fn update(
         &mut self,
         stand_in: &StandIn,
-        mut found: Found,
+        mut found: IndexChanges,
         new_files: NewFiles,
     ) -> Result<String, Error> {
         self.set_aside(stand_in, &mut found, new_files)?;
-        let Memory { untracked, added, unstored, since, .. } = &mut self.memory;
+        let SavedTree { untracked, added, unstored, since, .. } = &mut self.memory;
         let identities: HashSet<_> = untracked.identities().collect();
         let (mut stored, mut hashed) = (Vec::new(), Vec::new());
         for path in &found.gone {
@@ -238,10 +238,10 @@ impl Staging {
     fn set_aside(
         &mut self,
         stand_in: &StandIn,
-        found: &mut Found,
+        found: &mut IndexChanges,
         new_files: NewFiles,
     ) -> Result<(), Error> {
-        let Memory { untracked, added, unstored, rules, started, .. } = &mut self.memory;
+        let SavedTree { untracked, added, unstored, rules, started, .. } = &mut self.memory;
         match new_files {
             NewFiles::Everyones => return Ok(()),
             NewFiles::Runs => untracked.refresh(stand_in, &self.repositories)?,
@@ -302,12 +302,12 @@ pub(super) fn list_differences(stand_in: &StandIn) -> Result<Listings, Error> {
 }
 
 /// The frozen excludes, and these `.gitignore` files as they are now.
-fn rules(stand_in: &StandIn, ignore_files: &BTreeSet<GitPath>) -> Rules {
+fn rules(stand_in: &StandIn, ignore_files: &BTreeSet<GitPath>) -> IgnoreRules {
     let read = |path: &GitPath| {
         let directory = String::from_utf8_lossy(path.strip_suffix(b".gitignore")?).into_owned();
         Some((directory, IgnoreFile::read(&stand_in.absolute(path))?))
     };
-    Rules {
+    IgnoreRules {
         excludes: IgnoreFile::new(stand_in.frozen.excludes.clone()),
         files: ignore_files.iter().filter_map(read).collect(),
         tracked: Vec::new(),

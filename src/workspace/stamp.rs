@@ -135,9 +135,9 @@ impl Hashed {
 }
 
 /// Reads files through one buffer.
-pub(super) struct Reader(Vec<u8>);
+pub(super) struct FileReader(Vec<u8>);
 
-impl Reader {
+impl FileReader {
     pub fn new() -> Self {
         Self(vec![0; 64 << 10])
     }

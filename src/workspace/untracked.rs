@@ -15,7 +15,7 @@ use super::{
 use crate::model::FileState;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct UntrackedFile {
     /// What it was at the start or the resume.
     pub before: FileState,
     /// What it is while the tree leaves it out. `None` once the run has changed it.
@@ -28,7 +28,7 @@ pub(super) struct Entry {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Untracked(#[serde(with = "pairs")] pub BTreeMap<GitPath, Entry>);
+pub(super) struct Untracked(#[serde(with = "pairs")] pub BTreeMap<GitPath, UntrackedFile>);
 
 impl Untracked {
     pub fn leaves_out(&self, path: &[u8]) -> bool {
@@ -59,7 +59,8 @@ impl Untracked {
     /// Adds a nested repository.
     pub fn add_repository(&mut self, path: GitPath, state: FileState) {
         let left_out = Some(state.clone());
-        self.0.insert(path, Entry { before: state, left_out, stamp: None, unsettled: false });
+        self.0
+            .insert(path, UntrackedFile { before: state, left_out, stamp: None, unsettled: false });
     }
 
     /// Finds the files that the run has changed. `repositories` are the nested ones as they are now.
@@ -83,9 +84,10 @@ impl Untracked {
         let mut read = read(stand_in, written.clone())?;
         for path in written {
             let entry = self.0.get_mut(&path).expect("it came from this map");
-            let is_same = |now: &Entry| now.before.id().is_some() && now.left_out == entry.left_out;
+            let is_same =
+                |now: &UntrackedFile| now.before.id().is_some() && now.left_out == entry.left_out;
             match read.remove(&path).filter(|now| is_same(now) || is_cache(&path)) {
-                Some(now) => *entry = Entry { before: entry.before.clone(), ..now },
+                Some(now) => *entry = UntrackedFile { before: entry.before.clone(), ..now },
                 None => entry.left_out = None,
             }
         }
@@ -95,7 +97,10 @@ impl Untracked {
 }
 
 /// Each of these files that exists, hashed unless it is too large, unreadable or our own log.
-fn read(stand_in: &StandIn, paths: Vec<GitPath>) -> Result<BTreeMap<GitPath, Entry>, Error> {
+fn read(
+    stand_in: &StandIn,
+    paths: Vec<GitPath>,
+) -> Result<BTreeMap<GitPath, UntrackedFile>, Error> {
     let (mut entries, mut hashable) = (BTreeMap::new(), Vec::new());
     let (began, outputs) = (Moment::now(), own_outputs());
     for path in paths {
@@ -113,7 +118,7 @@ fn read(stand_in: &StandIn, paths: Vec<GitPath>) -> Result<BTreeMap<GitPath, Ent
         hashable.extend(can_hash.then(|| path.clone()));
         let (before, left_out) = (FileState::Unknown, Some(FileState::Unknown));
         let unsettled = can_hash && !stamp.settled_by(began);
-        entries.insert(path, Entry { before, left_out, stamp: Some(stamp), unsettled });
+        entries.insert(path, UntrackedFile { before, left_out, stamp: Some(stamp), unsettled });
     }
     for (path, state) in stand_in.hash(&hashable)? {
         if let Some(entry) = entries.get_mut(&path) {
@@ -127,9 +132,9 @@ fn read(stand_in: &StandIn, paths: Vec<GitPath>) -> Result<BTreeMap<GitPath, Ent
 mod pairs {
     use serde::{Deserializer, Serializer};
 
-    use super::{BTreeMap, Deserialize, Entry, GitPath};
+    use super::{BTreeMap, Deserialize, GitPath, UntrackedFile};
 
-    type Map = BTreeMap<GitPath, Entry>;
+    type Map = BTreeMap<GitPath, UntrackedFile>;
 
     pub fn serialize<S: Serializer>(map: &Map, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(map)

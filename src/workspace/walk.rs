@@ -17,7 +17,7 @@ use super::{
     error::Error,
     kinds::{OWN_DIRECTORY, name_of},
     repository::Repository,
-    rules::{IgnoreFile, Layer, Rules, ignores},
+    rules::{IgnoreFile, IgnoreRules, Layer, ignores},
     stamp::{Moment, Stamp},
 };
 use crate::{
@@ -29,10 +29,10 @@ use crate::{
 const DIRECTORIES_PER_THREAD: usize = 8;
 
 /// A path relative to an [`Area`]'s root, and its stamp.
-pub(super) type Found = (OsString, Stamp);
+pub(super) type StampedPath = (OsString, Stamp);
 
 /// Narrows a walk. Paths are relative to the area's root.
-pub(super) trait Selection: Sync {
+pub(super) trait PathFilter: Sync {
     fn enters(&self, directory: &Path) -> bool;
     fn keeps(&self, file: &Path) -> bool;
     /// Whether to walk through this symlink, if it leads to a directory.
@@ -42,7 +42,7 @@ pub(super) trait Selection: Sync {
 /// Everything in one directory, which is relative to the area's root.
 pub(super) struct Within(pub PathBuf);
 
-impl Selection for Within {
+impl PathFilter for Within {
     fn enters(&self, directory: &Path) -> bool {
         self.keeps(directory) || self.0.starts_with(directory)
     }
@@ -62,7 +62,7 @@ pub(super) struct Area {
     pub root: Utf8PathBuf,
     /// The workdir, relative to `root`.
     pub workdir: Utf8PathBuf,
-    rules: Option<Rules>,
+    rules: Option<IgnoreRules>,
     /// Only the first walk reads `.gitignore` files.
     walked: bool,
 }
@@ -99,7 +99,7 @@ impl Area {
 
     /// The selected files, in an order that holds while no directory changes. A file may be
     /// listed twice.
-    pub fn walk(&mut self, selection: &impl Selection) -> Result<Files, Error> {
+    pub fn walk(&mut self, selection: &impl PathFilter) -> Result<WalkedFiles, Error> {
         let excludes = self.rules.as_ref().and_then(|it| it.excludes.matcher(it.fold_case));
         let layers = excludes.into_iter().map(|excludes| (0, excludes)).collect();
         let mut level = vec![Directory { prefix: OsString::new(), layers }];
@@ -121,12 +121,12 @@ impl Area {
             level = next;
         }
         self.walked = true;
-        Ok(Files { parts, tracked: self.tracked(selection)? })
+        Ok(WalkedFiles { parts, tracked: self.tracked(selection)? })
     }
 
     /// Whether a walk of the whole workdir is sure to find `files` again. This is quicker than the walk,
     /// since a directory that keeps its stamp need not be read.
-    pub fn still_has(&self, files: &Files) -> bool {
+    pub fn still_has(&self, files: &WalkedFiles) -> bool {
         let same = AtomicBool::new(true);
         parallel::map(&files.parts, DIRECTORIES_PER_THREAD, |part| {
             if same.load(Relaxed) && !part.is_unchanged(&self.absolute(&part.prefix)) {
@@ -137,7 +137,7 @@ impl Area {
             && self.tracked(&self.whole_workdir()).is_ok_and(|now| now == files.tracked)
     }
 
-    fn tracked(&self, selection: &impl Selection) -> Result<Vec<Found>, Error> {
+    fn tracked(&self, selection: &impl PathFilter) -> Result<Vec<StampedPath>, Error> {
         let mut files = Vec::new();
         for path in self.rules.iter().flat_map(|rules| &rules.tracked).map(Path::new) {
             if selection.keeps(path) && !path.iter().any(is_bookkeeping) {
@@ -150,7 +150,7 @@ impl Area {
         Ok(files)
     }
 
-    fn list(&self, directory: &Directory, selection: &impl Selection) -> io::Result<Listing> {
+    fn list(&self, directory: &Directory, selection: &impl PathFilter) -> io::Result<Listing> {
         let (prefix, absolute) = (&directory.prefix, self.absolute(&directory.prefix));
         let stamp = absolute.metadata().ok().map(|directory| Stamp::from(&directory));
         let mut listing = Listing { stamp, ..Listing::default() };
@@ -197,17 +197,17 @@ impl Area {
 
 /// What a walk found. It stays in its parts, since joining them would cost a tenth of the walk.
 #[derive(Debug)]
-pub(super) struct Files {
+pub(super) struct WalkedFiles {
     parts: Vec<Part>,
-    tracked: Vec<Found>,
+    tracked: Vec<StampedPath>,
 }
 
-impl Files {
-    pub fn iter(&self) -> impl Iterator<Item = &Found> {
+impl WalkedFiles {
+    pub fn iter(&self) -> impl Iterator<Item = &StampedPath> {
         self.parts.iter().flat_map(|part| &part.files).chain(&self.tracked)
     }
 
-    pub fn retain(&mut self, mut keep: impl FnMut(&Found) -> bool) {
+    pub fn retain(&mut self, mut keep: impl FnMut(&StampedPath) -> bool) {
         self.parts.iter_mut().for_each(|part| part.files.retain(&mut keep));
         self.tracked.retain(keep);
     }
@@ -219,7 +219,7 @@ struct Part {
     prefix: OsString,
     /// The directory's own stamp, if any new or removed name is sure to change it.
     stamp: Option<Stamp>,
-    files: Vec<Found>,
+    files: Vec<StampedPath>,
 }
 
 impl Part {
@@ -248,7 +248,7 @@ struct Directory {
 #[derive(Default)]
 struct Listing {
     stamp: Option<Stamp>,
-    files: Vec<Found>,
+    files: Vec<StampedPath>,
     directories: Vec<Directory>,
     learnt: Option<IgnoreFile>,
 }

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     error::Error,
     repository::Repository,
-    stamp::{Hashed, LARGEST_HASHED, Moment, Reader, Stamp, own_outputs},
-    walk::{Area, Files},
+    stamp::{FileReader, Hashed, LARGEST_HASHED, Moment, Stamp, own_outputs},
+    walk::{Area, WalkedFiles},
 };
 use crate::model::Digest;
 
@@ -24,7 +24,7 @@ use crate::model::Digest;
 #[derive(Debug)]
 pub struct Watch {
     area: Area,
-    files: Files,
+    files: WalkedFiles,
     /// The files that this process's output goes to.
     logs: Vec<OsString>,
     /// The contents of the files that are newer than the baseline's tree.
@@ -51,7 +51,7 @@ impl Watch {
         let (mut area, before) = (Area::new(repository, workdir)?, Moment::now());
         let (files, logs) = survey(&mut area)?;
 
-        let mut reader = Reader::new();
+        let mut reader = FileReader::new();
         let in_tree = |stamp: &Stamp| baseline.as_ref().is_some_and(|base| base.holds(stamp));
         let fresh = files
             .iter()
@@ -83,7 +83,7 @@ impl Watch {
         let (mut changed, pairs) = pair(&self.files, now, |(path, before, after)| {
             before != after || self.fresh.get(*path).is_some_and(|hashed| !hashed.holds_for(after))
         });
-        let (mut reader, mut rewritten) = (Reader::new(), Vec::new());
+        let (mut reader, mut rewritten) = (FileReader::new(), Vec::new());
         for (path, before, after) in pairs {
             if before.size != after.size || before.git_mode() != after.git_mode() {
                 changed.push(path);
@@ -149,7 +149,7 @@ impl Baseline {
 }
 
 /// The area's files, and apart from them any that this process's own output is redirected to.
-fn survey(area: &mut Area) -> Result<(Files, Vec<OsString>), Error> {
+fn survey(area: &mut Area) -> Result<(WalkedFiles, Vec<OsString>), Error> {
     let (mut files, mut logs) = (area.walk(&area.whole_workdir())?, Vec::new());
     let own = own_outputs();
     files.retain(|(path, stamp)| {
@@ -161,7 +161,7 @@ fn survey(area: &mut Area) -> Result<(Files, Vec<OsString>), Error> {
 }
 
 /// A sum over the paths, whatever their order.
-fn checksum(files: &Files) -> u64 {
+fn checksum(files: &WalkedFiles) -> u64 {
     let hashes = files.iter().map(|(path, stamp)| {
         let digest = Digest::of([path.as_bytes(), &stamp.size.to_le_bytes()].concat());
         u64::from_le_bytes(*digest.as_bytes().first_chunk().expect("a digest has 32 bytes"))
@@ -173,11 +173,12 @@ type Pair<'a> = (&'a OsStr, &'a Stamp, &'a Stamp);
 
 /// The paths that only one list has, and the two stamps of each other path that `differs`.
 fn pair<'a>(
-    before: &'a Files,
-    after: &'a Files,
+    before: &'a WalkedFiles,
+    after: &'a WalkedFiles,
     differs: impl Fn(&Pair) -> bool,
 ) -> (Vec<&'a OsStr>, Vec<Pair<'a>>) {
-    let entries = |files: &'a Files| files.iter().map(|(path, stamp)| (&**path, stamp)).peekable();
+    let entries =
+        |files: &'a WalkedFiles| files.iter().map(|(path, stamp)| (&**path, stamp)).peekable();
     let (mut before, mut after) = (entries(before), entries(after));
     let (mut lone, mut pairs) = (Vec::new(), Vec::new());
     // An unchanged directory lists its files in the same order, so most need no look-up.

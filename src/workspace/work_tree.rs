@@ -14,9 +14,9 @@ use super::{
     frozen::Origin,
     git::GitCommand,
     index,
-    memory::Memory,
-    rules::Rules,
-    staging::{Found, NewFiles, Staging, list_differences},
+    memory::SavedTree,
+    rules::IgnoreRules,
+    staging::{IndexChanges, NewFiles, Staging, list_differences},
     stand_in::{GITLINK, GitPath, StandIn, is_repository},
 };
 use crate::{
@@ -74,7 +74,7 @@ impl WorkTree {
     }
 
     /// The frozen excludes and the tracked files that they or a `.gitignore` match.
-    pub fn rules_for_a_walk(&mut self) -> Result<Rules, Error> {
+    pub fn rules_for_a_walk(&mut self) -> Result<IgnoreRules, Error> {
         if self.staging.is_none() {
             let users_index = index::users_stamp(&self.stand_in);
             index::copy(&self.stand_in)?;
@@ -99,7 +99,7 @@ impl WorkTree {
         Ok(tree)
     }
 
-    fn look(&mut self, new_files: NewFiles) -> Result<(Staging, Found), Error> {
+    fn look(&mut self, new_files: NewFiles) -> Result<(Staging, IndexChanges), Error> {
         let stand_in = &self.stand_in;
         // Only a killed git leaves this behind.
         let lock = stand_in.directory.join("index.lock");
@@ -131,7 +131,7 @@ impl WorkTree {
     fn scan_nested(
         &mut self,
         staging: &Staging,
-        found: &Found,
+        found: &IndexChanges,
         new_files: NewFiles,
     ) -> Result<BTreeMap<GitPath, FileState>, Error> {
         let mut present = BTreeSet::new();
@@ -158,7 +158,7 @@ impl WorkTree {
     }
 
     fn remembers(&self) -> bool {
-        Memory::is_saved(&self.stand_in.directory)
+        SavedTree::is_saved(&self.stand_in.directory)
     }
 
     /// The files that differ between two trees. With `untracked`, one that the first tree left out

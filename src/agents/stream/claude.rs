@@ -26,7 +26,7 @@ const MOST_TASKS: usize = 1024;
 const MOST_ID: usize = 200;
 
 #[derive(Default)]
-pub(super) struct Claude {
+pub(super) struct ClaudeEvents {
     /// The latest messages' ids, and what is counted for each.
     recent: VecDeque<(String, Tokens)>,
     /// The subagents at work.
@@ -35,7 +35,7 @@ pub(super) struct Claude {
     from_replies: Vec<ModelUsage>,
 }
 
-impl Dialect for Claude {
+impl Dialect for ClaudeEvents {
     fn read(&mut self, event: &Object, notes: &mut StreamNotes) {
         match &*event.word("type") {
             "system" => self.system(event, notes),
@@ -60,7 +60,7 @@ impl Dialect for Claude {
     }
 }
 
-impl Claude {
+impl ClaudeEvents {
     fn system(&mut self, event: &Object, notes: &mut StreamNotes) {
         let task = || clip(&event.word("task_id"), MOST_ID);
         match &*event.word("subtype") {

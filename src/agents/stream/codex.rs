@@ -7,7 +7,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Codex {
+pub(super) struct CodexEvents {
     /// Some usage is missing from the totals: a subagent's, or that of a reply which broke off.
     undercounted: bool,
     /// A model has answered, or may have before its stream broke.
@@ -16,7 +16,7 @@ pub(super) struct Codex {
     searches: u64,
 }
 
-impl Dialect for Codex {
+impl Dialect for CodexEvents {
     fn read(&mut self, event: &Object, notes: &mut StreamNotes) {
         match &*event.word("type") {
             "turn.started" => notes.done = false,
@@ -78,7 +78,7 @@ impl Dialect for Codex {
     }
 }
 
-impl Codex {
+impl CodexEvents {
     fn item(&mut self, item: &Object, notes: &mut StreamNotes) {
         self.begun |= item.word("type") != "error";
         match (&*item.word("type"), &*item.word("status")) {

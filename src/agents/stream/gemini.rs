@@ -11,13 +11,13 @@ use crate::{
 const MOST_TARGET: usize = 200;
 
 #[derive(Default)]
-pub(super) struct Gemini {
+pub(super) struct GeminiEvents {
     /// The latest tool call: its id, and the command or path that it was for.
     call: (String, Option<String>),
     searches: u64,
 }
 
-impl Dialect for Gemini {
+impl Dialect for GeminiEvents {
     fn read(&mut self, event: &Object, notes: &mut StreamNotes) {
         match &*event.word("type") {
             "init" => {
@@ -58,7 +58,7 @@ impl Dialect for Gemini {
     }
 }
 
-impl Gemini {
+impl GeminiEvents {
     fn tool_result(&mut self, event: &Object, notes: &mut StreamNotes) {
         notes.activity = Activity::Unknown;
         let is_search = event.word("tool_id").starts_with("google_web_search");

@@ -37,10 +37,10 @@ impl StreamReader {
     /// A reader for `tool`'s events.
     pub fn new(tool: Tool) -> Self {
         let dialect: Box<dyn Dialect> = match tool {
-            Tool::Claude => Box::<claude::Claude>::default(),
-            Tool::Codex => Box::<codex::Codex>::default(),
-            Tool::OpenCode => Box::<opencode::OpenCode>::default(),
-            Tool::Gemini => Box::<gemini::Gemini>::default(),
+            Tool::Claude => Box::<claude::ClaudeEvents>::default(),
+            Tool::Codex => Box::<codex::CodexEvents>::default(),
+            Tool::OpenCode => Box::<opencode::OpenCodeEvents>::default(),
+            Tool::Gemini => Box::<gemini::GeminiEvents>::default(),
         };
         Self { dialect, notes: StreamNotes::default(), partial: Vec::new() }
     }

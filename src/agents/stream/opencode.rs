@@ -9,7 +9,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct OpenCode {
+pub(super) struct OpenCodeEvents {
     dollars: f64,
     /// A reply has begun and not ended.
     in_step: bool,
@@ -17,7 +17,7 @@ pub(super) struct OpenCode {
     undercounted: bool,
 }
 
-impl Dialect for OpenCode {
+impl Dialect for OpenCodeEvents {
     fn read(&mut self, event: &Object, notes: &mut StreamNotes) {
         let part = event.object("part");
         match &*event.word("type") {
@@ -50,7 +50,7 @@ impl Dialect for OpenCode {
     }
 }
 
-impl OpenCode {
+impl OpenCodeEvents {
     fn step_finish(&mut self, part: &Object, notes: &mut StreamNotes) {
         // There is no closing event: a step that calls no tool is the last.
         notes.done = !["tool-calls", "unknown"].contains(&&*part.word("reason"));
