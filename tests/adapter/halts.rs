@@ -6,7 +6,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::{
-    rig::{Adapter, Halt},
+    support::adapter::{Adapter, Halt},
     support::{Finish, Output, wait_until},
 };
 

@@ -3,8 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::{
-    rig::{Adapter, Halt, as_planned, model, prints, reply, reserved, skipped, used, with},
     support::Output,
+    support::adapter::{
+        Adapter, Halt, as_planned, model, prints, reply, reserved, skipped, used, with,
+    },
 };
 
 const AT_RESERVE: &str = "model_drift_detected/model_reservation_mismatch";

@@ -10,6 +10,5 @@ mod metering;
 mod replies;
 mod requests;
 mod reserve;
-mod rig;
 mod score;
 mod usage;

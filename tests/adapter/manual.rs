@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 
 use crate::{
-    rig::Halt,
+    support::adapter::Halt,
     support::{BINARY, Finish, Output, PROJECT, Sandbox, markdown::blocks},
 };
 

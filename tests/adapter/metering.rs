@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Adapter, Halt, prints, reply, reserved, unknown, used, with};
+use crate::support::adapter::{Adapter, Halt, prints, reply, reserved, unknown, used, with};
 
 fn unreserved() -> Adapter {
     Adapter::observed().metering(json!({"reserve": null})).on("check", "false")

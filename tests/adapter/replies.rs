@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::{Adapter, Halt, prints, reply};
+use crate::support::adapter::{Adapter, Halt, prints, reply};
 
 const SOUND: &str = r#"{"schema_version":1,"run_id":"r","iteration":1,"phase":"exec","calls":[]}"#;
 

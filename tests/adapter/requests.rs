@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, fs, os::unix::fs::PermissionsExt};
 use serde_json::json;
 
 use crate::{
-    rig::{Adapter, Halt, prints, reply, reserved, used, with},
     support::Finish,
+    support::adapter::{Adapter, Halt, prints, reply, reserved, used, with},
 };
 
 /// Workflows as Go encodes them, each with the hash of those bytes.

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Adapter, Halt, ROLES, as_planned, prints, reply, reserved, used, with};
+use crate::support::adapter::{
+    Adapter, Halt, ROLES, as_planned, prints, reply, reserved, used, with,
+};
 
 const INVALID: &str = "cost_anomaly/reservation_denied";
 const UNAFFORDABLE: &str = "budget_exceeded/reservation_denied";

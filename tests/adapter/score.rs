@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Adapter, Halt, prints, with};
+use crate::support::adapter::{Adapter, Halt, prints, with};
 
 fn scored(patch: Value) -> Adapter {
     let reply = json!({

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Adapter, Halt, ROLES, prints, reply, reserved, skipped, unknown, used, with};
+use crate::support::adapter::{
+    Adapter, Halt, ROLES, prints, reply, reserved, skipped, unknown, used, with,
+};
 
 const INVALID: &str = "cost_anomaly/usage_invalid_or_limit";
 

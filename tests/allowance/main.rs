@@ -3,10 +3,6 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-#[path = "../adapter/rig.rs"]
-#[expect(dead_code, reason = "the adapter tests use the rest")]
-mod rig;
-
 mod cluster;
 mod command;
 mod crash;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{Cluster, PASSWORD},
-    rig::{Adapter, Halt, ROLES, reserved, skipped, unknown, used, with},
+    support::adapter::{Adapter, Halt, ROLES, reserved, skipped, unknown, used, with},
     support::{Finish, Output, Sandbox},
 };
 
@@ -188,11 +188,7 @@ fn a_continuation_cannot_leave_the_allowance() {
     let shared = Shared::new(json!({}));
     let parent = shared.join(Adapter::observed().on("work", "test $n = 2"));
     shared.run(&parent, "").expect(40);
-    let digest = |file| Digest::of(parent.read(format!(".modelgov/runs/r/{file}")));
-    let link = json!({
-        "workdir": ".", "run_id": "r",
-        "state_sha256": digest("ledger.jsonl"), "receipt_sha256": digest("receipt.json"),
-    });
+    let link = parent.link_to("r");
     let child = parent.set(json!({"continuation": link})).metering(json!({"call_scope": null}));
     child.planning("run --run-id child").finish().expect(30).says(["allowance `s1`"]);
     shared.join(child).planning("run --run-id child").finish().expect(0);

@@ -1,9 +1,7 @@
 //! A continuation answers for the calls of the run that it continues.
 
-use modelgov::model::Digest;
-
 use crate::{
-    project::{self, RUN},
+    project,
     support::{Finish, Sandbox},
 };
 
@@ -13,12 +11,7 @@ fn continued(served: Option<&str>) -> Sandbox {
     let mut parent = sandbox.command("run --run-id r1 --comprehension-every 1");
     parent.envs(served.map(|model| ("SERVED", model))).finish().expect(19);
     sandbox.modelgov("ack --reason read").expect(0);
-    let [ledger, receipt] = ["ledger.jsonl", "receipt.json"]
-        .map(|file| Digest::of(sandbox.read(format!("{RUN}/{file}"))));
-    let link = format!(
-        "continuation: {{ workdir: ., run_id: r1, state_sha256: '{ledger}', receipt_sha256: '{receipt}' }}"
-    );
-    sandbox.write("next.yaml", sandbox.read("modelgov.yaml") + &link);
+    sandbox.continue_from("r1");
     sandbox.modelgov("run --run-id r2 --workflow next.yaml").expect(0);
     sandbox
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Finish, PROJECT, Sandbox};
+use crate::support::{Finish, PROJECT, Sandbox, events::fake_claude};
 
 /// Where the run that these functions make is published.
 pub const RUN: &str = ".modelgov/runs/r1";
@@ -40,7 +40,10 @@ pub fn mended_run() -> Sandbox {
 pub fn steps_run() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("modelgov.yaml", file("steps/modelgov.yaml"));
-    sandbox.script(sandbox.bin.join("claude"), &file("steps/claude"));
+    sandbox.script(
+        sandbox.bin.join("claude"),
+        &fake_claude("claude-sonnet-5-5", "echo 'a line' >>draft.txt"),
+    );
     sandbox.commit();
     sandbox.modelgov("run --run-id r1").expect(0);
     sandbox

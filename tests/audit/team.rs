@@ -5,7 +5,7 @@ use camino::Utf8PathBuf;
 use crate::{
     project::file,
     scribe::{key, signer},
-    support::{Finish, Output, Sandbox},
+    support::{Finish, Output, Sandbox, events::fake_claude},
 };
 
 pub const KEYS: &str = ".github/modelgov.pub.pem";
@@ -35,7 +35,9 @@ pub fn branch() -> Sandbox {
 }
 
 fn with_agent(sandbox: Sandbox) -> Sandbox {
-    sandbox.script(sandbox.bin.join("claude"), &file("team/claude"));
+    // It runs `$EDIT`, as the model `$SERVED`. With `$RED`, the check stays red.
+    let work = r#"sh -ec "$EDIT"; [ -n "$RED" ] || touch "$HOME/done""#;
+    sandbox.script("../bin/claude", &fake_claude("${SERVED-claude-sonnet-5-5}", work));
     sandbox
 }
 

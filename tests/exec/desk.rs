@@ -1,6 +1,6 @@
 //! A workdir, a provider, and a program `ask` that calls it as an SDK would.
 
-use std::process::Command;
+use std::{ops::Deref, process::Command};
 
 use serde_json::{Value, json};
 
@@ -28,6 +28,14 @@ reply=$(cat <&3); echo "$reply" | grep "{"
 pub struct Desk {
     pub sandbox: Sandbox,
     pub provider: Server,
+}
+
+impl Deref for Desk {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
 }
 
 /// Answers as the model that the request's `user_id` names.
@@ -80,13 +88,6 @@ impl Desk {
     /// The latest run, as JSON.
     pub fn report(&self) -> Value {
         self.sandbox.modelgov("report --json").json()
-    }
-
-    /// The contents of each record of this kind in the published ledger of `run`.
-    pub fn records(&self, run: &str, kind: &str) -> Vec<Value> {
-        let ledger = self.sandbox.read(format!(".modelgov/runs/{run}/ledger.jsonl"));
-        let records = ledger.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        records.filter_map(|record| record["event"].get(kind).cloned()).collect()
     }
 
     pub fn requests_sent(&self) -> usize {

@@ -4,7 +4,7 @@
 //! -- --test-threads 1` gives each target that long on fresh seeds, and shrinks what it finds.
 
 #[allow(dead_code, reason = "only the samples are needed here")]
-#[path = "../steps/events.rs"]
+#[path = "../support/events.rs"]
 mod events;
 #[allow(dead_code, reason = "only the samples are needed here")]
 #[path = "../witness/samples.rs"]

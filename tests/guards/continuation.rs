@@ -1,16 +1,4 @@
-use modelgov::model::Digest;
-
 use crate::project::{COST, DRIFT, Project, Work, on_both};
-
-/// Writes `next.yaml`, which continues the run `parent` as it is now published.
-pub fn link(project: &Project) {
-    let [ledger, receipt] = ["ledger.jsonl", "receipt.json"]
-        .map(|file| Digest::of(project.read(format!(".modelgov/runs/parent/{file}"))));
-    let link = format!(
-        "continuation: {{ workdir: ., run_id: parent, state_sha256: '{ledger}', receipt_sha256: '{receipt}' }}"
-    );
-    project.write("next.yaml", project.workflow(&link));
-}
 
 const LIMITS: &str = "--max-iterations 3 --budget-usd 5";
 
@@ -24,7 +12,7 @@ fn after_parent(test: impl Fn(&Project)) {
             ),
             "13 failures_collector_failed",
         );
-        link(project);
+        project.continue_from("parent");
         test(project);
     });
 }
@@ -92,11 +80,11 @@ fn a_drifted_parent_is_continued_only_after_an_acknowledgement() {
     project.on("exec.1", DRIFT);
     project.on("exec.2", "echo 9 pass >draft/state");
     project.modelgov("run --run-id parent").expect(19);
-    link(&project);
+    project.continue_from("parent");
     project.modelgov("run --workflow next.yaml").expect(19);
     project.modelgov("run --workflow next.yaml --state-dir ../other").expect(19);
     assert_eq!(project.paid().len(), 1);
     project.modelgov("ack --reason reverted").expect(0);
-    link(&project);
+    project.continue_from("parent");
     project.run("--workflow next.yaml", "0");
 }

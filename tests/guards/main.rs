@@ -3,8 +3,6 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod project;
-
 mod candidate;
 mod checked;
 mod collectors;
@@ -14,3 +12,5 @@ mod protected;
 mod prune;
 mod rules;
 mod score;
+
+use support::project;

@@ -1,7 +1,6 @@
 //! The work cannot loosen an organisation's rules, and neither can a resume or a continuation.
 
 use crate::{
-    continuation::link,
     project::{Project, Work, on_both},
     support::Finish,
 };
@@ -76,7 +75,7 @@ fn a_continuation_answers_for_its_parent() {
     project.write("../other.yaml", "models: [sonnet, haiku]");
     project.write("../same.yaml", "models: [opus, haiku]");
     project.run(&format!("--run-id parent --rules ../first.yaml {}", PAUSE.0), PAUSE.1);
-    link(&project);
+    project.continue_from("parent");
     let next = "--workflow next.yaml --rules ../first.yaml";
     project.run("--workflow next.yaml --budget-usd 5", "30 rules_violated").says(["first.yaml"]);
 

@@ -1,7 +1,5 @@
 //! Runs that crash, lose the end of their ledger or fill their disk, and are then resumed.
 
-#[path = "../guards/project.rs"]
-mod project;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -9,17 +7,9 @@ mod crashes;
 mod damage;
 mod matrix;
 
-use project::Project;
-use serde_json::Value;
+use support::{project, records::events};
 
-/// The whole records of a ledger, each as its event's name and body.
-fn events(ledger: &str) -> Vec<(String, Value)> {
-    let event = |line: &str| {
-        let record: Value = serde_json::from_str(line).unwrap();
-        record["event"].as_object().unwrap().clone().into_iter().next().unwrap()
-    };
-    ledger.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(event).collect()
-}
+use project::Project;
 
 /// Leaves the run `crashed` as a crash would have, `length` bytes into its ledger.
 fn cut(project: &Project, length: usize) {

@@ -2,19 +2,14 @@
 
 use std::fs;
 
-use crate::{events, support::Sandbox, working};
+use crate::support::{Sandbox, events::fake_claude};
 
 /// A workdir whose run `r` was served another model, and whose next launch will not be.
 fn drifted() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("modelgov.yaml", "tool: claude\nsteps: [{id: build, model: opus, prompt: Go}]");
     sandbox.write("../served", "claude-haiku-4-5");
-    sandbox.script(
-        sandbox.bin.join("claude"),
-        r#"cat >/dev/null; model=$(cat ../served)
-        echo '{"type":"assistant","message":{"id":"m","model":"'$model'","content":[]}}'
-        echo '{"type":"result","subtype":"success","result":"done"}'"#,
-    );
+    sandbox.script("../bin/claude", &fake_claude("$(cat ../served)", ""));
     sandbox.modelgov("run --run-id r").expect(19);
     sandbox.write("../served", "claude-opus-4-8");
     sandbox
@@ -43,7 +38,7 @@ fn nothing_washes_a_drift_out_but_ack_lets_work_go_on() {
 #[test]
 fn a_run_that_crashed_after_its_drift_is_halted_and_then_acknowledged() {
     let sandbox = drifted();
-    let ledger = working(&sandbox, "r").join("ledger.jsonl");
+    let ledger = sandbox.kept("r").join("ledger.jsonl");
     let whole = sandbox.read(&ledger);
     let kept = whole.split_inclusive('\n').take_while(|line| !line.contains(r#"{"fault""#));
     sandbox.write(&ledger, String::from_iter(kept));
@@ -51,7 +46,7 @@ fn a_run_that_crashed_after_its_drift_is_halted_and_then_acknowledged() {
     fs::remove_dir_all(sandbox.work.join(".modelgov/runs")).unwrap();
 
     sandbox.modelgov("ack --reason seen").expect(0);
-    let events = events(&sandbox, "r");
+    let events = sandbox.kinds("r");
     assert_eq!(events[events.len() - 4..], ["fault", "resumed", "halted", "acknowledged"]);
     sandbox.modelgov("verify").expect(19);
 }
@@ -71,9 +66,9 @@ fn a_workdir_from_another_machine_is_acknowledged_with_the_key_that_signed_it() 
 #[test]
 fn a_damaged_ledger_is_never_signed_and_does_not_close_the_workdir_for_good() {
     let sandbox = drifted();
-    let ledger = working(&sandbox, "r").join("ledger.jsonl");
+    let ledger = sandbox.kept("r").join("ledger.jsonl");
     sandbox.write(&ledger, sandbox.read(&ledger).replace("haiku", "opus"));
     sandbox.modelgov("ack --reason seen").expect(0).says(["no receipt holds this acknowledgement"]);
-    assert_eq!(events(&sandbox, "r").last().unwrap(), "halted");
+    assert_eq!(sandbox.kinds("r").last().unwrap(), "halted");
     sandbox.modelgov("run").expect(0);
 }

@@ -2,11 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, process::Stdio};
 
-use crate::{
-    events,
-    support::{Finish, Sandbox, wait_until},
-    working,
-};
+use crate::support::{Finish, Sandbox, wait_until};
 
 #[test]
 fn a_token_in_a_command_or_its_output_is_not_published() {
@@ -17,7 +13,7 @@ fn a_token_in_a_command_or_its_output_is_not_published() {
     for file in ["ledger.jsonl", "receipt.json"] {
         assert!(!sandbox.read(format!(".modelgov/runs/r/{file}")).contains("hush"));
     }
-    assert_eq!(working(&sandbox, "r").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(sandbox.kept("r").metadata().unwrap().permissions().mode() & 0o777, 0o700);
 }
 
 #[test]
@@ -64,7 +60,7 @@ fn no_receipt_vouches_for_a_ledger_that_was_edited_during_the_run() {
     for edit in edits {
         let sandbox = Sandbox::new();
         let mut run = sandbox.command("run --run-id r --check true --exec");
-        run.arg(edit).env("LEDGER", working(&sandbox, "r").join("ledger.jsonl"));
+        run.arg(edit).env("LEDGER", sandbox.kept("r").join("ledger.jsonl"));
         run.finish().expect(13).says(["ledger_changed"]);
         // Either the edit is published and is not what was signed, or the signed run says 13.
         sandbox.modelgov("verify").expect(13);
@@ -88,7 +84,7 @@ fn a_second_run_in_the_workdir_is_refused_and_names_the_first() {
 fn a_resume_cannot_roll_a_run_back() {
     let sandbox = Sandbox::new();
     sandbox.modelgov("run --run-id r --exec false --check true").expect(40);
-    let files = ["ledger.jsonl", "receipt.json"].map(|name| working(&sandbox, "r").join(name));
+    let files = ["ledger.jsonl", "receipt.json"].map(|name| sandbox.kept("r").join(name));
     let earlier = files.clone().map(|path| fs::read(path).unwrap());
     sandbox.modelgov("run --resume").expect(40);
     for (path, bytes) in files.iter().zip(earlier) {
@@ -96,7 +92,7 @@ fn a_resume_cannot_roll_a_run_back() {
     }
     sandbox.modelgov("run --resume").expect(13).says(["were removed"]);
     sandbox.modelgov("attest").expect(13);
-    assert_eq!(events(&sandbox, "r").iter().filter(|kind| *kind == "launch_started").count(), 2);
+    assert_eq!(sandbox.kinds("r").iter().filter(|kind| *kind == "launch_started").count(), 2);
 }
 
 #[test]
@@ -111,7 +107,7 @@ fn attest_publishes_again_only_what_was_signed() {
     assert_eq!(sandbox.modelgov("attest --json").expect(0).json()["status"], "attested");
     sandbox.modelgov("attest --verify").expect(0);
 
-    sandbox.write(working(&sandbox, "r").join("ledger.jsonl"), forged);
+    sandbox.write(sandbox.kept("r").join("ledger.jsonl"), forged);
     sandbox.modelgov("attest").expect(13).says(["line"]);
     sandbox.modelgov("attest --verify --state-dir ../elsewhere").expect(0).says(["Run r"]);
     sandbox.modelgov("attest --verify").expect(0);

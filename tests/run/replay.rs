@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{support::Sandbox, working};
+use crate::support::Sandbox;
 
 #[test]
 fn it_goes_by_the_verdict_and_only_mentions_other_output() {
@@ -28,7 +28,7 @@ fn a_red_check_that_is_red_again_replays() {
 fn an_edited_command_is_refused_and_nothing_runs() {
     let sandbox = Sandbox::new();
     sandbox.modelgov("run --run-id r --check 'true original'").expect(0);
-    for note in working(&sandbox, "r").join("notes").read_dir_utf8().unwrap() {
+    for note in sandbox.kept("r").join("notes").read_dir_utf8().unwrap() {
         let path = note.unwrap().into_path();
         sandbox.write(&path, sandbox.read(&path).replace("true original", "touch ran"));
     }

@@ -3,7 +3,6 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod events;
 mod fake;
 
 mod agent_files;
@@ -21,3 +20,5 @@ mod surroundings;
 mod trouble;
 mod usage_limits;
 mod witnessed;
+
+use support::events;

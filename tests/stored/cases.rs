@@ -107,7 +107,7 @@ pub const PUBLISHED: &[Case] = &[
         workflow: &[STEPS, CAP],
         story: |it| {
             it.with_agent("ask", "run --run-id r1 --failures-cmd false").expect(13);
-            it.link();
+            it.continue_from("r1");
             it.with_agent("ask edit", "run --run-id r2 --workflow next.yaml").expect(0);
         },
     },
@@ -212,12 +212,12 @@ fn run(machine: &Machine, does: &str, code: i32) {
 
 fn crash(machine: &Machine) {
     machine.with_agent("ask edit KILL", "run --run-id r1");
-    assert!(!machine.kept().join("receipt.json").exists());
+    assert!(!machine.kept("r1").join("receipt.json").exists());
 }
 
 /// Leaves a finished run as a crash just after its first `event` would have.
 fn cut_after(machine: &Machine, event: &str) {
-    let kept = machine.kept();
+    let kept = machine.kept("r1");
     let ledger = machine.read(kept.join("ledger.jsonl"));
     let at = ledger.find(&format!(r#""event":{{"{event}""#)).unwrap();
     machine.write(kept.join("ledger.jsonl"), &ledger[..=at + ledger[at..].find('\n').unwrap()]);

@@ -55,7 +55,7 @@ fn a_budget_that_its_facts_do_not_bound_is_no_longer_proved() {
 fn a_continuation_proves_no_budget_that_its_parent_does_not() {
     let run = Upgraded::from("out-of-iterations");
     budget_is_not_checked(&run);
-    run.machine.link();
+    run.machine.continue_from("r1");
     run.machine.with_agent("ask edit", "run --workflow next.yaml").expect(12);
     budget_is_not_checked(&run);
 }

@@ -73,25 +73,6 @@ impl Machine {
         command.env("DOES", does).env("HTTP_PROXY", format!("http://{}", self.proxy));
         command.args(shlex::split(line).unwrap()).finish()
     }
-
-    /// The directory of the run `r1` among the state files.
-    pub fn kept(&self) -> Utf8PathBuf {
-        let workdirs = self.home.join(".local/state/modelgov").read_dir_utf8().unwrap();
-        let mut runs = workdirs.map(|workdir| workdir.unwrap().path().join("runs/r1"));
-        runs.find(|run| run.exists()).expect("the run has begun")
-    }
-
-    /// Writes `next.yaml`: the workflow, as a continuation of `r1`.
-    pub fn link(&self) {
-        let [ledger, receipt] = ["ledger.jsonl", "receipt.json"].map(|file| {
-            modelgov::model::Digest::of(self.read(format!(".modelgov/runs/r1/{file}")))
-        });
-        let link = format!(
-            "continuation:\n  workdir: .\n  run_id: r1\n  state_sha256: '{ledger}'\n  \
-             receipt_sha256: '{receipt}'\n"
-        );
-        self.write("next.yaml", self.read("modelgov.yaml") + &link);
-    }
 }
 
 fn provider() -> SocketAddr {

@@ -23,7 +23,7 @@ impl Upgraded {
     pub fn from(name: &str) -> Self {
         let machine = Machine::new(name);
         image::unpack(&std::fs::read_to_string(image_path(1, name)).unwrap(), &machine.root);
-        Self { ledger: machine.read(machine.kept().join("ledger.jsonl")), machine }
+        Self { ledger: machine.read(machine.kept("r1").join("ledger.jsonl")), machine }
     }
 
     /// Resumes the run to its success, and gives its `accounting`.
@@ -117,7 +117,7 @@ fn a_protected_file_is_still_protected() {
 fn a_run_with_no_iteration_left_gives_its_continuation_none() {
     let run = Upgraded::from("out-of-iterations");
     run.machine.with_agent("ask edit", "run --resume").expect(12);
-    run.machine.link();
+    run.machine.continue_from("r1");
     let result = run.machine.with_agent("ask edit", "run --workflow next.yaml --json").expect(12);
     assert_eq!(result.json()["accounting"]["total_microusd"], REPLY);
     assert_eq!(run.machine.read("draft/lines"), "a line\n");
@@ -127,7 +127,7 @@ fn a_run_with_no_iteration_left_gives_its_continuation_none() {
 #[test]
 fn a_continuation_inherits_the_spend_and_uses_its_parent_up() {
     let run = Upgraded::from("iterations-left");
-    run.machine.link();
+    run.machine.continue_from("r1");
     let line = "run --workflow next.yaml --run-id r2 --json";
     let result = run.machine.with_agent("edit edit edit", line).expect(0).json();
     assert_eq!([&result["iteration"], &result["accounting"]["total_microusd"]], [3, 3 * CALL]);

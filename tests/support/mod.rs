@@ -2,7 +2,11 @@
 
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
+pub mod adapter;
+pub mod events;
 pub mod markdown;
+pub mod project;
+pub mod records;
 pub mod snapshot;
 pub mod terminal;
 

@@ -105,9 +105,7 @@ impl Project {
 
     /// The contents of each record of this kind in the published ledger.
     fn records(&self, kind: &str) -> Vec<Value> {
-        let ledger = self.sandbox.read(".modelgov/runs/r/ledger.jsonl");
-        let records = ledger.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        records.filter_map(|record| record["event"].get(kind).cloned()).collect()
+        self.sandbox.records("r", kind)
     }
 
     #[track_caller]

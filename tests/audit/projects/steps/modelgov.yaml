@@ -9,4 +9,4 @@ steps:
 check: [test, -s, draft.txt]
 limits: { iterations: 5, usd: 2 }
 prices:
-  sonnet: { input: 100, output: 500 }
+  sonnet: { input: 1000, output: 7500 }

@@ -66,3 +66,14 @@ pub fn gemini(text: &str, asked: &str, served: &[&str]) -> Vec<Value> {
         json!({ "type": "result", "status": "success", "stats": { "models": models } }),
     ]
 }
+
+/// A script that stands in for Claude Code. It takes its `$prompt`, answers as `model`, does `work`
+/// and reports $0.25. The shell expands `model`.
+pub fn fake_claude(model: &str, work: &str) -> String {
+    let [init, said, result] = claude("Done.", "'\"$model\"'").try_into().unwrap();
+    let [init, said, result] = [init, said, result].map(|it| it.to_string().replace("\\\"", "\""));
+    format!(
+        "[ \"$1\" = --version ] && exec echo '2.1.358 (Claude Code)'\n\
+         prompt=$(cat) model={model}\necho '{init}'\necho '{said}'\n{work}\necho '{result}'"
+    )
+}

@@ -4,7 +4,7 @@ use std::{ops::Deref, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::support::{Finish, Output, Sandbox};
+use super::{Finish, Output, Sandbox};
 
 /// Logs the hook's name, and runs its script with `$request`, `$run`, `$n` and `$prefix` set.
 const HOOK: &str = r#"

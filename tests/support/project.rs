@@ -3,14 +3,11 @@
 //! The work writes `draft/state`, such as `7.5 pass`: the score hook gives the number, and the
 //! check looks for `pass`. Each launch costs $0.25, and notes itself in a file outside the workdir.
 
-#![allow(dead_code, reason = "each test binary uses its own part")]
-
 use std::ops::Deref;
 
-use camino::Utf8PathBuf;
 use serde_json::Value;
 
-use crate::support::{Output, Sandbox};
+use super::{Output, Sandbox, events::fake_claude};
 
 /// What a launch costs, in micro-dollars.
 pub const COST: u64 = 250_000;
@@ -49,17 +46,12 @@ case $hook in
     reply '"candidate_id":"'$id'",'$facts ;;
 esac"#;
 
-const CLAUDE: &str = r#"[ "$1" = --version ] && { echo 2.1.358; exit; }
-root=${0%/bin/*}
-read -r prompt
-echo "$prompt" >>"$root/paid"
+const STEP: &str = r#"root=${0%/bin/*}
+echo "$prompt" | head -n 1 >>"$root/paid"
 n=$(grep -c '' "$root/paid")
-echo '{"type":"system","subtype":"init","model":"claude-opus-5"}'
-echo '{"type":"assistant","message":{"id":"m","model":"claude-opus-5","content":[],"usage":{"input_tokens":100,"output_tokens":1}}}'
 for script in "$root/on/exec.$n" "$root/on/exec"; do
   if [ -e "$script" ]; then . "$script"; break; fi
-done
-echo '{"type":"result","subtype":"success","is_error":false,"result":"done","modelUsage":{"claude-opus-5":{"inputTokens":100,"outputTokens":20,"costUSD":0.25}}}'"#;
+done"#;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Work {
@@ -100,7 +92,7 @@ impl Project {
     pub fn new(kind: Work, guards: &str) -> Self {
         let project = Self { sandbox: Sandbox::new(), kind };
         project.script("../hooks", HOOKS);
-        project.script("../bin/claude", CLAUDE);
+        project.script("../bin/claude", &fake_claude("claude-opus-5", STEP));
         project.write("../paid", "");
         project.write("draft/state", "1 red\n");
         project.write("modelgov.yaml", project.workflow(guards));
@@ -159,13 +151,6 @@ impl Project {
 
     pub fn state(&self) -> String {
         self.read("draft/state").trim().into()
-    }
-
-    /// A run's directory among the state files.
-    pub fn kept(&self, run: &str) -> Utf8PathBuf {
-        let workdirs = self.home.join(".local/state/modelgov").read_dir_utf8().unwrap();
-        let mut runs = workdirs.map(|workdir| workdir.unwrap().path().join("runs").join(run));
-        runs.find(|run| run.exists()).expect("the run has begun")
     }
 
     /// A file of the snapshot that a run's result points to under `key`.
