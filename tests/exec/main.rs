@@ -1,8 +1,5 @@
 //! `modelgov exec` and command steps with a `model`: shell scripts, in front of a provider on loopback.
 
-#[path = "../witness/http.rs"]
-#[allow(dead_code, reason = "these tests use only its server")]
-mod http;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -16,3 +13,5 @@ mod rules;
 mod steps;
 mod tools;
 mod wrapping;
+
+use support::http;

@@ -5,9 +5,6 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-#[path = "../witness/http.rs"]
-#[allow(dead_code, reason = "the witness's own tests use the rest")]
-mod http;
 mod provider;
 mod rig;
 
@@ -24,3 +21,5 @@ mod steps;
 mod transparency;
 mod walks;
 mod witness;
+
+use support::http;

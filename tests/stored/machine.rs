@@ -4,17 +4,19 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Write},
-    net::{SocketAddr, TcpListener, TcpStream},
+    io,
+    net::SocketAddr,
     ops::Deref,
     os::unix::fs::symlink,
-    thread,
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, Finish, Output, PROJECT, Sandbox};
+use crate::support::{
+    BINARY, Finish, Output, PROJECT, Sandbox,
+    http::{Message, Peer, Server, hang_up},
+};
 
 pub struct Machine {
     sandbox: Sandbox,
@@ -60,7 +62,7 @@ impl Machine {
         for directory in [&sandbox.work, &sandbox.home] {
             fs::create_dir(directory).unwrap();
         }
-        Self { sandbox, binary: BINARY.into(), proxy: provider(), _lock: lock }
+        Self { sandbox, binary: BINARY.into(), proxy: Server::start(serve).address, _lock: lock }
     }
 
     pub fn modelgov(&self, line: &str) -> Output {
@@ -75,21 +77,9 @@ impl Machine {
     }
 }
 
-fn provider() -> SocketAddr {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap();
-    thread::spawn(move || listener.incoming().flatten().for_each(|peer| _ = serve(&peer)));
-    address
-}
-
 /// Answers as the header `x-reply` says: `whole`, `broken` or `429`.
-fn serve(mut peer: &TcpStream) -> io::Result<()> {
-    let mut reader = BufReader::new(peer);
-    let head: Vec<_> =
-        (&mut reader).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
-    let header = |name| head.iter().find_map(|line| line.strip_prefix(name)).unwrap();
-    let request: Value =
-        serde_json::from_reader(reader.take(header("content-length: ").parse().unwrap()))?;
+fn serve(message: &Message, peer: &mut Peer) -> io::Result<()> {
+    let request: Value = serde_json::from_slice(&message.body)?;
     let usage = json!({ "input_tokens": 1000, "output_tokens": 1 });
     let text = json!({ "type": "text_delta", "text": "Done." });
     let events = [
@@ -100,10 +90,13 @@ fn serve(mut peer: &TcpStream) -> io::Result<()> {
     ]
     .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()));
     let limited = json!({ "type": "error", "error": { "type": "rate_limit_error" } });
-    let (status, kind, body) = match header("x-reply: ") {
+    let (status, kind, body) = match message.header("x-reply").unwrap() {
         "429" => (429, "application/json", limited.to_string()),
         "broken" => (200, "text/event-stream", events[..2].concat()),
         _ => (200, "text/event-stream", events.concat()),
     };
-    write!(peer, "HTTP/1.1 {status} -\r\ncontent-type: {kind}\r\nconnection: close\r\n\r\n{body}")
+    peer.raw(format!(
+        "HTTP/1.1 {status} -\r\ncontent-type: {kind}\r\nconnection: close\r\n\r\n{body}"
+    ))?;
+    hang_up()
 }

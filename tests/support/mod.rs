@@ -4,6 +4,7 @@
 
 pub mod adapter;
 pub mod events;
+pub mod http;
 pub mod markdown;
 pub mod project;
 pub mod records;

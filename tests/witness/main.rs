@@ -7,7 +7,6 @@ mod support;
 
 mod cloud_samples;
 mod harness;
-mod http;
 mod samples;
 
 mod billing;
@@ -23,3 +22,5 @@ mod pressure;
 mod replies;
 mod routes;
 mod run;
+
+use support::http;

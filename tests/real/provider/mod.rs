@@ -4,8 +4,8 @@
 #![allow(dead_code, unused_imports, reason = "each test uses its own part")]
 
 mod formats;
-mod http;
 mod meter;
+mod response;
 mod trouble;
 mod turn;
 
@@ -19,10 +19,11 @@ use std::{
 
 use serde_json::{Value, json};
 
+use crate::support::http::Message;
 use formats::{Content, Draft, Format, frame};
-use http::{Ending, Response};
 use meter::Cache;
 pub use meter::Usage;
+use response::{Ending, Response};
 pub use trouble::Trouble;
 pub use turn::Turn;
 
@@ -192,8 +193,17 @@ impl State {
 }
 
 fn serve(connection: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
-    let (method, request) = http::read(&mut BufReader::new(connection))?;
-    let is_posted = method == "POST" && request.body.is_object();
+    let message = Message::read(&mut BufReader::new(connection));
+    let body = match message.header("content-encoding") {
+        Some("zstd") => zstd::decode_all(&message.body[..])?,
+        _ => message.body,
+    };
+    let request = Request {
+        path: message.start.split([' ', '?']).nth(1).unwrap_or_default().into(),
+        headers: message.headers.into_iter().collect(),
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+    };
+    let is_posted = message.start.starts_with("POST ") && request.body.is_object();
     let response = match Format::of(&request.path) {
         Some(format) if is_posted => state.lock().unwrap().answer(format, &request),
         None if is_posted && request.path == "/v1/messages/count_tokens" => {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     formats::{Format, frame},
-    http::{Ending, Response},
+    response::{Ending, Response},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
