@@ -61,6 +61,9 @@ pub struct Args {
     /// sent them]
     #[arg(long, value_name = "FORMAT=URL", value_parser = assignment)]
     upstream: Vec<(String, String)>,
+    /// Say which model a deployment or an ARN stands for; repeatable
+    #[arg(long, value_name = "NAME=MODEL", value_parser = assignment)]
+    identity: Vec<(String, String)>,
     /// Require this isolation of the program [default: none]
     #[arg(long, value_name = "LEVEL", value_parser = isolation_level())]
     isolation: Option<IsolationLevel>,
@@ -163,6 +166,7 @@ impl Args {
                 .map(|it| duration_flag("--timeout", it))
                 .transpose()?,
             upstreams,
+            identities: self.identity.iter().cloned().collect(),
             isolation: self.isolation,
             attended: io::stdin().is_terminal() || io::stdout().is_terminal(),
         })

@@ -243,8 +243,16 @@ impl OpenLaunch {
             let has_helpers = self.program().is_some() && role.helpers.declared;
             let is_probe =
                 (role.tool == Some(Tool::Claude) || has_helpers) && program::is_probe(intent);
-            if is_probe && (further.is_some() || fit == Fit::Planned) {
-                return request(Some(index), Holder::Other(model.base().into()), None);
+            if is_probe {
+                let priced_as = match judge.fit(policy, role, model, Thread::Side) {
+                    _ if further.is_some() => Some(None),
+                    Fit::Planned => Some(planned),
+                    Fit::Helper(helper) => Some(Some(helper)),
+                    Fit::Opaque | Fit::Outside => None,
+                };
+                if let Some(priced_as) = priced_as {
+                    return request(Some(index), Holder::Other(model.base().into()), priced_as);
+                }
             }
             if let Some(holder) = further {
                 if !identity::effort_differs(role, effort, *thread) {

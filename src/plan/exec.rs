@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, ffi::OsString, path::Path, time::Duration};
 
 use super::{
-    Action, Helpers, Invocation, Limits, Metering, Mode, Plan, PlannedIsolation, Role, RunPolicy,
-    Sequence, Source, Step, Work, WorkKind, limits::millis,
+    Action, Declared, Helpers, Invocation, Limits, Metering, Mode, Plan, PlannedIsolation, Role,
+    RunPolicy, Sequence, Source, Step, Work, WorkKind, limits::millis,
 };
 use crate::{
     model::{IsolationLevel, Micros, Name, WireFormat, text::is_hidden},
@@ -36,6 +36,8 @@ pub struct ExecRequest {
     pub upstreams: BTreeMap<WireFormat, String>,
     /// The level of isolation that is required.
     pub isolation: Option<IsolationLevel>,
+    /// Names of deployments and addresses, each with the model that it stands for.
+    pub identities: BTreeMap<String, String>,
     /// Whether a person is at a terminal.
     pub attended: bool,
 }
@@ -96,6 +98,7 @@ impl Plan {
                 ..Limits::default()
             },
             metering: Some(Metering { mode: Mode::Observed, reserves: false, sigma: None }),
+            identities: request.identities.iter().map(identity).collect::<Result<_, _>>()?,
             witness: request.upstreams.iter().map(upstream).collect::<Result<_, _>>()?,
             ..RunPolicy::default()
         };
@@ -163,6 +166,18 @@ fn names(flag: &str, given: &[String]) -> Result<Vec<Name>, InvalidExec> {
         Err(InvalidExec(format!("{flag} `{text:.80}` {why}")))
     };
     given.iter().map(read).collect()
+}
+
+fn identity((served, model): (&String, &String)) -> Result<Declared, InvalidExec> {
+    let planned = Name::new(model);
+    if served.trim().is_empty()
+        || planned.is_opaque()
+        || format!("{served}{model}").contains(is_hidden)
+    {
+        let why = "--identity takes NAME=MODEL, such as prod=gpt-5.5, and MODEL is no address";
+        return Err(InvalidExec(why.into()));
+    }
+    Ok(Declared { served: served.clone(), planned })
 }
 
 fn upstream((&format, url): (&WireFormat, &String)) -> Result<(WireFormat, String), InvalidExec> {

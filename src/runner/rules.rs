@@ -33,11 +33,14 @@ pub(super) fn upstream_breaches(
     }
     let exec = plan.exec();
     let who = exec.map_or("a command with a `model`".into(), |exec| format!("`{}`", exec.name()));
-    let own_format = policy.roles.first().and_then(|role| role.tool?.wire_format());
+    let tool = policy.roles.first().and_then(|role| role.tool);
+    let own_formats = tool.map(|it| [it.wire_format().as_slice(), it.cloud_formats()].concat());
+    let own_formats = own_formats.unwrap_or_default();
     for (&format, url) in if exec.is_some() { &policy.witness } else { implied } {
-        // A program may speak one format of several, so a provider's own host is refused only
-        // when a request is made to it.
-        if url != format.default_upstream() || exec.is_some() && own_format == Some(format) {
+        // A program may speak one format of several, so a provider's own host, or a cloud that its
+        // surroundings happen to name, is refused only when a request is made to it.
+        let is_chosen = !format.is_cloud() && url != format.default_upstream();
+        if is_chosen || exec.is_some() && own_formats.contains(&format) {
             hold(&who, Fact::Upstream(url), REPOINT);
         }
     }

@@ -96,8 +96,6 @@ class Cloud(BaseHTTPRequestHandler):
     def do_POST(self):
         raw = self.rfile.read(int(self.headers.get("content-length", 0)))
         path = urlsplit(self.path).path
-        if path == "/token":
-            return self.send({"access_token": TOKEN, "token_type": "Bearer", "expires_in": 3600})
         if not self.is_authorised(raw):
             print("unauthorised:", self.path, flush=True)
             return self.send({"message": "wrong signature or token"}, status=403)

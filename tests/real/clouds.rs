@@ -9,7 +9,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::{Value, json};
 
 use crate::{
-    provider::Turn,
+    provider::{Request, Turn},
     rig::{Rig, offline},
     support::{Finish, Output, PROJECT},
 };
@@ -45,7 +45,7 @@ impl Cloud {
         let quiet = "AWS_EC2_METADATA_DISABLED=true METADATA_SERVER_DETECTION=none";
         let variables = variables.split(' ').chain(quiet.split(' ')).map(|variable| {
             let (name, value) = variable.split_once('=').unwrap();
-            (name.into(), value.replace("URL", &url).replace("HOME", rig.home.as_str()))
+            (name.into(), value.replace("URL", &url))
         });
         Self { variables: variables.collect(), rig, url, door, complaints }
     }
@@ -82,8 +82,7 @@ impl Cloud {
     /// Under `exec`, a reply from `served` is withheld, and is not asked for again.
     #[track_caller]
     fn catches_a_swap(&self, served: &str, line: &str) {
-        let is_work = |it: &&crate::provider::Request| it.body["max_tokens"] != 1;
-        let sent = || self.rig.provider.requests().iter().filter(is_work).count();
+        let sent = || self.rig.provider.requests().iter().filter(|it| !is_probe(it)).count();
         let before = sent();
         self.rig.provider.swap(served);
         self.rig.provider.script(vec![Turn::say("Vermilion"); 8]);
@@ -104,11 +103,18 @@ impl Drop for Cloud {
     }
 }
 
+fn is_probe(request: &Request) -> bool {
+    request.body["max_tokens"] == 1
+}
+
 fn claude_code(cloud: &Cloud, key: &str) {
     cloud.runs_as_init_writes("--tool claude", key);
-    // Its probes of the other families were turned away.
+    // Its probes reached only the planned model and its helper.
     let asked = cloud.rig.provider.requests();
-    assert!(asked.iter().all(|request| request.model().contains("sonnet")), "{asked:?}");
+    let is_planned = |it: &Request| {
+        it.model().contains("sonnet") || is_probe(it) && it.model().contains("haiku")
+    };
+    assert!(asked.iter().all(is_planned), "{asked:?}");
     cloud.catches_a_swap("claude-3-haiku", "--model sonnet -- claude -p 'Name a colour'");
 }
 
@@ -150,19 +156,13 @@ fn claude_code_and_codex_on_mantle_with_a_profile() {
 #[ignore = "needs the agent CLIs and boto3; .ci/run runs it"]
 fn claude_code_on_vertex_ai() {
     offline(|| {
-        let cloud = Cloud::new(
-            "vertex",
+        // It exchanges a Google credential only at Google's own host, so it is given a token.
+        let variables = format!(
             "CLAUDE_CODE_USE_VERTEX=1 CLOUD_ML_REGION=us-east5 ANTHROPIC_VERTEX_PROJECT_ID=p \
-             GOOGLE_CLOUD_PROJECT=p ANTHROPIC_VERTEX_BASE_URL=URL/v1 \
-             GOOGLE_APPLICATION_CREDENTIALS=HOME/google.json",
+             ANTHROPIC_VERTEX_BASE_URL=URL/v1 CLAUDE_CODE_SKIP_VERTEX_AUTH=1 \
+             ANTHROPIC_AUTH_TOKEN={TOKEN}"
         );
-        let login = json!({
-            "type": "external_account", "audience": "dummy",
-            "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
-            "token_url": format!("{}/token", cloud.url),
-            "credential_source": { "file": cloud.rig.write(cloud.rig.home.join("jwt"), "dummy") },
-        });
-        cloud.rig.write(cloud.rig.home.join("google.json"), login.to_string());
+        let cloud = Cloud::new("vertex", &variables);
         claude_code(&cloud, "vertex");
     });
 }

@@ -66,7 +66,7 @@ impl Sample {
                 }),
                 anthropic(served),
             ),
-            Api::Responses | _ => (
+            Api::Responses | Api::Compaction | Api::Search => (
                 "openai/responses".into(),
                 json!({
                     "model": asked, "stream": streamed, "input": messages, "max_output_tokens": 500,
@@ -94,6 +94,7 @@ impl Sample {
                     gemini(served),
                 )
             }
+            other => panic!("{other:?} has no sample here"),
         };
         let events = if streamed { events } else { vec![format!("{whole:#}")] };
         Self { api, route, request: request.to_string(), events, tokens }
