@@ -5,7 +5,6 @@ use std::time::Duration;
 use modelgov::{
     model::{Cause, Micros, Name, Tool},
     plan::{Ceilings, Fact, Rules},
-    vendors::{self, list_price},
     workflow::show_duration,
 };
 
@@ -21,18 +20,11 @@ pub struct FirstLimits {
 
 /// A name to start from, since a workflow that names no model holds its tool to none.
 pub fn model(tool: Tool, rules: &Rules) -> Result<String, Failure> {
-    let usual = tool.first_model().map(vendors::name);
-    let maker = |name: &Name| list_price(name).map(|listed| listed.maker);
-    let suits_tool = |name: &&Name| match &usual {
-        Some(usual) => !name.raw.contains('/') && maker(name) == maker(usual),
-        None => name.raw.contains('/') && !name.is_opaque(),
-    };
-    let listed = rules.0.iter().flat_map(|file| &file.models).filter(suits_tool);
-    let breach = |name| rules.judge(Fact::Model(name));
-    if let Some(name) = usual.iter().chain(listed).find(|name| breach(name).is_none()) {
-        return Ok(name.raw.clone());
+    if let Some(name) = rules.first_model(tool) {
+        return Ok(name);
     }
-    Err(match usual.as_ref().and_then(breach) {
+    let breach = tool.first_model().and_then(|usual| rules.judge(Fact::Model(&Name::new(usual))));
+    Err(match breach {
         Some(breach) => Failure::invalid(format!("on {tool} {breach}"))
             .cause(Cause::RulesViolated)
             .hint("give --model one of those, and a --tool that can use it"),

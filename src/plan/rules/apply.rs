@@ -9,7 +9,7 @@ use super::{
     read::RulePaths,
 };
 use crate::{
-    model::{Cause, Evidence, IsolationLevel, Micros, Name},
+    model::{Cause, Evidence, IsolationLevel, Micros, Name, Tool},
     plan::{
         Diagnostic, Diagnostics, ExecRequest, LimitKind, Limits, Mode, Plan, PlannedIsolation,
         Role, RunPolicy, Untightened, Work, load::Planner,
@@ -32,6 +32,20 @@ impl Breach {
 }
 
 impl Rules {
+    /// A model for `tool` to start on: its usual one if these rules allow that, and otherwise the
+    /// first that they list of the same maker.
+    pub fn first_model(&self, tool: Tool) -> Option<String> {
+        let usual = tool.first_model().map(vendors::name);
+        let maker = |name: &Name| vendors::list_price(name).map(|listed| listed.maker);
+        let suits_tool = |name: &&Name| match &usual {
+            Some(usual) => !name.raw.contains('/') && maker(name) == maker(usual),
+            None => name.raw.contains('/') && !name.is_opaque(),
+        };
+        let listed = self.0.iter().flat_map(|file| &file.models).filter(suits_tool);
+        let mut all = usual.iter().chain(listed);
+        all.find(|name| self.judge(Fact::Model(name)).is_none()).map(|name| name.raw.clone())
+    }
+
     /// The strictest value that any file gives by `rank`, with the file's index.
     fn strictest<T: Ord>(&self, rank: impl Fn(&RulesFile) -> Option<T>) -> Option<(T, usize)> {
         self.0.iter().enumerate().filter_map(|(at, file)| Some((rank(file)?, at))).min()
