@@ -15,6 +15,7 @@ mod limits;
 mod names;
 mod policy;
 mod prices;
+mod rules;
 mod saved;
 mod steps;
 

@@ -103,7 +103,10 @@ fn ceilings_fill_in_what_is_unset_and_leave_the_hash_alone() {
     let expected = (Some(Micros(7_000_000)), Some(60_000), 3);
     assert_eq!((limits.microusd, limits.timeout_ms, limits.iterations), expected);
     assert_eq!(policy.require_evidence, Some(Evidence::Wire));
-    assert_eq!((plan.isolation.wanted.level, plan.isolation.required), (IsolationLevel::Basic, true));
+    assert_eq!(
+        (plan.isolation.wanted.level, plan.isolation.required),
+        (IsolationLevel::Basic, true)
+    );
     assert_eq!((policy.hash(), plan.config_hash), (bare.policy.hash(), bare.config_hash));
     assert_eq!(policy.changes(&bare.policy), [""; 0]);
     assert_eq!(policy.rules.0[0].tightened, ["limits.iterations: 3", "require_evidence: wire"]);
@@ -112,7 +115,8 @@ fn ceilings_fill_in_what_is_unset_and_leave_the_hash_alone() {
 
 #[test]
 fn an_upstream_is_its_scheme_host_port_and_path() {
-    let rules = "upstreams: ['https://A.example:443/', 'https://b.example/v1', 'https://c.example/team']";
+    let rules =
+        "upstreams: ['https://A.example:443/', 'https://b.example/v1', 'https://c.example/team']";
     let rules = under(rules, &prompt_step("")).plan().policy.published().rules;
     assert!(!format!("{rules:?}").contains("team"));
     for (fact, is_allowed) in [

@@ -154,7 +154,8 @@ fn a_team_writes_rules_works_under_them_and_someone_else_verifies_the_range() {
         let auditor = crate::support::Sandbox::new();
         auditor.git(&format!("clone -q {} .", rig.root.join("remote.git")));
         auditor.modelgov("fetch").expect(0);
-        let verify = "verify --range main..origin/fix --trust .github/modelgov.pub.pem --allow-exec";
+        let verify =
+            "verify --range main..origin/fix --trust .github/modelgov.pub.pem --allow-exec";
         let audit = auditor.modelgov(&format!("{verify} --rules modelgov.rules.yaml --json"));
         let audit = audit.expect(0).json();
         assert_eq!(audit["range"]["files"][0]["runs"].as_array().unwrap().len(), 2, "{audit:#}");
@@ -168,5 +169,26 @@ fn a_team_writes_rules_works_under_them_and_someone_else_verifies_the_range() {
         auditor.write("../stricter.yaml", rules.replace("sonnet, ", ""));
         let refused = auditor.modelgov(&format!("{verify} --rules ../stricter.yaml"));
         refused.expect(13).says(["allows only the models haiku"]);
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn under_rules_exec_needs_no_flag_whatever_the_tools_default() {
+    offline(|| {
+        for (command, model) in [
+            ("claude -p", "claude-sonnet-4-6"),
+            ("codex exec", "gpt-5.4-mini"),
+            ("gemini --skip-trust -p", "gemini-2.5-pro"),
+        ] {
+            let rig = Rig::new();
+            let rules = "models: [claude-sonnet-4-6, gpt-5.4-mini, gemini-2.5-pro]";
+            rig.write("modelgov.rules.yaml", rules);
+            rig.commit();
+            rig.provider.script([Turn::say("Vermilion")]);
+            let output = rig.modelgov(&format!("exec -- {command} 'Name a colour'")).expect(0);
+            output.says([&format!("starts on `{model}`"), "Vermilion"]);
+            rig.modelgov("verify --rules modelgov.rules.yaml").expect(0).says([model]);
+        }
     });
 }

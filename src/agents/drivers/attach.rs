@@ -12,7 +12,7 @@ use crate::{
         settings::{Settings, Surroundings},
     },
     model::{Tool, WireFormat},
-    plan::Invocation,
+    plan::{Invocation, RuleKey},
     vendors::settings::claude::MODEL,
 };
 
@@ -72,13 +72,17 @@ pub fn recipe(context: &LaunchContext) -> Result<LaunchRecipe, SetupError> {
     let mut start = LaunchRecipe::default();
     let mut arguments = context.invocation.args.clone();
     let mut ours_at = 0;
+    let allowed = allowed_default(context);
+    start.notices.extend(allowed.iter().map(|model| {
+        format!("nothing names a model, so it starts on `{model}`, which the rules allow")
+    }));
+    let model = context.model().or(allowed.as_deref());
     match context.invocation.tool {
-        Tool::Claude => point_claude(context, &mut start, &mut arguments)?,
+        Tool::Claude => point_claude(context, model, &mut start, &mut arguments)?,
         Tool::Codex => {
             let given = flag_values(&arguments, CODEX_FLAGS);
             let is_given = |key| given.iter().any(|(.., it)| it.split('=').next() == Some(key));
-            let planned =
-                [("model", context.model()), ("model_reasoning_effort", context.effort())];
+            let planned = [("model", model), ("model_reasoning_effort", context.effort())];
             let planned = planned.into_iter().filter(|(key, _)| !is_given(key));
             let planned = planned
                 .filter_map(|(key, value)| Some(format!("{key}={}", toml::Value::from(value?))));
@@ -90,7 +94,7 @@ pub fn recipe(context: &LaunchContext) -> Result<LaunchRecipe, SetupError> {
         }
         Tool::Gemini => {
             gemini::redirect(context, &mut start)?;
-            context.model().inspect(|model| start.set("GEMINI_MODEL", model));
+            model.inspect(|model| start.set("GEMINI_MODEL", model));
         }
         Tool::OpenCode => opencode::attach::point(context, &mut start)?,
     }
@@ -98,8 +102,28 @@ pub fn recipe(context: &LaunchContext) -> Result<LaunchRecipe, SetupError> {
     Ok(LaunchRecipe { arguments, ..start })
 }
 
+/// A model that the rules allow, if they list any and the user has left the choice to the tool,
+/// whose own default they might refuse.
+fn allowed_default(context: &LaunchContext) -> Option<String> {
+    let LaunchContext { invocation, policy, settings, .. } = context;
+    policy.rules.giving(RuleKey::Models).next().filter(|_| context.model().is_none())?;
+    let (flags, keys, variable): (&[&str], &[&[&str]], _) = match invocation.tool {
+        Tool::Claude => {
+            (&["--model", "--agent"], &[&["model"], &["agent"], &["env", MODEL]], Some(MODEL))
+        }
+        Tool::Codex => (&["-m", "--model", "-p", "--profile"], &[&["model"], &["profile"]], None),
+        Tool::Gemini => (&["-m", "--model"], &[&["model", "name"]], Some("GEMINI_MODEL")),
+        Tool::OpenCode => return None,
+    };
+    let is_chosen = !flag_values(&invocation.args, flags).is_empty()
+        || keys.iter().any(|key| settings.get(key).is_some())
+        || variable.is_some_and(|name| settings.variable(name).is_some());
+    policy.rules.first_model(invocation.tool).filter(|_| !is_chosen)
+}
+
 fn point_claude(
     context: &LaunchContext,
+    model: Option<&str>,
     start: &mut LaunchRecipe,
     arguments: &mut Vec<String>,
 ) -> Result<(), SetupError> {
@@ -113,7 +137,7 @@ fn point_claude(
     }
     let (mut variables, pointing) = (claude::model_variables(context), claude::pointing(context)?);
     variables.extend(pointing.iter().map(|(name, value)| (*name, &**value)));
-    variables.extend(context.model().map(|model| (MODEL, model)));
+    variables.extend(model.map(|model| (MODEL, model)));
     claude::set_variables(context, start, variables, &mut settings);
     start.file(CLAUDE_FLAG, context.scratch.join("settings.json"), settings.to_string());
     Ok(())
