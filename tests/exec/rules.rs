@@ -70,6 +70,14 @@ fn a_flag_or_a_base_url_outside_them_starts_nothing() {
 }
 
 #[test]
+fn an_upstream_that_the_program_may_never_use_is_refused_only_when_it_does() {
+    let desk = under("upstreams: [URL]");
+    let mut command = desk.exec_command("", &format!("ask {SONNET}"));
+    command.env_remove("OPENAI_BASE_URL").env("AWS_REGION", "eu-west-1").finish().expect(0);
+    desk.sandbox.modelgov(&format!("verify --rules {RULES}")).expect(0);
+}
+
+#[test]
 fn a_session_cannot_change_them_or_what_they_protect() {
     for script in ["echo 'labels: []' >modelgov.rules.yaml", "touch locked"] {
         under("protected: [locked]").exec("", script).expect(13).says(["protected files changed"]);

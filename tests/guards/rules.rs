@@ -47,6 +47,7 @@ fn their_patterns_start_at_the_root_and_no_workflow_lifts_them() {
 #[test]
 fn a_resume_keeps_the_rules_and_their_caps() {
     on_both("", |project| {
+        project.attempts(&["2", "3", "4"]);
         let named = project.write("../org.yaml", "limits: { usd: 0.5 }");
         let mut first = project.command(&format!("run {}", PAUSE.0));
         first.env("MODELGOV_RULES", &named).finish().expect(13);
