@@ -109,8 +109,12 @@ fn witness(
             settings = rehearsal.network;
         }
         if policy.limits.microusd.is_some() && agents::ignores_base_urls(exec.name(), host) {
+            let remedy = match policy.rules.0.iter().any(|file| file.limits.microusd.is_some()) {
+                true => "the rules require one, so use another program",
+                false => "leave out --budget-usd",
+            };
             let why = format!(
-                "`{}` ignores base URLs, so the witness cannot hold it to a cap; leave out --budget-usd",
+                "`{}` ignores base URLs, so the witness cannot hold it to a cap; {remedy}",
                 exec.name()
             );
             return Err(PreflightError::missing(Cause::CostUnknown, why));

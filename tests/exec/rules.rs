@@ -55,6 +55,7 @@ fn a_flag_or_a_base_url_outside_them_starts_nothing() {
     for (rules, flags, words) in [
         ("models: [sonnet]", "--model opus", "--model: the model is `opus`"),
         ("models: [sonnet]", "--model sonnet --helper haiku", "--helper: "),
+        ("models: [sonnet]", "--identity claude-opus-5=sonnet", "--identity: "),
         ("efforts: [low]", "--effort max", "--effort: "),
         ("limits: { usd: 1 }", "--budget-usd 0", "--budget-usd: there is no limit"),
         ("limits: { timeout: 1h }", "--timeout 2h", "--timeout: "),

@@ -5,7 +5,7 @@ use std::fs;
 use camino::Utf8Path;
 
 use crate::{
-    provider::Turn,
+    provider::{Trouble, Turn},
     rig::{Rig, offline},
     support::{Finish, PROJECT},
 };
@@ -126,5 +126,69 @@ fn under_rules_exec_needs_no_flag_whatever_the_tools_default() {
             output.says([&format!("starts on `{model}`"), "Vermilion"]);
             rig.modelgov("verify --rules modelgov.rules.yaml").expect(0).says([model]);
         }
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn a_team_writes_rules_works_under_them_and_someone_else_verifies_the_range() {
+    offline(|| {
+        let rig = failing_project();
+        let rules = format!(
+            "models: [sonnet, haiku]\nupstreams: ['{}']\nlimits: {{ usd: 3, timeout: 30m }}\n\
+             require_evidence: wire\nisolation: full\nprotected: ['.github/**']\nlabels: [team]\n",
+            rig.provider.url
+        );
+        rig.write("modelgov.rules.yaml", &rules);
+        rig.write(".github/modelgov.pub.pem", rig.modelgov("key new").expect(0).stdout);
+        rig.modelgov("init").expect(0).says(["modelgov.rules.yaml", "run --label team="]);
+        rig.modelgov("doctor").expect(0);
+        rig.commit();
+        rig.git("clone -q --bare . ../remote.git");
+        rig.git("remote add origin ../remote.git");
+        rig.git("checkout -qb fix");
+
+        rig.write("modelgov.yaml", rig.read("modelgov.yaml").replace("sonnet", "opus"));
+        let places = ["modelgov.yaml:6", "modelgov.rules.yaml:1", "rules_violated"];
+        rig.modelgov("run --label team=pay").expect(30).says(places);
+        rig.git("checkout modelgov.yaml");
+        rig.modelgov("run").expect(30).says(["--label team="]);
+        assert!(rig.provider.requests().is_empty());
+
+        let troubles = [Trouble::Status(529), Trouble::ErrorInStream, Trouble::Dropped];
+        rig.provider.script(troubles.map(Turn::Trouble));
+        rig.provider.script(edit(&rig, "a + b\n"));
+        rig.modelgov("run --label team=pay").expect(0);
+        rig.commit();
+
+        let claude = "exec --label team=pay -- claude --permission-mode acceptEdits -p Explain";
+        let sent = rig.provider.requests().len();
+        rig.modelgov(&format!("{claude} --model opus")).expect(30).says(["modelgov.rules.yaml:1"]);
+        assert_eq!(rig.provider.requests().len(), sent);
+        rig.provider.script(edit(&rig, "a + b // the sum\n"));
+        rig.modelgov(claude).expect(0);
+        assert_eq!(rig.read("src/lib.rs"), "a + b // the sum\n");
+        rig.commit();
+        rig.git("push -q origin fix");
+        rig.modelgov("push").expect(0);
+
+        let auditor = crate::support::Sandbox::new();
+        auditor.git(&format!("clone -q {} .", rig.root.join("remote.git")));
+        auditor.modelgov("fetch").expect(0);
+        let verify =
+            "verify --range main..origin/fix --trust .github/modelgov.pub.pem --allow-exec";
+        let audit = auditor.modelgov(&format!("{verify} --rules modelgov.rules.yaml --json"));
+        let audit = audit.expect(0).json();
+        assert_eq!(audit["range"]["files"][0]["runs"].as_array().unwrap().len(), 2, "{audit:#}");
+        for run in audit["runs"].as_array().unwrap() {
+            let proved = |name: &str| {
+                let claims = run["claims"].as_array().unwrap().iter();
+                claims.filter(|it| it["claim"] == name && it["result"] == "proved").count()
+            };
+            assert_eq!((proved("rules"), proved("complete")), (6, 1), "{run:#}");
+        }
+        auditor.write("../stricter.yaml", rules.replace("sonnet, ", ""));
+        let refused = auditor.modelgov(&format!("{verify} --rules ../stricter.yaml"));
+        refused.expect(13).says(["allows only the models haiku"]);
     });
 }

@@ -270,7 +270,11 @@ impl Plan {
         let limits = [(LimitKind::Dollars, "--budget-usd"), (LimitKind::Timeout, "--timeout")];
         let limits = limits.map(|(kind, flag)| (flag, Fact::Limit(kind, policy.limits)));
         let helpers = role.helpers.models.iter().filter(|_| role.helpers.declared);
+        let identities = policy.identities.iter();
+        let declared: Vec<_> =
+            identities.flat_map(|it| [Name::new(&it.served), it.planned.clone()]).collect();
         let facts = (limits.into_iter())
+            .chain(declared.iter().map(|name| ("--identity", Fact::Model(name))))
             .chain(helpers.map(|name| ("--helper", Fact::Model(name))))
             .chain(policy.witness.values().map(|url| ("--upstream", Fact::Upstream(url))))
             .chain([("--isolation", Fact::Isolation(&self.isolation.wanted))]);
