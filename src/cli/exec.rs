@@ -61,9 +61,13 @@ pub struct Args {
     /// sent them]
     #[arg(long, value_name = "FORMAT=URL", value_parser = assignment)]
     upstream: Vec<(String, String)>,
-    /// Say which model a deployment or an ARN stands for; repeatable
-    #[arg(long, value_name = "NAME=MODEL", value_parser = assignment)]
-    identity: Vec<(String, String)>,
+    /// The model that a gateway's alias, a deployment or an ARN stands for; repeatable
+    #[arg(long, value_name = "NAME=MODEL")]
+    identity: Vec<String>,
+    /// A model's dollars per million tokens; rates for reading and writing a cache may follow;
+    /// repeatable [default: its list price]
+    #[arg(long, value_name = "MODEL=INPUT,OUTPUT")]
+    price: Vec<String>,
     /// Require this isolation of the program [default: none]
     #[arg(long, value_name = "LEVEL", value_parser = isolation_level())]
     isolation: Option<IsolationLevel>,
@@ -166,7 +170,8 @@ impl Args {
                 .map(|it| duration_flag("--timeout", it))
                 .transpose()?,
             upstreams,
-            identities: self.identity.iter().cloned().collect(),
+            identities: self.identity.clone(),
+            prices: self.price.clone(),
             isolation: self.isolation,
             attended: io::stdin().is_terminal() || io::stdout().is_terminal(),
         })

@@ -238,7 +238,7 @@ impl OpenLaunch {
             let planned = role.model.as_ref().filter(|_| role.claimed);
             let for_helpers = self.program().map_or(*thread, |it| it.helper_thread(*thread));
             let fit = judge.fit(policy, role, model, for_helpers);
-            let further = program::further_holder(&self.accounts, role, model, fit);
+            let further = program::further_holder(policy, &self.accounts, role, model, fit);
             // A probe does no work, so it neither pins a family nor answers for the plan.
             let has_helpers = self.program().is_some() && role.helpers.declared;
             let is_probe =

@@ -48,12 +48,14 @@ pub(super) fn is_probe(intent: &Intent) -> bool {
 /// The account for `asked`, if `role` plans it but not as its first model. `fit` is how it stands
 /// to that one.
 pub(super) fn further_holder(
+    policy: &RunPolicy,
     accounts: &BTreeMap<Holder, Account>,
     role: &Role,
     asked: &Name,
     fit: Fit,
 ) -> Option<Holder> {
-    let is_listed = fit != Fit::Planned && role.further_models.iter().any(|it| it.covers(asked));
+    let covers = |planned| policy.declared(planned).covers(policy.declared(asked));
+    let is_listed = fit != Fit::Planned && role.further_models.iter().any(covers);
     let holder =
         (role.takes_any_model() || is_listed).then(|| Holder::Further(asked.base().into()))?;
     let has_room = accounts.len() < MOST_ACCOUNTS || accounts.contains_key(&holder);

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, ffi::OsString, path::Path, time::Duration};
 
 use super::{
-    Action, Declared, Helpers, Invocation, Limits, Metering, Mode, Plan, PlannedIsolation, Role,
-    RunPolicy, Sequence, Source, Step, Work, WorkKind, limits::millis,
+    Action, Helpers, Invocation, Limits, Metering, Mode, Plan, PlannedIsolation, Role, RunPolicy,
+    Sequence, Source, Step, Work, WorkKind, declarations::Declarations, limits::millis,
 };
 use crate::{
     model::{IsolationLevel, Micros, Name, WireFormat, text::is_hidden},
@@ -36,8 +36,10 @@ pub struct ExecRequest {
     pub upstreams: BTreeMap<WireFormat, String>,
     /// The level of isolation that is required.
     pub isolation: Option<IsolationLevel>,
-    /// Names of deployments and addresses, each with the model that it stands for.
-    pub identities: BTreeMap<String, String>,
+    /// Each `NAME=MODEL`: an alias, a deployment or an address, and the model that it stands for.
+    pub identities: Vec<String>,
+    /// Each `MODEL=INPUT,OUTPUT[,CACHED_INPUT[,CACHE_WRITE]]`, in dollars per million tokens.
+    pub prices: Vec<String>,
     /// Whether a person is at a terminal.
     pub attended: bool,
 }
@@ -87,7 +89,11 @@ impl Plan {
             output: None,
             action: Action::Exec(Exec { argv: argv.clone(), invocation }.into()),
         };
+        let declared =
+            Declarations::read(&request.identities, &request.prices).map_err(InvalidExec)?;
         let policy = RunPolicy {
+            identities: declared.identities,
+            prices: declared.prices,
             work: WorkKind::Exec,
             attended: request.attended,
             roles: vec![role],
@@ -98,7 +104,6 @@ impl Plan {
                 ..Limits::default()
             },
             metering: Some(Metering { mode: Mode::Observed, reserves: false, sigma: None }),
-            identities: request.identities.iter().map(identity).collect::<Result<_, _>>()?,
             witness: request.upstreams.iter().map(upstream).collect::<Result<_, _>>()?,
             ..RunPolicy::default()
         };
@@ -166,18 +171,6 @@ fn names(flag: &str, given: &[String]) -> Result<Vec<Name>, InvalidExec> {
         Err(InvalidExec(format!("{flag} `{text:.80}` {why}")))
     };
     given.iter().map(read).collect()
-}
-
-fn identity((served, model): (&String, &String)) -> Result<Declared, InvalidExec> {
-    let planned = Name::new(model);
-    if served.trim().is_empty()
-        || planned.is_opaque()
-        || format!("{served}{model}").contains(is_hidden)
-    {
-        let why = "--identity takes NAME=MODEL, such as prod=gpt-5.5, and MODEL is no address";
-        return Err(InvalidExec(why.into()));
-    }
-    Ok(Declared { served: served.clone(), planned })
 }
 
 fn upstream((&format, url): (&WireFormat, &String)) -> Result<(WireFormat, String), InvalidExec> {

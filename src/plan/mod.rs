@@ -3,6 +3,7 @@
 mod adapter;
 mod args;
 mod choice;
+mod declarations;
 mod differences;
 mod evidence;
 mod exec;

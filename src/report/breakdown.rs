@@ -26,7 +26,12 @@ pub(crate) struct Breakdown {
 impl Breakdown {
     pub(super) fn add(&mut self, call: &Call, launch: Option<&TimedLaunch>) {
         let named = || launch.iter().flat_map(|launch| &launch.served);
-        let is_other = |name: &str| call.helpers.contains_key(Name::new(name).base());
+        // A helper is booked under its name in the plan, which may be a family's.
+        let is_for = |key: &str, raw: &str| {
+            let name = Name::new(raw);
+            name.base() == key || Name::new(key).covers(&name)
+        };
+        let is_other = |raw: &str| call.helpers.keys().any(|key| is_for(key, raw));
         let served = call.served.as_ref().map(|name| &name.raw).filter(|raw| !raw.is_empty());
         // A step that drifted is named after the intruder, however little of it that model did.
         let own = match launch.and_then(TimedLaunch::step) {
@@ -37,9 +42,9 @@ impl Breakdown {
         };
         let others = call.helpers.values().map(|spend| spend.cost).sum();
         let own = (own.map_or(NO_MODEL, String::as_str), less(call.spend.cost, others));
-        let others = call.helpers.iter().map(|(base, spend)| {
-            let raw = named().find(|name| Name::new(name).base() == base);
-            (raw.unwrap_or(base).as_str(), spend.cost)
+        let others = call.helpers.iter().map(|(key, spend)| {
+            let raw = named().find(|raw| is_for(key, raw));
+            (raw.unwrap_or(key).as_str(), spend.cost)
         });
         for (name, cost) in others.chain([own]).filter(|(_, cost)| *cost != Amount::default()) {
             let has_room = self.by_model.len() < 2 * MOST_NAMES || self.by_model.contains_key(name);

@@ -1,6 +1,6 @@
 //! What a report says of a program behind the witness, and the few lines that `exec` ends with.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use indexmap::IndexMap;
 
@@ -9,10 +9,11 @@ use super::{
     Tone::{Bad, Good, Plain, Warn},
     View,
     launches::MOST_NAMES,
+    remedies::Remedies,
     words::{self, list},
 };
 use crate::{
-    governor::{Event, Launch},
+    governor::{Event, Governor, Launch},
     model::{Cause, Reason, Verdict, WireFormat},
 };
 
@@ -26,10 +27,12 @@ pub(crate) struct Programs {
     /// How often each reason was given. Past a bound, only its cause is kept.
     denials: IndexMap<String, u64>,
     exit: Option<i32>,
+    remedies: Remedies,
 }
 
 impl Programs {
-    pub fn push(&mut self, event: &Event) {
+    pub fn push(&mut self, event: &Event, governor: &Governor) {
+        self.remedies.push(event, governor);
         match event {
             Event::LaunchStarted { kind: Launch::Program(program), .. } => {
                 self.ran = true;
@@ -47,6 +50,11 @@ impl Programs {
             _ => {}
         }
     }
+}
+
+/// `detail` without the name of an `exec`'s one step.
+fn without_step(detail: &str) -> &str {
+    ["exec: ", "exec, "].iter().find_map(|step| detail.strip_prefix(step)).unwrap_or(detail)
 }
 
 impl View<'_> {
@@ -73,6 +81,9 @@ impl View<'_> {
                     Warn.of(format!("Answered by {models}, but that is unverified."))
                 }
                 _ if served.is_empty() => Plain.of("No model answered."),
+                _ if self.report.programs.remedies.withheld_a_reply => Plain.of(format!(
+                    "Answered by {models}. What the wrong model said was kept from the program."
+                )),
                 _ => Plain.of(format!("Answered by {models}.")),
             });
             let (tokens, cost) = (words::count(spend.tokens), words::cost(spend.cost));
@@ -81,8 +92,25 @@ impl View<'_> {
         lines.extend(self.program_remarks().into_iter().map(|text| Warn.of(text)));
         let faults = self.governor.faults().iter().filter(|it| it.reason != Reason::StepFailed);
         let details: indexmap::IndexSet<_> = faults.map(|fault| &fault.detail).collect();
-        lines.extend(details.into_iter().map(|detail| Bad.of(detail)));
+        lines.extend(details.into_iter().map(|detail| Bad.of(without_step(detail))));
+        lines.extend(self.exec_remedies().map(|remedy| Plain.of(remedy)));
         lines
+    }
+
+    /// The flags that would have let the program do what it was stopped from.
+    fn exec_remedies(&self) -> impl Iterator<Item = &str> {
+        let has_rules = !self.governor.policy().rules.is_empty();
+        let causes = self.governor.faults().iter().map(|fault| (fault.reason, fault.cause));
+        let limits = causes.filter_map(move |it| match it {
+            // Rules may have set the limit, and then no flag can raise it.
+            (Reason::BudgetExceeded, _) | (_, Some(Cause::DeadlineExceeded)) if has_rules => {
+                Some("--budget-usd and --timeout set the limits, as far as the rules allow.")
+            }
+            (Reason::BudgetExceeded, _) => Some("To spend more, raise --budget-usd."),
+            (_, Some(Cause::DeadlineExceeded)) => Some("To work for longer, raise --timeout."),
+            _ => None,
+        });
+        self.report.programs.remedies.sentences.iter().map(String::as_str).chain(limits.take(1))
     }
 
     /// The verdict on an `exec` that did not halt for a fault of modelgov's finding.
@@ -98,33 +126,38 @@ impl View<'_> {
             (Reason::SuccessConditionMet, Some(Verdict::Match), _) if any_model => Some(
                 Good.of("The program succeeded, and each reply came from the model asked for."),
             ),
+            (Reason::ModelDriftDetected, ..) if any_model && policy.roles[0].effort.is_none() => {
+                Some(Bad.of("A reply did not come from the model asked for."))
+            }
             _ => None,
         }
     }
 
     /// What to do after an `exec`, which nothing resumes and nothing waits for.
-    pub(super) fn exec_advice(&self) -> Option<&'static str> {
+    pub(super) fn exec_advice(&self) -> Option<Cow<'static, str>> {
         let reason = self.governor.halt().map(|halt| halt.reason);
-        Some(match (reason, self.governor.conduct().verdict) {
+        let remedies: Vec<_> = self.exec_remedies().collect();
+        let advice = match (reason, self.governor.conduct().verdict) {
             _ if !self.governor.policy().is_exec() => return None,
             (None, _) => {
                 "If nothing is running, the next `modelgov exec` in this workdir settles it."
             }
-            (_, Some(Verdict::Drift)) => {
-                "The program did not get that answer. Look at its settings and at any gateway, or allow the model with --model or --helper. If the name is a deployment's or an ARN, say its model with --identity NAME=MODEL."
+            (_, Some(Verdict::Drift)) if self.report.programs.remedies.withheld_a_reply => {
+                "The program did not get that answer. Look at its settings and at any gateway."
+            }
+            (Some(Reason::SuccessConditionMet), Some(Verdict::Unverified))
+                if remedies.is_empty() =>
+            {
+                "`modelgov verify` accepts this run only with --allow-unverified. If the program called a model, make it take its base URL from the environment."
             }
             (Some(Reason::SuccessConditionMet), Some(Verdict::Unverified)) => {
-                "`modelgov verify` accepts this run only with --allow-unverified. If the program called a model, make it take its base URL from the environment. If it called a deployment or an ARN, say its model with --identity NAME=MODEL."
+                "`modelgov verify` accepts this run only with --allow-unverified."
             }
             (Some(Reason::SuccessConditionMet), _) => "`modelgov verify` checks the receipt.",
-            (Some(Reason::BudgetExceeded), _) => {
-                "Look at where the spend went, then raise --budget-usd and start the program again."
-            }
-            (Some(Reason::CostAnomaly), _) => {
-                "For a model with no list price, leave out --budget-usd, or use a workflow with `prices`."
-            }
-            _ => "Mend what is named above, and start the program again.",
-        })
+            _ if remedies.is_empty() => "Mend what is named above, and start the program again.",
+            _ => return Some(remedies.join(" ").into()),
+        };
+        Some([&[advice], &*remedies].concat().join(" ").into())
     }
 
     /// What a reader should know of denied requests, and of programs that the witness did not see.
@@ -132,7 +165,9 @@ impl View<'_> {
         let programs = &self.report.programs;
         let denials = programs.denials.iter();
         let mut remarks: Vec<_> = denials
-            .map(|(why, &count)| format!("Refused {}: {why}.", words::plural(count, "request")))
+            .map(|(why, &count)| {
+                format!("Refused {}: {}.", words::plural(count, "request"), without_step(why))
+            })
             .collect();
         let launch = self.report.launches.latest().filter(|_| self.governor.policy().is_exec());
         if programs.ignores_base_urls {

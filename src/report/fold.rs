@@ -131,7 +131,7 @@ impl Report {
             self.first_ms = record.ms;
         }
         self.launches.push(record);
-        self.programs.push(&record.event);
+        self.programs.push(&record.event, governor);
         self.count(record, governor);
         self.follow_trees(&record.event);
         let launch = self.launches.latest();

@@ -9,6 +9,7 @@ mod attended;
 mod models;
 mod money;
 mod records;
+mod remedies;
 mod rules;
 mod steps;
 mod tools;
