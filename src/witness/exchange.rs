@@ -5,7 +5,7 @@ use std::{borrow::Cow, convert::Infallible, sync::Arc};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use hyper::{
-    Request, Response, StatusCode,
+    HeaderMap, Request, Response, StatusCode,
     body::{Body, Incoming},
     header,
     http::request::Parts,
@@ -34,6 +34,7 @@ use super::{
 use crate::{
     gate::{Intent, Settlement},
     model::{Usage, WireFormat},
+    vendors,
 };
 
 type Reply = Response<UnsyncBoxBody<Bytes, BoxError>>;
@@ -110,6 +111,7 @@ impl Exchange<'_> {
             false => model.into(),
         });
         let mut intent = self.intent(&head, &mut body.bytes, work, model.as_deref()).await?;
+        intent.deployment = upstream.has_deployments && !vendors::is_known_model(&intent.model);
         if format == WireFormat::Bedrock {
             intent.service =
                 bedrock_headers::special_service(&head.headers).unwrap_or(intent.service);
@@ -120,7 +122,7 @@ impl Exchange<'_> {
         sign_again(upstream, &mut request, signature).await?;
         let reply = send(upstream, request, |settlement| ticket.stands_at(settlement)).await?;
         match reply.status().as_u16() {
-            200..300 => return self.watch(work, &intent, ticket, reply).await,
+            200..300 => return self.watch(upstream, work, &intent, ticket, reply).await,
             // A gateway stopped waiting, which does not stop the model.
             504 | 524 => {}
             status => ticket.stands_at(Settlement::Rejected(status)),
@@ -191,6 +193,7 @@ impl Exchange<'_> {
     /// Holds the reply, head and all, until its first chunk may be seen or a keep-alive is due.
     async fn watch(
         &self,
+        upstream: &Upstream,
         work: Work,
         intent: &Intent,
         mut ticket: Ticket,
@@ -199,28 +202,12 @@ impl Exchange<'_> {
         let (mut head, body) = reply.into_parts();
         let (mut provenance, announced) = Provenance::read(&head.headers, &intent.model.raw);
         ticket.observe(announced).await?;
-        let encoding = text(&head.headers, header::CONTENT_ENCODING);
-        let reader = ReplyReader::new(work.api, &encoding).map_err(Denial::Reply)?;
-        let mut reader = reader.caching_for_an_hour(intent.caches_for_an_hour);
-        let asked = &intent.model.raw;
-        // A prompt router's reply says at its end which model it chose.
-        if work.api.is_named_by_path() && !asked.contains("prompt-router/") {
-            reader = reader.addressed_to(asked);
-        }
         if work.api.is_named_by_path() {
             provenance.rests_on_address();
+        } else if upstream.has_deployments && work.api == Api::Responses {
+            provenance.repeats(&intent.model.raw);
         }
-        if work.framed {
-            reader = reader.in_frames();
-        }
-        match (self.format, work.api) {
-            (WireFormat::Azure, Api::Responses) => provenance.repeats(asked),
-            (WireFormat::Bedrock, _) => reader.told(
-                bedrock_headers::tokens(&head.headers).filter(|_| !work.framed),
-                bedrock_headers::special_service(&head.headers),
-            ),
-            _ => {}
-        }
+        let reader = reader(work, intent, &head.headers).map_err(Denial::Reply)?;
         let mut relay = Relay::new(ticket, reader, provenance, work, body);
         let first = relay.next().await?;
         // The reply goes on decompressed, so that a keep-alive or an error can be put into it.
@@ -229,6 +216,21 @@ impl Exchange<'_> {
         }
         Ok(passed_on(Response::from_parts(head, relay.into_body(first, self.route.into()))))
     }
+}
+
+/// The reader of the reply to `intent`, whose head has these `headers`.
+fn reader(work: Work, intent: &Intent, headers: &HeaderMap) -> Result<ReplyReader, Unreadable> {
+    let reader = ReplyReader::new(work.api, &text(headers, header::CONTENT_ENCODING))?;
+    let mut reader = reader.caching_for_an_hour(intent.caches_for_an_hour);
+    // A prompt router's reply says at its end which model it chose.
+    if work.api.is_named_by_path() && !intent.model.raw.contains("prompt-router/") {
+        reader = reader.addressed_to(&intent.model.raw);
+    }
+    if intent.format == WireFormat::Bedrock {
+        let tokens = bedrock_headers::tokens(headers).filter(|_| !work.framed);
+        reader.told(tokens, bedrock_headers::special_service(headers));
+    }
+    Ok(if work.framed { reader.in_frames() } else { reader })
 }
 
 /// A request's body. Its room is freed with it, once it has been sent on.

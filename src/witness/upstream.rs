@@ -49,6 +49,8 @@ pub(super) struct Upstream {
     proxy: Option<Intercept>,
     /// Present if its clients may sign their requests.
     pub signer: Option<Signer>,
+    /// Whether a request names a deployment, as on Azure, where others name a model.
+    pub has_deployments: bool,
     /// What `way` is made from, once it is needed: the system's roots take milliseconds to read.
     trust: (Arc<Mutex<Tls>>, Environment),
     way: OnceLock<Way>,
@@ -89,9 +91,14 @@ pub(super) fn prepare(
         let host = host.filter(|_| url.scheme().is_some()).ok_or(Error::Upstream(format))?;
         let proxy = proxy(&url, &environment)?;
         let signer = (format == WireFormat::Bedrock).then(|| Signer::new(environment.clone()));
+        let has_deployments =
+            format == WireFormat::Azure || url.host().is_some_and(vendors::is_azure_host);
         let (trust, way, pool) =
             ((Arc::clone(&tls), environment), OnceLock::new(), Mutex::default());
-        upstreams.insert(format, Upstream { url, host, format, proxy, signer, trust, way, pool });
+        upstreams.insert(
+            format,
+            Upstream { url, host, format, proxy, signer, has_deployments, trust, way, pool },
+        );
     }
     Ok(upstreams)
 }

@@ -162,6 +162,37 @@ fn a_cloud_whose_host_nothing_tells_is_a_refusal_with_a_remedy() {
 }
 
 #[test]
+fn a_tool_on_its_clouds_usual_host_gets_the_path_that_it_would_have_added() {
+    let desk = Desk::new();
+    for tool in ["claude", "codex"] {
+        desk.sandbox.script(format!("../bin/{tool}"), r#"env; echo "$@""#);
+    }
+    let exec = |tool: &str, variables: &str| {
+        let variables = variables.split(' ').filter_map(|variable| variable.split_once('='));
+        desk.command(&format!("exec -- {tool}")).envs(variables).finish()
+    };
+    for (variables, end) in [
+        ("CLAUDE_CODE_USE_BEDROCK=1 AWS_REGION=us-east-1", "/bedrock\n"),
+        ("CLAUDE_CODE_USE_MANTLE=1 AWS_DEFAULT_REGION=us-east-1", "/bedrock/anthropic\n"),
+        ("CLAUDE_CODE_USE_VERTEX=1 CLOUD_ML_REGION=global", "/vertex/v1\n"),
+        ("CLAUDE_CODE_USE_FOUNDRY=1 ANTHROPIC_FOUNDRY_RESOURCE=ours", "/azure/anthropic\n"),
+    ] {
+        assert!(!exec("claude", variables).expect(0).says([end]).stdout.contains("RESOURCE=ours"));
+    }
+    exec("claude", "CLAUDE_CODE_USE_VERTEX=1").expect(30).says(["--upstream vertex"]);
+    let both = "CLAUDE_CODE_USE_BEDROCK=1 CLAUDE_CODE_USE_MANTLE=1 AWS_REGION=us-east-1";
+    exec("claude", both).expect(30).says(["a second host"]);
+    for (id, setting, end) in [
+        ("amazon-bedrock", "aws.region = 'us-east-2'", "/bedrock/openai/v1\""),
+        ("ours", "base_url = 'https://ours.openai.azure.com/openai/v1'", "/azure/openai/v1\""),
+    ] {
+        let settings = format!("model_provider = '{id}'\n[model_providers.{id}]\n{setting}");
+        desk.sandbox.write("../home/.codex/config.toml", settings);
+        exec("codex", "").expect(0).says([end]);
+    }
+}
+
+#[test]
 fn a_clouds_host_is_found_where_its_clients_look() {
     let desk = Desk::new();
     let config = "[default]\nregion = us-west-2\n[profile work]\nregion=eu-west-3 # Paris\n";

@@ -4,6 +4,9 @@
 //! -- --test-threads 1` gives each target that long on fresh seeds, and shrinks what it finds.
 
 #[allow(dead_code, reason = "only the samples are needed here")]
+#[path = "../witness/cloud_samples.rs"]
+mod cloud_samples;
+#[allow(dead_code, reason = "only the samples are needed here")]
 #[path = "../support/events.rs"]
 mod events;
 #[allow(dead_code, reason = "only the samples are needed here")]

@@ -9,7 +9,7 @@ use modelgov::{
 };
 use serde_json::{Value, json};
 
-use crate::{events, mutate::fuzz, samples};
+use crate::{cloud_samples, events, mutate::fuzz, samples};
 
 /// Small and odd, so that pieces end inside characters, line ends and numbers.
 const PIECE: usize = 7;
@@ -58,6 +58,9 @@ fn read_reply(
     size: usize,
 ) -> Result<(Vec<String>, Settlement), Unreadable> {
     let mut reader = ReplyReader::new(api, encoding.as_bytes())?;
+    if input.first() == Some(&0) {
+        reader = reader.in_frames().addressed_to(samples::PLANNED);
+    }
     let (mut models, mut passed) = (Vec::new(), Vec::new());
     for piece in input.chunks(size).map(Some).chain([None]) {
         match piece {
@@ -97,4 +100,38 @@ fn a_damaged_compressed_reply_is_refused_or_passed_on_as_it_was_read() {
     let seeds =
         samples::ENCODINGS.map(|encoding| (encoding, samples::encode(encoding, &sample.events)));
     fuzz(&seeds, |encoding, input| _ = read_reply(sample.api, encoding, input, PIECE));
+}
+
+/// Each of Bedrock's streams, frame by frame.
+fn framed_replies() -> [(Api, Vec<Vec<u8>>); 3] {
+    let messages = samples::Sample::new(Api::Messages, true, samples::PLANNED, samples::PLANNED);
+    let metrics =
+        r#"{"amazon-bedrock-invocationMetrics":{"inputTokenCount":1,"outputTokenCount":2}}"#;
+    let invoked =
+        vec![cloud_samples::chunk(metrics), cloud_samples::exception("throttlingException")];
+    [
+        (Api::Messages, cloud_samples::chunks(&messages.events)),
+        (Api::Converse, cloud_samples::converse_stream()),
+        (Api::Invoke, invoked),
+    ]
+}
+
+#[test]
+fn a_damaged_stream_of_frames_says_the_same_however_it_arrives() {
+    let seeds = framed_replies().map(|(api, frames)| (api, frames.concat()));
+    fuzz(&seeds, |&api, input| {
+        assert_eq!(read_reply(api, "", input, PIECE), read_reply(api, "", input, usize::MAX));
+    });
+}
+
+/// The checksums are made after the damage, so that it reaches the headers and the payload.
+#[test]
+fn a_frame_with_right_checksums_may_hold_anything() {
+    let frames = framed_replies().into_iter().flat_map(|(api, frames)| {
+        frames.into_iter().map(move |it| ((api, usize::from(it[7])), it[12..it.len() - 4].into()))
+    });
+    fuzz(&Vec::from_iter(frames), |&(api, of_headers), contents| {
+        let input = cloud_samples::sealed(of_headers, contents).repeat(2);
+        assert_eq!(read_reply(api, "", &input, PIECE), read_reply(api, "", &input, usize::MAX));
+    });
 }

@@ -9,6 +9,7 @@ import json
 import re
 import struct
 import sys
+import time
 import urllib.request
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,7 +23,9 @@ CLOUD, PROVIDER = sys.argv[1:]
 TOKEN = "dummy-cloud-token"
 KEYS = {
     "AKIDSTATIC": Credentials("AKIDSTATIC", "dummy/secret+key"),
-    "ASIAEXPORTED": Credentials("ASIAEXPORTED", "dummy-exported-secret", "dummy-session"),
+    "ASIAEXPORTED": Credentials(
+        "ASIAEXPORTED", "dummy-exported-secret", "dummy-session"
+    ),
 }
 DEPLOYMENTS = {"prod": "gpt-5.5", "team-writer": "claude-sonnet-4-5"}
 
@@ -43,7 +46,11 @@ def frame(kind, payload):
 
 
 def events(stream):
-    return [json.loads(line[5:]) for line in stream.splitlines() if line.startswith(b"data:")]
+    return [
+        json.loads(line[5:])
+        for line in stream.splitlines()
+        if line.startswith(b"data:")
+    ]
 
 
 def own_name(bedrock_id):
@@ -57,19 +64,31 @@ class Cloud(BaseHTTPRequestHandler):
     def send(self, body, kind="application/json", status=200, **headers):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
-        for name, value in {"content-type": kind, "content-length": len(body), **headers}.items():
+        for name, value in {
+            "content-type": kind,
+            "content-length": len(body),
+            **headers,
+        }.items():
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
         self.wfile.write(body)
 
     def ask(self, path, body):
-        marks = {k: v for k, v in self.headers.items() if k.lower().startswith("x-claude-code")}
-        request = urllib.request.Request(PROVIDER + path, json.dumps(body).encode(), marks)
+        marks = {
+            k: v
+            for k, v in self.headers.items()
+            if k.lower().startswith("x-claude-code")
+        }
+        request = urllib.request.Request(
+            PROVIDER + path, json.dumps(body).encode(), marks
+        )
         with urllib.request.urlopen(request) as reply:
             return reply.read(), reply.headers["content-type"]
 
     def is_signed(self, body):
-        fields = r"AWS4-HMAC-SHA256 Credential=(\S+), ?SignedHeaders=(\S+), ?Signature=(\w+)"
+        fields = (
+            r"AWS4-HMAC-SHA256 Credential=(\S+), ?SignedHeaders=(\S+), ?Signature=(\w+)"
+        )
         given = re.fullmatch(fields, self.headers.get("authorization", ""))
         if not given:
             return False
@@ -88,10 +107,15 @@ class Cloud(BaseHTTPRequestHandler):
         )
 
     def is_authorised(self, body):
-        tokens = [self.headers.get(name) for name in ["x-api-key", "api-key", "x-goog-api-key"]]
+        tokens = [
+            self.headers.get(name)
+            for name in ["x-api-key", "api-key", "x-goog-api-key"]
+        ]
         if self.headers.get("authorization") == f"Bearer {TOKEN}":
             return True
-        return self.is_signed(body) if CLOUD in ["bedrock", "mantle"] else TOKEN in tokens
+        return (
+            self.is_signed(body) if CLOUD in ["bedrock", "mantle"] else TOKEN in tokens
+        )
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers.get("content-length", 0)))
@@ -112,7 +136,9 @@ class Cloud(BaseHTTPRequestHandler):
         reply, _ = self.ask("/v1/messages", body)
         if not streamed:
             return self.send(reply)
-        chunks = [base64.b64encode(json.dumps(it).encode()).decode() for it in events(reply)]
+        chunks = [
+            base64.b64encode(json.dumps(it).encode()).decode() for it in events(reply)
+        ]
         frames = b"".join(frame("chunk", {"bytes": chunk}) for chunk in chunks)
         return self.send(frames, "application/vnd.amazon.eventstream")
 
@@ -121,25 +147,43 @@ class Cloud(BaseHTTPRequestHandler):
         asked = "claude-sonnet-4-5" if is_router else own_name(model)
         reply = json.loads(self.ask("/v1/messages", {**body, "model": asked})[0])
         text, counts = reply["content"][0]["text"], reply["usage"]
-        usage = {"inputTokens": counts["input_tokens"], "outputTokens": counts["output_tokens"]}
-        last = {"usage": {**usage, "totalTokens": sum(usage.values())}, "metrics": {"latencyMs": 1}}
+        usage = {
+            "inputTokens": counts["input_tokens"],
+            "outputTokens": counts["output_tokens"],
+        }
+        last = {
+            "usage": {**usage, "totalTokens": sum(usage.values())},
+            "metrics": {"latencyMs": 1},
+        }
         if is_router:
             chosen = f"arn:aws:bedrock:us-east-1:1:inference-profile/us.anthropic.{reply['model']}"
             last["trace"] = {"promptRouter": {"invokedModelId": chosen + "-v1:0"}}
         if not streamed:
             message = {"role": "assistant", "content": [{"text": text}]}
-            return self.send({"output": {"message": message}, "stopReason": "end_turn", **last})
+            return self.send(
+                {"output": {"message": message}, "stopReason": "end_turn", **last}
+            )
         frames = [
             frame("messageStart", {"role": "assistant"}),
-            frame("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": text}}),
+            frame(
+                "contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": text}}
+            ),
             frame("messageStop", {"stopReason": "end_turn"}),
             frame("metadata", last),
         ]
-        return self.send(b"".join(frames), "application/vnd.amazon.eventstream")
+        if text != "Damaged":
+            return self.send(b"".join(frames), "application/vnd.amazon.eventstream")
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(frames[0])
+        time.sleep(0.2)
+        return self.wfile.write(frames[1].replace(b"Damaged", b"damaged"))
 
     def messages(self, body, model=None):
         model = model.replace("@", "-") if model else own_name(body["model"])
-        self.send(*self.ask("/v1/messages", {**body, "model": DEPLOYMENTS.get(model, model)}))
+        self.send(
+            *self.ask("/v1/messages", {**body, "model": DEPLOYMENTS.get(model, model)})
+        )
 
     def mantle_responses(self, body):
         self.send(*self.ask("/v1/responses", body))
@@ -153,23 +197,38 @@ class Cloud(BaseHTTPRequestHandler):
         self.send(reply, kind, x_ms_served_model=served[1].decode())
 
     def azure_chat(self, body, deployment):
-        self.send(*self.ask("/v1/chat/completions", {**body, "model": DEPLOYMENTS[deployment]}))
+        self.send(
+            *self.ask(
+                "/v1/chat/completions", {**body, "model": DEPLOYMENTS[deployment]}
+            )
+        )
 
     def gemini(self, body, call):
         self.send(*self.ask(f"/v1beta/models/{call}", body))
 
     def code_assist(self, body, action):
         if action not in ["generateContent", "streamGenerateContent"]:
-            tier = {"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "p"}
+            tier = {
+                "currentTier": {"id": "standard-tier"},
+                "cloudaicompanionProject": "p",
+            }
             return self.send(tier if action == "loadCodeAssist" else {})
-        reply, kind = self.ask(f"/v1beta/models/{body['model']}:{action}", body["request"])
+        reply, kind = self.ask(
+            f"/v1beta/models/{body['model']}:{action}", body["request"]
+        )
         if action == "generateContent":
             return self.send({"response": json.loads(reply), "traceId": "t"})
-        wrapped = [json.dumps({"response": event, "traceId": "t"}) for event in events(reply)]
-        return self.send("".join(f"data: {event}\r\n\r\n" for event in wrapped).encode(), kind)
+        wrapped = [
+            json.dumps({"response": event, "traceId": "t"}) for event in events(reply)
+        ]
+        return self.send(
+            "".join(f"data: {event}\r\n\r\n" for event in wrapped).encode(), kind
+        )
 
 
-CLAUDE_ON_VERTEX = r"/v1/projects/p/locations/us-east5/publishers/anthropic/models/([^/]+)"
+CLAUDE_ON_VERTEX = (
+    r"/v1/projects/p/locations/us-east5/publishers/anthropic/models/([^/]+)"
+)
 ROUTES = [
     ("bedrock", r"/model/([^/]+)/invoke(|-with-response-stream)", Cloud.invoke),
     ("bedrock", r"/model/([^/]+)/converse(|-stream)", Cloud.converse),

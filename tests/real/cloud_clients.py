@@ -26,18 +26,24 @@ def invoke():
 
 
 def invoke_stream():
-    chunks = bedrock().invoke_model_with_response_stream(modelId=MODEL, body=INVOKE)["body"]
+    chunks = bedrock().invoke_model_with_response_stream(modelId=MODEL, body=INVOKE)[
+        "body"
+    ]
     events = [json.loads(chunk["chunk"]["bytes"]) for chunk in chunks]
     return "".join(event.get("delta", {}).get("text", "") for event in events)
 
 
 def converse():
-    return bedrock().converse(modelId=MODEL, **CONVERSE)["output"]["message"]["content"][0]["text"]
+    return bedrock().converse(modelId=MODEL, **CONVERSE)["output"]["message"][
+        "content"
+    ][0]["text"]
 
 
 def converse_stream():
     events = bedrock().converse_stream(modelId=MODEL, **CONVERSE)["stream"]
-    deltas = [event["contentBlockDelta"] for event in events if "contentBlockDelta" in event]
+    deltas = [
+        event["contentBlockDelta"] for event in events if "contentBlockDelta" in event
+    ]
     return "".join(delta["delta"]["text"] for delta in deltas)
 
 

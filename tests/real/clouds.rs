@@ -88,7 +88,8 @@ impl Cloud {
         self.rig.provider.script(vec![Turn::say("Vermilion"); 8]);
         let output = self.modelgov(&format!("exec {line}")).expect(19).says([served]);
         assert!(!output.stdout.contains("Vermilion"), "{output:?}");
-        assert_eq!(sent() - before, 1, "{output:?}");
+        // The reply to a probe can show the swap before any work is asked for.
+        assert!(sent() - before <= 1, "{output:?}");
     }
 }
 
@@ -283,6 +284,11 @@ fn boto3_invokes_and_converses_under_a_cap() {
             let tokens = cloud.rig.provider.tokens() - before;
             assert_eq!(cloud.outcome(), (outcome.into(), tokens.into()));
         }
+        // The witness's own frame, or its status if the damage came with the head.
+        cloud.rig.provider.script([Turn::say("Damaged")]);
+        let output = cloud.modelgov(&format!("exec -- ask {arn} converse_stream")).expect(1);
+        output.says(["ConverseStream operation: modelgov: the reply has a damaged frame"]);
+
         cloud
             .catches_a_swap("claude-3-haiku", &format!("-- ask {SONNET_ON_BEDROCK} invoke_stream"));
         let router = "arn:aws:bedrock:us-east-1:1:default-prompt-router/anthropic.claude:1";

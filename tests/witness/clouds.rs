@@ -277,6 +277,18 @@ fn on_azure_a_responses_body_only_repeats_the_deployment() {
 }
 
 #[test]
+fn an_azure_host_has_deployments_under_the_openai_key_too() {
+    let sample = Sample::new(Api::Responses, false, "prod", "prod");
+    // Every request goes to this proxy, so none can leave the machine.
+    let proxy = Server::answering(sample.reply());
+    let azure = [(WireFormat::OpenAi, "http://example.openai.azure.com/openai/v1".into())];
+    let harness = Harness::new(&azure.into(), &environment([("HTTP_PROXY", &proxy.url())]));
+    harness.ask(&sample);
+    let exchange = harness.only_exchange();
+    assert!(exchange.intent.deployment && exchange.served == [""], "{exchange:?}");
+}
+
+#[test]
 fn embeddings_are_judged_and_booked() {
     let openai = json!({ "model": "served", "data": [], "usage": { "prompt_tokens": 7, "total_tokens": 7 } });
     let each = |count| json!({ "embeddings": { "statistics": { "token_count": count }, "values": [0.5] } });

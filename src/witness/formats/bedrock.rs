@@ -3,8 +3,6 @@
 //!
 //! The model is in the request's path, and a reply does not name it.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
@@ -41,7 +39,7 @@ struct Inference {
 struct ModelFields {
     output_config: Option<Reasoning>,
     reasoning_effort: Option<String>,
-    thinking: Option<BTreeMap<String, Count>>,
+    thinking: Option<serde_json::Value>,
 }
 
 #[derive(Deserialize)]
@@ -90,7 +88,7 @@ pub fn ask(body: &mut [u8]) -> Result<Ask, RequestError> {
     let fields = request.additional_model_request_fields.unwrap_or_default();
     let level = |config: Option<Reasoning>| config?.effort;
     let level = level(request.output_config).or(level(fields.output_config));
-    let budget = fields.thinking.and_then(|it| i64::try_from(it.get("budget_tokens")?.0?).ok());
+    let budget = fields.thinking.and_then(|it| it["budget_tokens"].as_i64());
     let is_stored = request.prompt_variables.is_some();
     Ok(Ask {
         model: None,

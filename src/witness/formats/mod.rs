@@ -81,9 +81,7 @@ impl Api {
         let bounded =
             contents.is_bounded() && (max_output_tokens.is_some() || ask.choices == Some(1));
         let usual_thread = if contents.delegated { Thread::Subagent } else { Thread::Main };
-        let model = vendors::name(model.ok_or(RequestError::NoModel)?);
         Ok(Intent {
-            deployment: format == WireFormat::Azure && !vendors::is_known_model(&model),
             effort: ask.effort,
             thread: thread.unwrap_or(usual_thread),
             // No token is shorter than a byte.
@@ -94,7 +92,7 @@ impl Api {
             service: ask.service,
             provider_tools: contents.provider_tools,
             caches_for_an_hour: contents.caches_for_an_hour,
-            ..Intent::new(format, model)
+            ..Intent::new(format, vendors::name(model.ok_or(RequestError::NoModel)?))
         })
     }
 

@@ -30,7 +30,7 @@ fn no_credential_prompt_or_reply_is_in_any_record() {
         ("anthropic/v1/messages?fine", honest.clone()),
         ("anthropic/v1/messages?fail", honest.clone()),
         ("anthropic/v1/messages?unread", json!({ "thinking": PROMPT }).to_string()),
-        ("openai/embeddings?unread", honest.clone()),
+        ("openai/batches?unread", honest.clone()),
         ("anthropic/v1/messages?swap", honest),
     ] {
         adapter.ask(&Sample {
@@ -39,7 +39,7 @@ fn no_credential_prompt_or_reply_is_in_any_record() {
             ..Sample::honest()
         });
     }
-    let output = ended(adapter.run).expect(19).says(["POST /openai/embeddings"]);
+    let output = ended(adapter.run).expect(19).says(["POST /openai/batches"]);
     assert_eq!(upstream.requests()[0].header("x-api-key"), Some(CREDENTIAL));
 
     let mut records = vec![("the output".into(), output.stdout + &output.stderr)];
