@@ -22,6 +22,7 @@ mod children;
 mod commands;
 mod exec;
 mod files;
+mod isolation;
 mod ranges;
 mod records;
 mod terminal;
@@ -56,6 +57,7 @@ const GROUPS: &[Group] = &[
     ("claims", allowance::claims),
     ("nginx", witness::nginx),
     ("first-token", witness::first_token),
+    ("full-request", isolation::request),
     ("large-requests", witness::large_requests),
     ("exec-start", exec::start_and_exit),
     ("exec-memory", exec::memory),
@@ -67,6 +69,9 @@ fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     if arguments.first().is_some_and(|first| first == harness::METER) {
         return harness::meter(&arguments[1..]);
+    }
+    if arguments.first().is_some_and(|first| first == isolation::CLIENT) {
+        return isolation::client();
     }
     let (flags, words): (Vec<_>, Vec<_>) =
         arguments.iter().filter_map(|word| word.to_str()).partition(|word| word.starts_with('-'));

@@ -155,6 +155,11 @@ impl Client {
         self
     }
 
+    pub fn with_key(mut self, key: &str) -> Self {
+        self.request.headers_mut().insert("x-api-key", key.parse().unwrap());
+        self
+    }
+
     /// The time from sending one request to having its reply's first token.
     pub fn first_token(&mut self) -> Duration {
         let mut request = self.request.clone();

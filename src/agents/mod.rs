@@ -20,6 +20,7 @@ pub use program::{Attachment, BaseUrls, ignores_base_urls, other_clients_variabl
 pub use settings::Override;
 use settings::Surroundings;
 pub use stream::{Cutoff, Finding, MOST_EVENT_BYTES, StreamReader};
+use strum::VariantArray;
 
 use crate::{
     model::{Cause, Tool, WireFormat, text::without_secrets},
@@ -151,6 +152,12 @@ pub(crate) fn aws_keys(
     let argv = aws::EXPORT_COMMAND.map(Into::into).into();
     let [printed, _] = probe::Probe::new(supervisor).streams(&(argv, env.into()))?;
     Ok(printed)
+}
+
+/// The variables that tools' settings name as holding a provider's key.
+pub fn key_variables(host: &Host) -> Vec<String> {
+    let of = |driver: &dyn drivers::Driver| driver.key_variables(&driver.settings(host.place()));
+    Tool::VARIANTS.iter().flat_map(|&tool| of(drivers::of(tool))).collect()
 }
 
 /// The version that the program at `path` gives for `--version`, or why it gives none.

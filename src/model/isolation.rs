@@ -201,11 +201,14 @@ pub struct Blocked {
     /// Whether it leads to an upstream or a known provider, so that nothing can allow it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub serves_models: bool,
+    /// Whether the agent CLI that was at work calls this host by itself, as for telemetry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub routine: bool,
 }
 
 impl Display for Blocked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port, serves_models } = self;
+        let Self { host, port, serves_models, .. } = self;
         write!(f, "isolation blocked {}", host.with_port(*port))?;
         let entry = match host.as_str() {
             _ if *serves_models => return f.write_str("; only the witness may reach models"),

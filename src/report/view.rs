@@ -152,9 +152,20 @@ impl<'a> View<'a> {
         found.map(|(kind, names)| format!("{kind}: {}", list(names)))
     }
 
-    /// A sentence for each connection that was blocked.
+    /// A sentence for each connection that was blocked, other than a tool's routine ones.
     pub(super) fn blocked(&self) -> impl Iterator<Item = String> + use<'a> {
-        self.report.blocked.iter().map(|blocked| format!("The {blocked}."))
+        let blocked = self.report.blocked.iter().filter(|blocked| !blocked.routine);
+        blocked.map(|blocked| format!("The {blocked}."))
+    }
+
+    fn isolation(&self) -> String {
+        let routine = self.report.blocked.iter().filter(|blocked| blocked.routine);
+        let hosts = list(routine.map(|blocked| &blocked.host));
+        let level = format!("The isolation was {}.", self.governor.isolation());
+        if hosts.is_empty() {
+            return level;
+        }
+        format!("{level} It blocked hosts that an agent CLI also calls by itself: {hosts}.")
     }
 
     /// The launches that are at work, or were when the run crashed.
@@ -231,7 +242,7 @@ impl<'a> View<'a> {
         let (cost, trusted) = (governor.totals().spend.cost, governor.trusted());
         let quiet = [
             (!start.labels.is_empty()).then(|| format!("Labels: {}", words::labels(&start.labels))),
-            Some(format!("The isolation was {}.", governor.isolation())),
+            Some(self.isolation()),
             start.policy.limits.microusd.map(|cap| format!("The cap is {cap}.")),
             (cost.estimated > 0).then(|| match cost.known {
                 0 => "The cost is an estimate: none of it was counted.".into(),

@@ -68,12 +68,15 @@ impl Run<'_> {
         self.journal.sync()?;
 
         let timeout = self.time_allowed().into_iter().chain(step.map(|step| step.timeout)).min();
+        let tool = path.and_then(|step| policy.role(step)?.tool);
+        self.network.inspect(|network| network.set_tool(tool));
         let outcome = match channel {
             None => work(Granted { channel: None, timeout, dollars_left }),
             Some(open) => self.journal.supervise_launch(launch, open, |channel| {
                 work(Granted { channel: Some(channel), timeout, dollars_left })
             })?,
         };
+        self.network.inspect(|network| network.set_tool(None));
         let Ended { exit, tool_version, finished } = classify(self, outcome)?;
         self.keep_output(&path.map_or("exec".into(), |path| format!("step.{path}")), &exit);
 

@@ -7,7 +7,7 @@ use crate::{
     agents::{self, BaseUrls},
     gate::Gate,
     governor::Event,
-    model::{Cause, IsolationLevel, Reason},
+    model::{Cause, IsolationLevel, Reason, Tool},
     process::{Sandbox, Supervisor},
     witness::{self, Egress, Keys, Listener, Witness},
 };
@@ -44,7 +44,7 @@ impl Site<'_> {
         let (upstreams, environment) = (self.upstreams(), supervisor.environment());
         let egress = Egress::start(open, &upstreams, environment, |at| sandbox.listen(at))
             .map_err(unavailable)?;
-        let keys = Keys::find(environment, &[]);
+        let keys = Keys::find(environment, &agents::key_variables(self.host), &upstreams);
         let proxy = Egress::variables(open).map(|(name, url)| (name.into(), url.map(Into::into)));
         let changes = proxy.chain(keys.variables().map(|name| (name.into(), None))).collect();
         let supervisor = supervisor.clone().with_variables(changes);
@@ -69,6 +69,11 @@ fn unavailable(message: impl ToString) -> Error {
 }
 
 impl Network {
+    /// Says which agent CLI is at work from now on, if any.
+    pub fn set_tool(&self, tool: Option<Tool>) {
+        self.egress.log().set_tool(tool);
+    }
+
     /// Has `witness` listen for one launch on the children's loopback.
     pub fn listen(&self, witness: &Witness, gate: Gate) -> Result<Listener, witness::Error> {
         let socket = self.sandbox.listen((Ipv4Addr::LOCALHOST, 0).into())?;

@@ -1,7 +1,8 @@
-//! The hosts that are known to serve models, which isolation never opens, and those of telemetry.
+//! The hosts that are known to serve models, which isolation never opens, and those that tools
+//! call by themselves.
 
 use super::providers::makers_hosts;
-use crate::model::HostPattern;
+use crate::model::{HostPattern, Tool};
 
 /// Those of clouds, gateways and resellers. `*` stands for any text within one part of a name, and
 /// `REGION` for a part such as `eu-west-1`.
@@ -14,12 +15,17 @@ const MODEL_HOSTS: &str = "bedrock*.REGION.amazonaws.com bedrock*.REGION.api.aws
     api.together.xyz api.together.ai api.fireworks.ai api.cerebras.ai api.deepinfra.com \
     api.perplexity.ai dashscope*.aliyuncs.com";
 
-/// Where the agent CLIs send usage figures and crash reports, and look for feature flags.
-const TELEMETRY: &str = "statsig.anthropic.com ab.chatgpt.com play.googleapis.com";
-
-/// Whether a tool calls `host` unasked, and works as well without it.
-pub fn is_telemetry(host: &HostPattern) -> bool {
-    TELEMETRY.split(' ').any(|known| known == host.as_str())
+impl Tool {
+    /// Whether it calls `host` by itself and works without it, as for telemetry, updates or plugins.
+    pub fn calls_unasked(self, host: &HostPattern) -> bool {
+        let hosts = match self {
+            Self::Claude => "api.anthropic.com",
+            Self::Codex => "chatgpt.com ab.chatgpt.com github.com api.github.com",
+            Self::OpenCode => "models.opencode.ai models.dev registry.npmjs.org",
+            Self::Gemini => "play.googleapis.com",
+        };
+        hosts.split(' ').any(|known| known == host.as_str())
+    }
 }
 
 /// A host of a known provider of models that `pattern` covers.

@@ -29,7 +29,7 @@ pub(crate) use clouds::{
 };
 pub use efforts::EFFORTS;
 pub use gateways::{GATEWAYS, Gateway, Renaming, SERVED_MODEL_HEADERS};
-pub use hosts::{is_telemetry, provider_covered_by};
+pub use hosts::provider_covered_by;
 pub use keys::{GOOGLE_KEY, KEY_HEADERS, MAKERS_KEY_VARIABLES, OAUTH_PREFIX, OTHER_KEY_VARIABLES};
 pub use names::{CLAUDE_FAMILIES, RESERVED_WORDS, is_known_model, leaves_choice_to_tool, name};
 pub use prices::{PRICE_LIST, list_price};

@@ -7,7 +7,9 @@ use hyper::{Uri, header::HeaderValue, http::request::Parts};
 use super::environment::{Environment, value};
 use crate::{
     model::WireFormat,
-    vendors::{GOOGLE_KEY, KEY_HEADERS, MAKERS_KEY_VARIABLES, OAUTH_PREFIX, OTHER_KEY_VARIABLES},
+    vendors::{
+        GOOGLE_KEY, KEY_HEADERS, MAKERS_KEY_VARIABLES, OAUTH_PREFIX, OTHER_KEY_VARIABLES, aws,
+    },
 };
 
 /// A shorter value, such as `none`, is no secret that another variable could be a copy of.
@@ -20,19 +22,35 @@ pub struct Keys(Vec<Arc<Key>>);
 struct Key {
     variable: String,
     secret: String,
-    /// The wire format of its maker, if it is a maker's own.
-    maker: Option<WireFormat>,
+    recipient: Recipient,
+}
+
+/// Which upstreams may be sent a key. Another could quote it in an error.
+#[derive(Clone, Copy)]
+enum Recipient {
+    /// Those at the host of this maker's upstream.
+    Maker(WireFormat),
+    Any,
+    /// The witness signs with it instead.
+    Nobody,
 }
 
 impl Keys {
     /// Those in the known variables and in those that tools' settings have `named`, and every copy
     /// of one under another name.
-    pub fn find(environment: &Environment, named: &[String]) -> Self {
+    pub fn find(
+        environment: &Environment,
+        named: &[String],
+        upstreams: &BTreeMap<WireFormat, String>,
+    ) -> Self {
         let others = OTHER_KEY_VARIABLES.split(' ').chain(named.iter().map(String::as_str));
-        let makers = MAKERS_KEY_VARIABLES.into_iter().map(|(name, maker)| (name, Some(maker)));
+        let makers = MAKERS_KEY_VARIABLES.map(|(name, maker)| (name, Recipient::Maker(maker)));
+        // Without Bedrock, AWS's keys are for something else, such as a listed host.
+        let signing = [aws::SECRET_KEY, aws::SESSION_TOKEN].map(|name| (name, Recipient::Nobody));
+        let signing = signing.into_iter().filter(|_| upstreams.contains_key(&WireFormat::Bedrock));
         let mut found = BTreeMap::new();
-        for (name, maker) in others.map(|name| (name, None)).chain(makers) {
-            found.extend(value(environment, name).map(|secret| (name, (secret, maker))));
+        for (name, to) in others.map(|name| (name, Recipient::Any)).chain(makers).chain(signing) {
+            found.extend(value(environment, name).map(|secret| (name, (secret, to))));
         }
         for name in environment.keys().filter_map(|name| name.to_str()) {
             let held = value(environment, name).filter(|it| it.len() >= SHORTEST_SECRET);
@@ -41,7 +59,11 @@ impl Keys {
                 found.entry(name).or_insert(copy);
             }
         }
-        let key = |(name, (secret, maker)): (&str, _)| Key { variable: name.into(), secret, maker };
+        let key = |(name, (secret, recipient)): (&str, _)| Key {
+            variable: name.into(),
+            secret,
+            recipient,
+        };
         Self(found.into_iter().map(key).map(Arc::new).collect())
     }
 
@@ -58,7 +80,7 @@ pub(super) struct Tokens(Vec<Token>);
 struct Token {
     text: String,
     key: Arc<Key>,
-    /// The upstreams that may be sent the key. Another could quote it in an error.
+    /// The upstreams that may be sent the key.
     formats: Vec<WireFormat>,
 }
 
@@ -69,14 +91,16 @@ impl Tokens {
             let mut random = [0; 16];
             getrandom::fill(&mut random).map_err(io::Error::other)?;
             let prefix = if key.secret.starts_with(OAUTH_PREFIX) { OAUTH_PREFIX } else { "" };
-            // One host may speak several wire formats, and take the same key for each.
-            let takes_it = |format: WireFormat, url: &str| {
-                key.maker.is_none_or(|maker| {
-                    let own = upstreams.get(&maker).map_or(maker.default_upstream(), |url| url);
-                    format == maker || host(own) == host(url)
-                })
+            let takes_it = |url: &str| match key.recipient {
+                // One host may speak several wire formats, and take the same key for each.
+                Recipient::Maker(maker) => {
+                    host(url)
+                        == host(upstreams.get(&maker).map_or(maker.default_upstream(), |it| it))
+                }
+                Recipient::Any => true,
+                Recipient::Nobody => false,
             };
-            let formats = upstreams.iter().filter(|(format, url)| takes_it(**format, url));
+            let formats = upstreams.iter().filter(|(_, url)| takes_it(url));
             Ok(Token {
                 text: format!("{prefix}modelgov-{}", hex::encode(random)),
                 key: key.clone(),

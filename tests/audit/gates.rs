@@ -119,6 +119,9 @@ fn the_action_passes_a_governed_change_and_names_a_file_that_rode_along() {
     run_action(&runner, &head, &[("arguments", "--allow-recovered\n--require-evidence wire")])
         .0
         .expect(13);
+    let (output, summary) = run_action(&runner, &head, &[("require-isolation", "full")]);
+    output.expect(13);
+    assert!(summary.contains("full is required"), "{summary}");
 
     by_hand(&author, "echo 'by hand' >>c");
     let head = offer(&author);

@@ -6,6 +6,7 @@ mod support;
 mod amounts;
 mod claims;
 mod gates;
+mod isolation;
 mod keys;
 mod lineage;
 mod outside;

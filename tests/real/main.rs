@@ -15,6 +15,7 @@ mod confinement;
 mod interactive;
 mod litellm;
 mod models;
+mod network;
 mod permissions;
 mod scripted;
 mod steps;

@@ -54,6 +54,11 @@ impl Driver for Codex {
         }
     }
 
+    fn key_variables(&self, settings: &Settings) -> Vec<String> {
+        let named = |id: String| Some(settings.get(&["model_providers", &id, "env_key"])?.value);
+        settings.keys(&["model_providers"]).into_iter().filter_map(named).collect()
+    }
+
     fn upstream(&self, settings: &Settings) -> Option<(WireFormat, String)> {
         if let Some(client) = cloud(settings) {
             return Some((client.format, client.upstream(&lookup(settings, client))?));

@@ -38,6 +38,11 @@ pub(super) trait Driver: Sync {
     /// The credential that pays, by name.
     fn credential(&self, settings: &Settings) -> String;
 
+    /// The variables that its settings name as holding a provider's key.
+    fn key_variables(&self, _: &Settings) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Where its requests go, if its settings tell and the witness could stand in for that.
     fn upstream(&self, settings: &Settings) -> Option<(WireFormat, String)>;
 

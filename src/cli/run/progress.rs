@@ -55,7 +55,7 @@ impl Observer for Progress<'_> {
             Event::Settled { settlement, .. } => self.traffic(Some(settlement), governor),
             Event::Tallied { .. } => self.refresh(governor),
             Event::LaunchEnded { .. } | Event::WaitEnded { .. } => self.working = None,
-            Event::Blocked(blocked) => self.notice(&blocked.to_string()),
+            Event::Blocked(blocked) if !blocked.routine => self.notice(&blocked.to_string()),
             Event::CallEnded(call) => self.call(call),
             Event::StepEnded(end) => self.step(end),
             Event::Checked(check) if check.exit == 0 => self.line("check", GOOD, "passed", ""),

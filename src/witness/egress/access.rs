@@ -4,13 +4,13 @@ use std::{
     collections::BTreeMap,
     io,
     net::{IpAddr, SocketAddr, ToSocketAddrs, UdpSocket},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use hyper::Uri;
 
 use crate::{
-    model::{Blocked, HostPattern, Isolation, WireFormat},
+    model::{Blocked, HostPattern, Isolation, Tool, WireFormat},
     vendors,
     witness::{Environment, upstream},
 };
@@ -88,14 +88,16 @@ impl Access {
         if is_open && !serves_models {
             return Ok(());
         }
-        Err(Blocked { host: host.clone(), port, serves_models })
+        Err(Blocked { host: host.clone(), port, serves_models, routine: false })
     }
 
     /// The addresses of a host whose name has passed, once they have passed too. It blocks.
     pub fn resolve(&self, host: &HostPattern, port: u16) -> Result<Vec<SocketAddr>, Refusal> {
         let addresses = addresses(host, port)?;
         if self.barred_at(&addresses).is_some() {
-            return Err(Blocked { host: host.clone(), port, serves_models: true }.into());
+            return Err(
+                Blocked { host: host.clone(), port, serves_models: true, routine: false }.into()
+            );
         }
         // Whoever controls a listed name could otherwise point it at any port of this machine.
         for address in addresses.iter().map(SocketAddr::ip) {
@@ -166,21 +168,32 @@ pub struct BlockLog(Arc<Mutex<Noted>>);
 struct Noted {
     all: Vec<Blocked>,
     taken: usize,
+    tool: Option<Tool>,
 }
 
 impl BlockLog {
-    /// Notes `blocked`, unless it is a repeat, one too many, or only a tool's telemetry.
+    /// Says which agent CLI is at work from now on, if any.
+    pub fn set_tool(&self, tool: Option<Tool>) {
+        self.lock().tool = tool;
+    }
+
+    /// Notes `blocked`, unless it is a repeat or one too many.
     pub(super) fn note(&self, blocked: &Blocked) {
-        let all = &mut self.0.lock().unwrap_or_else(PoisonError::into_inner).all;
-        if all.len() < MOST_NOTED && !all.contains(blocked) && !vendors::is_telemetry(&blocked.host)
-        {
-            all.push(blocked.clone());
+        let Noted { all, tool, .. } = &mut *self.lock();
+        let routine = tool.is_some_and(|tool| tool.calls_unasked(&blocked.host));
+        let blocked = Blocked { routine, ..blocked.clone() };
+        if all.len() < MOST_NOTED && !all.contains(&blocked) {
+            all.push(blocked);
         }
     }
 
     /// Those that were noted since the last call.
     pub fn take(&self) -> Vec<Blocked> {
-        let Noted { all, taken } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let Noted { all, taken, .. } = &mut *self.lock();
         all[std::mem::replace(taken, all.len())..].to_vec()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Noted> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
