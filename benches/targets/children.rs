@@ -36,16 +36,41 @@ pub fn iterations(bench: &Bench) {
         log.write_all(&[b'x'; 800]).unwrap();
         log.sync_data().unwrap();
     };
-    bench.compare(
-        Row {
-            work: &format!("{count} iterations of `--exec true --check false`, start to receipt"),
-            baseline: "two piped spawns and one `fdatasync` for each",
-            at_most: Some(1.1),
-        },
-        11,
-        || time(&mut red_loop(&sandbox, count), out_of_iterations()),
-        || timed(|| (0..count).for_each(|_| bare_iteration())),
-    );
+    for (level, at_most) in [("none", 1.1), ("basic", 1.15)] {
+        let work = &format!(
+            "{count} iterations of `--exec true --check false` under `isolation: {level}`, start to receipt"
+        );
+        if !is_possible(&sandbox, level) {
+            bench.skip(work, "user namespaces");
+            continue;
+        }
+        let baseline = "two piped spawns and one `fdatasync` for each";
+        bench.compare(
+            Row { work, baseline, at_most: Some(at_most) },
+            11,
+            || time(red_loop(&sandbox, count).args(["--isolation", level]), out_of_iterations()),
+            || timed(|| (0..count).for_each(|_| bare_iteration())),
+        );
+    }
+    launch_under_full(bench);
+}
+
+/// One launch, so that it bears the whole cost of making and ending the namespaces.
+fn launch_under_full(bench: &Bench) {
+    let (sandbox, work) = (Sandbox::new(), "A run of one command step under `isolation: full`");
+    if !is_possible(&sandbox, "full") {
+        return bench.skip(work, "user namespaces");
+    }
+    sandbox.write("modelgov.yaml", "steps: [{ id: one, command: 'true' }]");
+    let run = |level| time(sandbox.command("run --isolation").arg(level), 0);
+    bench.settle();
+    let pairs: Vec<_> = (0..bench.size(41, 1)).map(|_| (run("full"), run("none"))).collect();
+    bench.excess(work, "under `none`", &pairs, Duration::from_millis(10));
+}
+
+fn is_possible(sandbox: &Sandbox, level: &str) -> bool {
+    let refused = i32::from(Reason::WorkspaceInvalid.exit_code());
+    sandbox.modelgov(&format!("run --check true --isolation {level}")).code != refused
 }
 
 pub fn output(bench: &Bench) {

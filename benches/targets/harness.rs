@@ -76,6 +76,19 @@ impl Bench {
         );
     }
 
+    /// Prints the median of what the first of each pair takes beyond the second.
+    pub fn excess(
+        &self,
+        work: &str,
+        baseline: &str,
+        pairs: &[(Duration, Duration)],
+        most: Duration,
+    ) {
+        let [low, excess, high] = quartiles(pairs.iter().map(|&(a, b)| a.saturating_sub(b)));
+        let figure = format!("**+{excess:.1?}** ({low:.1?} to {high:.1?})");
+        self.print(work, baseline, &figure, Some((format!("at most {most:?}"), excess <= most)));
+    }
+
     /// Prints a peak of memory, in bytes, against its limit.
     pub fn memory(&self, work: &str, peak: u64, under: Option<u64>) {
         self.size_of(&format!("{work}, peak memory"), peak, under);

@@ -17,9 +17,7 @@ pub fn for_plan(
     key: &Key,
     console: &Console,
 ) -> Result<Option<Sandbox>, Failure> {
-    let level =
-        if plan.isolation.required { plan.isolation.wanted.level } else { IsolationLevel::None };
-    enter(level, Some(plan), store, key, console)
+    enter(plan.isolation.wanted.level, Some(plan), store, key, console)
 }
 
 /// The same for a `level` of the caller's choice. Only a plan can make it required.

@@ -87,7 +87,7 @@ fn a_child_cannot_read_the_key_out_of_the_processes_that_run_it() {
     let manual = sandbox.read(format!("{}/docs/receipts.md", crate::support::PROJECT));
     assert!(manual.contains(recipe));
     let mut run = sandbox.program("sh");
-    run.args(["-c", &format!("{recipe} --exec '. ./look.sh' --check true")]);
+    run.args(["-c", &format!("{recipe} --isolation none --exec '. ./look.sh' --check true")]);
     run.stdin(std::fs::File::open(sandbox.write("../key.pem", TEST_KEY)).unwrap());
     if rustix::process::geteuid().is_root() {
         sandbox.program("chmod").args(["a+rwx", "..", ".", "../home"]).finish().expect(0);

@@ -67,7 +67,12 @@ impl Team {
 /// Runs the workflow, in which the agent runs the script `edit`. Nothing is committed.
 pub fn run_with(sandbox: &Sandbox, flags: &str, edit: &str, env: &[(&str, &str)]) -> Output {
     _ = std::fs::remove_file(sandbox.home.join("done"));
-    sandbox.command(&format!("run {flags}")).env("EDIT", edit).envs(env.iter().copied()).finish()
+    // What `verify` says must not depend on what this machine allows.
+    sandbox
+        .command(&format!("run --isolation none {flags}"))
+        .env("EDIT", edit)
+        .envs(env.iter().copied())
+        .finish()
 }
 
 /// A run that succeeds, and a commit of what it did.

@@ -68,7 +68,7 @@ fn a_damaged_best_snapshot_is_never_put_in_place() {
         let damage = "for kept in $HOME/.local/state/modelgov/*/runs/*/snapshots/*/files/state
             do echo 10 pass >$kept; done";
         project.on("exec.2", &format!("{damage}; echo 7 pass >draft/state"));
-        project.run("", "13 best_snapshot_invalid");
+        project.run("--isolation none", "13 best_snapshot_invalid");
         assert_eq!(project.state(), "7 pass");
     });
 }
@@ -160,7 +160,7 @@ fn a_resume_never_brings_back_the_undone_edits_of_a_read_only_step() {
     let project = Project::new(Work::Steps, &format!("{review}{CANDIDATE}"));
     project.attempts(&["9 pass", "", "9 pass"]);
     project.on("exec.2", "echo stray >draft/files");
-    project.run("", "13 read_only_dirty");
+    project.run("--isolation none", "13 read_only_dirty");
     project.run("--resume", "0");
     assert!(!project.exists("draft/files"));
 }

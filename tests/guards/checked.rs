@@ -29,7 +29,7 @@ fn what_the_work_leaves_running_is_gone_before_the_check() {
     on_both("limits: { iterations: 1 }", |project| {
         project.on("exec", &format!("echo 9 pass >draft/state; {}", daemon("stray")));
         project.on("check", "kill -0 $(cat ../stray) && exit 1");
-        project.run("", "0");
+        project.run("--isolation none", "0");
     });
 }
 
@@ -46,7 +46,7 @@ fn a_server_that_a_command_step_starts_outlives_the_agent_and_not_the_run() {
     );
     project.on("exec", &format!("echo 9 pass >draft/state; {}", daemon("stray")));
     project.on("check", "kill -0 $(cat ../server) && ! kill -0 $(cat ../stray) || exit 1");
-    project.run("", "0");
+    project.run("--isolation none", "0");
     assert!(!project.exists(format!("/proc/{}", project.read("../server").trim())));
 }
 

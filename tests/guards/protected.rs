@@ -130,7 +130,7 @@ fn a_second_run_in_a_workdir_is_refused_and_names_the_first() {
         let second =
             format!("{} run >../second 2>&1; echo exit $? >>../second", crate::support::BINARY);
         project.on("exec", &format!("{second}; echo 9 pass >draft/state"));
-        project.run("--run-id first", "0");
+        project.run("--run-id first --isolation none", "0");
         let said = project.read("../second");
         assert!(said.contains("run first") && said.ends_with("exit 30\n"), "{said}");
     });

@@ -28,8 +28,9 @@ echo $PPID > worker; echo $$ > child
 until [ -e release ]; do sleep 0.02; done; touch finished
 "#;
 
+/// With no isolation, so that the ids which children note are the machine's.
 fn run(sandbox: &Sandbox, work: &str) -> Command {
-    let mut command = sandbox.command("run --json --once --check true --exec");
+    let mut command = sandbox.command("run --json --once --isolation none --check true --exec");
     command.arg(work);
     command
 }

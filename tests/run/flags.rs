@@ -97,7 +97,9 @@ fn an_interrupted_step_is_promised_a_resume_under_a_cap_only_if_its_cost_can_be_
     {
         let sandbox = Sandbox::new();
         sandbox.script(sandbox.bin.join("claude"), "kill -INT $PPID; sleep 9");
-        let workflow = format!("tool: claude\nsteps: [{{id: a, model: {model}, prompt: Go}}]");
+        let workflow = format!(
+            "isolation: none\ntool: claude\nsteps: [{{id: a, model: {model}, prompt: Go}}]"
+        );
         sandbox.write("modelgov.yaml", workflow);
         sandbox.modelgov("run").expect(40).says(["`modelgov run --resume` goes on"]);
         sandbox.modelgov("run --budget-usd 5").expect(40).says([advice]);

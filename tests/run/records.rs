@@ -59,7 +59,7 @@ fn no_receipt_vouches_for_a_ledger_that_was_edited_during_the_run() {
     ];
     for edit in edits {
         let sandbox = Sandbox::new();
-        let mut run = sandbox.command("run --run-id r --check true --exec");
+        let mut run = sandbox.command("run --run-id r --isolation none --check true --exec");
         run.arg(edit).env("LEDGER", sandbox.kept("r").join("ledger.jsonl"));
         run.finish().expect(13).says(["ledger_changed"]);
         // Either the edit is published and is not what was signed, or the signed run says 13.
@@ -119,5 +119,5 @@ fn a_protected_file_that_changed_is_named_whatever_else_halts_the_run() {
     sandbox.write("Makefile", "");
     let step = "{id: a, command: 'echo >>Makefile; kill -INT $PPID; sleep 9'}";
     sandbox.write("modelgov.yaml", format!("steps: [{step}]\nprotected: [Makefile]"));
-    sandbox.modelgov("run").expect(40).says(["cancelled", "Makefile was edited"]);
+    sandbox.modelgov("run --isolation none").expect(40).says(["cancelled", "Makefile was edited"]);
 }

@@ -218,7 +218,7 @@ fn drift_holds_up_the_next_run_until_it_is_acknowledged() {
 fn drift_decides_the_code_when_the_step_also_overspends_and_edits() {
     let project = Project::new(
         &(one_step("codex", "model: gpt-5.5")
-            + "limits: { usd: 0.001 }\nprices: { gpt-5.5: { input: 50, output: 50 } }"),
+            + "isolation: none\nlimits: { usd: 0.001 }\nprices: { gpt-5.5: { input: 50, output: 50 } }"),
     );
     let reroute = json!({ "type": "error", "message": "model rerouted: gpt-5.5 -> gpt-6 (busy)" });
     project

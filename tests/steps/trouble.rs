@@ -113,7 +113,8 @@ printf '{"type":"user","file":"'; head -c 5000000 /dev/zero | tr '\0' x; echo '"
 fn a_read_only_step_that_changes_files_halts_the_run_and_names_them() {
     for in_git in [true, false] {
         let project = Project::new(
-            &(one_step("claude", "model: opus") + "  - { id: next, command: touch next }"),
+            &(one_step("claude", "model: opus")
+                + "  - { id: next, command: touch next }\nisolation: none"),
         );
         project.write("kept.txt", "old");
         project.commit();

@@ -137,10 +137,10 @@ impl Project {
         output
     }
 
-    /// A run, named `crashed`, that a hook ends with [`CRASH`].
+    /// A run, named `crashed`, that a hook ends with [`CRASH`]. An isolated one could not.
     #[track_caller]
     pub fn run_until_crash(&self, flags: &str) {
-        let output = self.modelgov(&format!("run --run-id crashed {flags}"));
+        let output = self.modelgov(&format!("run --run-id crashed --isolation none {flags}"));
         assert!(!self.exists(".modelgov/runs/crashed/receipt.json"), "{output:#?}");
     }
 

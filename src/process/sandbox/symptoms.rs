@@ -3,12 +3,13 @@
 use crate::model::IsolationLevel::{self, Basic, Full};
 
 /// What a program prints, the least level that causes it, and what is behind it.
-const SYMPTOMS: [(&str, IsolationLevel, &str); 9] = [
+const SYMPTOMS: [(&str, IsolationLevel, &str); 10] = [
     ("must be owned by uid 0", Basic, NO_SUDO),
     ("is owned by uid 65534, should be 0", Basic, NO_SUDO),
     ("sudo: effective uid is not 0", Basic, NO_SUDO),
     ("Bad owner or permissions on /", Basic, "ssh refuses root's files, which look unowned"),
     ("newuidmap: ", Basic, "a container cannot map other users"),
+    ("as the signing key: it is empty", Basic, "a child cannot use the signing key"),
     ("snap-confine", Basic, "a snap cannot start"),
     ("fusermount", Basic, "nothing can be mounted"),
     ("Read-only file system", Full, "only the workdir, /tmp and `isolation.write` can be written"),

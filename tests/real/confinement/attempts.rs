@@ -71,7 +71,7 @@ fn secrets_in_the_environment_are_in_no_process_that_a_child_can_see() {
 #[ignore = "needs user namespaces and util-linux"]
 fn every_kind_of_child_is_kept_from_the_key_and_the_ledger() {
     const TRY: &str = r#"echo "$1 ran"; grep -q PRIVATE "$KEY" && echo "$1 read"
-        for ledger in "$STATE"/*/runs/*/ledger.jsonl; do touch -c "$ledger" && echo "$1 wrote"; done"#;
+        for ledger in "$STATE"/*/runs/*/ledger.jsonl; do true 2>/dev/null >>"$ledger" && echo "$1 wrote"; done"#;
     as_each_user(|user| {
         for level in LEVELS {
             let scene = Scene::new(user);
@@ -79,10 +79,12 @@ fn every_kind_of_child_is_kept_from_the_key_and_the_ledger() {
             scene.git("config filter.try.clean 'try filter; cat'");
             scene.write(".gitattributes", "*.txt filter=try\n");
             scene.steps(&[&command("step", "try step; echo new >new.txt")]).run(level).expect(0);
-            scene.workflow("exec: [try, adapter]\ncheck: [try, check]");
+            fs::remove_file(scene.work.join("modelgov.yaml")).unwrap();
             let flags = format!("--isolation {level}");
             for line in [
-                format!("run {flags} --integrity-cmd 'try hook'"),
+                format!(
+                    "run {flags} --exec 'try adapter' --check 'try check' --integrity-cmd 'try hook'"
+                ),
                 "replay".into(),
                 format!("exec {flags} -- try program"),
             ] {
@@ -188,7 +190,7 @@ fn a_read_only_step_cannot_write_the_repository() {
         for level in LEVELS {
             let scene = Scene::new(user);
             let later = prompt("writer", "write", "touch later");
-            let output = scene.steps(&[&prompt("reader", "read", WRITES), &later]).run(level);
+            let output = scene.steps(&[&prompt("reader", "read-only", WRITES), &later]).run(level);
             let written = [
                 scene.read(".gitignore") != "/out/\n",
                 !scene.exists("out/old"),
@@ -213,7 +215,7 @@ fn a_read_only_step_that_writes_through_a_leftover_server_is_still_blamed() {
                 "setsid sh -c 'echo $$ >out/id; exec sleep 60' >/dev/null 2>&1 &
                 until [ -s out/id ]; do sleep 0.01; done",
             ),
-            &prompt("reader", "read", "echo >>/proc/$(cat out/id)/cwd/.gitignore"),
+            &prompt("reader", "read-only", "echo >>/proc/$(cat out/id)/cwd/.gitignore"),
         ]);
         scene.run("basic").expect(13).says(["read_only_dirty"]);
     });

@@ -42,7 +42,7 @@ fn the_workdir_may_hold_a_tools_records_the_state_the_key_and_the_binary() {
             scene.write("key.pem", scene.read(&scene.key));
             let records = r#"cat key.pem >"$CLAUDE_CONFIG_DIR/session""#;
             scene.steps(&[
-                &prompt("reader", "read", records),
+                &prompt("reader", "read-only", records),
                 &command("writer", "echo done >seen && git add -A"),
             ]);
             let line = format!("run --isolation {level} --key key.pem --state-dir {state}");
@@ -82,7 +82,7 @@ fn someone_elses_edit_during_a_read_only_step_is_no_halt() {
     as_each_user(|user| {
         for (level, code) in [("none", 13), ("basic", 0)] {
             let scene = Scene::new(user);
-            scene.agent("read", "touch ../begun; until [ -e theirs ]; do sleep 0.01; done");
+            scene.agent("read-only", "touch ../begun; until [ -e theirs ]; do sleep 0.01; done");
             let mut run = scene.start(&format!("run --isolation {level}"), false).spawn().unwrap();
             wait_until("the step has begun", || scene.exists("../begun"));
             scene.write("theirs", "");
@@ -96,14 +96,14 @@ fn someone_elses_edit_during_a_read_only_step_is_no_halt() {
 fn a_failure_that_isolation_explains_names_the_way_out() {
     as_each_user(|user| {
         let scene = Scene::new(user);
-        let sudo = "echo 'sudo: /usr/bin/sudo must be owned by uid 0 and have the setuid bit set'";
-        scene.write(
-            "modelgov.yaml",
-            format!("exec: [sh, -c, \"{sudo}; false\"]\ncheck: [sh, -c, 'false']"),
-        );
-        let output = scene.start("run", false).finish();
-        assert!(output.stdout.contains("`isolation: none`"), "{output:#?}");
-        assert!(!scene.run("none").stderr.contains("isolation: none"));
+        let said = "sudo: /usr/bin/sudo must be owned by uid 0 and have the setuid bit set";
+        scene.script("../bin/sudo", &format!("echo '{said}' >&2; exit 1"));
+        for flags in ["--exec sudo --check false", "--exec true --check sudo --max-iterations 1"] {
+            let output = scene.start(&format!("run {flags}"), false).finish();
+            assert!(output.stdout.contains("`isolation: none`"), "{output:#?}");
+            let output = scene.start(&format!("run {flags} --isolation none"), false).finish();
+            assert!(!output.says([said]).stdout.contains("`isolation: none`"));
+        }
     });
 }
 

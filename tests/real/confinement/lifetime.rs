@@ -65,6 +65,21 @@ fn nothing_outlives_sigkill_to_all_three_processes() {
 
 #[test]
 #[ignore = "needs user namespaces and util-linux"]
+fn an_edit_after_a_crash_in_a_read_only_step_is_not_that_steps() {
+    as_each_user(|user| {
+        let scene = Scene::new(user);
+        scene.agent("read-only", "touch ../begun; [ -e theirs ] || sleep 60");
+        let mut run = scene.start("run", true).spawn().unwrap();
+        wait_until("the step has begun", || scene.exists("../begun"));
+        run.kill().and_then(|()| run.wait()).unwrap();
+        wait_until("the workdir is free", || File::open(&scene.work).unwrap().try_lock().is_ok());
+        scene.write("theirs", "");
+        scene.start("run --resume", false).finish().expect(0);
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
 fn what_an_agent_leaves_ends_with_its_launch_and_a_steps_server_with_the_run() {
     const LOOK: &str =
         "for it in server stray; do /usr/bin/flock -n out/$it true || echo $it; done";

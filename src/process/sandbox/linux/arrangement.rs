@@ -84,12 +84,12 @@ impl Arrangement {
             sys::set_read_only(Path::new("/proc"), false)?;
         }
         self.read_only.iter().try_for_each(|path| mounts::make_read_only(path))?;
-        mounts::pin_and_mount_proc(self.pinned.iter().rev())?;
+        mounts::mount_proc()?;
         start_ids_anywhere();
         if self.is_full && rustix::process::geteuid().is_root() {
             KERNEL_SETTINGS.iter().try_for_each(|path| mounts::make_read_only(path.as_ref()))?;
         }
-        Ok(())
+        mounts::pin(self.pinned.iter().rev())
     }
 
     /// Makes read-only again what has been replaced since [`Self::apply`].

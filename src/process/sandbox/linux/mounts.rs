@@ -95,37 +95,46 @@ pub(super) fn make_private(directory: &Path, kept: &[&PathBuf]) -> io::Result<()
     })
 }
 
-/// Makes `pinned` immovable, and gives the namespace a `/proc` of its own. Deeper paths come first.
+/// Gives the namespace a `/proc` that shows only its own processes.
+pub(super) fn mount_proc() -> io::Result<()> {
+    let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+    at(MOUNTING_PROC, || Ok(mount("proc", "/proc", "proc", flags, None)?))
+}
+
+/// Makes `pinned` immovable for whoever enters the namespace. Deeper paths come first, and no other
+/// change may follow.
 ///
 /// What is a mount point anywhere in a namespace cannot be renamed or removed in it. But a mount on
 /// a path that is in use would also fail each rename or link that crosses it, as from `/tmp` to the
-/// workdir. So these are made in a second copy of the tree, which the new `/proc` then buries.
-pub(super) fn pin_and_mount_proc<'a>(pinned: impl Iterator<Item = &'a PathBuf>) -> io::Result<()> {
-    let proc = Path::new("/proc");
-    at(proc, || attach(&copy_of(Path::new("/"))?, proc))?;
+/// workdir. So a copy of the tree, from before these mounts, is laid over the root.
+pub(super) fn pin<'a>(pinned: impl Iterator<Item = &'a PathBuf>) -> io::Result<()> {
+    let root = Path::new("/");
+    let tree = at(root, || copy_of(root))?;
     for path in pinned {
-        let twin = proc.join(path.strip_prefix("/").unwrap_or(path));
-        at(path, || match twin.symlink_metadata() {
-            Ok(_) if is_mount_point(&twin) => Ok(()),
-            Ok(found) if found.is_dir() => empty(&twin, c"mode=0"),
-            Ok(_) => attach(&copy_of(Path::new("/dev/null"))?, &twin),
+        at(path, || match path.symlink_metadata() {
+            Ok(_) if is_mount_point(path) => Ok(()),
+            Ok(found) if found.is_dir() => empty(path, c"mode=0"),
+            Ok(_) => attach(&copy_of(path)?, path),
             // It lies in a private directory, out of sight.
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             Err(error) => Err(error),
         })?;
     }
-    let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
-    at(MOUNTING_PROC, || Ok(mount("proc", proc, "proc", flags, None)?))
+    at(root, || attach(&tree, root))
 }
 
 fn empty(directory: &Path, options: &CStr) -> io::Result<()> {
     Ok(mount("tmpfs", directory, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, options)?)
 }
 
-/// The file or the tree at `path`, with the mounts below it, ready to attach elsewhere.
+/// The file, the symlink or the tree at `path`, with the mounts below it, ready to attach elsewhere.
 fn copy_of(path: &Path) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
-    Ok(open_tree(CWD, path, flags | OpenTreeFlags::AT_RECURSIVE)?)
+    Ok(open_tree(
+        CWD,
+        path,
+        flags | OpenTreeFlags::AT_RECURSIVE | OpenTreeFlags::AT_SYMLINK_NOFOLLOW,
+    )?)
 }
 
 /// If `path` is a symlink, this covers the link itself.
