@@ -39,11 +39,12 @@ fn a_finished_step_is_kept_and_an_interrupted_one_is_a_new_call_at_an_estimate()
 fn crashing_again_and_again_does_not_get_round_a_dollar_cap() {
     on_both("", |project| {
         project.on("exec", CRASH);
-        project.run_until_crash("--budget-usd 0.5");
+        // A step is estimated at $0.01 if its words were heard before the crash, and else at $0.07.
+        let cap = if project.kind == Work::Steps { 0.06 } else { 0.5 };
+        project.run_until_crash(&format!("--budget-usd {cap}"));
         let mut codes = (0..9).map(|_| project.modelgov("run --resume").code);
         assert!(codes.any(|code| code == 18));
-        // A step that says nothing before the crash is estimated at $0.07.
-        assert!(project.paid().len() <= 8, "{:?}", project.paid());
+        assert!(project.paid().len() <= 5, "{:?}", project.paid());
     });
 }
 
