@@ -26,12 +26,21 @@ pub(crate) struct Programs {
     ignores_base_urls: bool,
     /// How often each reason was given. Past a bound, only its cause is kept.
     denials: IndexMap<String, u64>,
+    /// Whether the latest request only asked if a model is there.
+    probing: bool,
+    /// How many of those were refused. Claude Code tries every version that it knows.
+    refused_probes: u64,
     exit: Option<i32>,
     remedies: Remedies,
 }
 
 impl Programs {
     pub fn push(&mut self, event: &Event, governor: &Governor) {
+        let is_unplanned = |cause| cause == Some(Cause::ModelRequestMismatch);
+        if self.probing && matches!(event, Event::Denied(denial) if is_unplanned(denial.cause)) {
+            self.refused_probes += 1;
+            return;
+        }
         self.remedies.push(event, governor);
         match event {
             Event::LaunchStarted { kind: Launch::Program(program), .. } => {
@@ -40,6 +49,7 @@ impl Programs {
                 self.ignores_base_urls |= program.ignores_base_urls;
             }
             &Event::LaunchEnded { exit, .. } => self.exit = Some(exit),
+            Event::Requested { intent, .. } => self.probing = intent.max_output_tokens == Some(1),
             // A reply that was withheld is shown as the drift that it is.
             Event::Denied(denial) if denial.cause != Some(Cause::ModelUsageMismatch) => {
                 let has_room =
@@ -169,6 +179,10 @@ impl View<'_> {
                 format!("Refused {}: {}.", words::plural(count, "request"), without_step(why))
             })
             .collect();
+        if programs.refused_probes > 0 {
+            let probes = words::plural(programs.refused_probes, "one-token probe");
+            remarks.push(format!("Refused {probes} outside the plan, which is no drift."));
+        }
         let launch = self.report.launches.latest().filter(|_| self.governor.policy().is_exec());
         if programs.ignores_base_urls {
             remarks.push(

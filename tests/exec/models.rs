@@ -90,7 +90,8 @@ fn a_helper_may_take_an_unmarked_request_if_a_planned_model_answers_too() {
 fn a_probe_of_another_model_is_refused_and_is_no_drift() {
     let desk = Desk::new();
     let script = format!("! MAX=1 ask {OPUS} && ask {SONNET}");
-    desk.exec("--model sonnet", &script).expect(0).says(["Refused 1 request", OPUS]);
+    let output = desk.exec("--model sonnet", &script).expect(0).says(["Refused 1 one-token probe"]);
+    assert!(!output.stderr.contains("--model"), "{output:?}");
     assert_eq!(desk.requests_sent(), 1);
     desk.sandbox.modelgov("verify").expect(0);
 }

@@ -284,6 +284,9 @@ fn boto3_invokes_and_converses_under_a_cap() {
             let tokens = cloud.rig.provider.tokens() - before;
             assert_eq!(cloud.outcome(), (outcome.into(), tokens.into()));
         }
+        // The program holds no secret there, so only the witness's signature can be right.
+        cloud.modelgov(&format!("exec --isolation full -- ask {arn} invoke")).expect(0);
+
         // The witness's own frame, or its status if the damage came with the head.
         cloud.rig.provider.script([Turn::say("Damaged")]);
         let output = cloud.modelgov(&format!("exec -- ask {arn} converse_stream")).expect(1);
@@ -312,7 +315,7 @@ fn boto3_with_temporary_keys_that_are_stored_nowhere() {
         let rig = &cloud.rig;
         rig.script(rig.bin.join("log-in"), &printing("ASIACLIENT", "dummy-other-secret"));
         rig.write(rig.home.join(".aws/config"), "[profile login]\ncredential_process = log-in\n");
-        let line = format!("exec -- ask {SONNET_ON_BEDROCK} invoke converse");
+        let line = format!("exec --isolation basic -- ask {SONNET_ON_BEDROCK} invoke converse");
         cloud.modelgov(&line).expect(1).says(["ValidationException", "export-credentials"]);
 
         let export = printing("ASIAEXPORTED", "dummy-exported-secret");
