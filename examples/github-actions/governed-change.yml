@@ -20,6 +20,8 @@ jobs:
           persist-credentials: false
       - run: cargo install --locked --git "$MODELGOV_GIT" modelgov
       - run: npm install --global @anthropic-ai/claude-code
+      # Ubuntu 24.04 denies the namespaces that isolation needs until this is set.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
 
       - name: Run under the policy
         env:
@@ -69,5 +71,6 @@ jobs:
         run: >-
           modelgov verify "$RUNNER_TEMP/out" --trust .github/modelgov.pub.pem
           --workflow modelgov.yaml --base "$GITHUB_SHA" --commit HEAD --require-evidence wire
+          --require-isolation full
 
       - run: git push origin "HEAD:refs/heads/modelgov/$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT"

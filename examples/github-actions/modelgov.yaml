@@ -10,3 +10,5 @@ protected: ["tests/**", Makefile, ".github/**"]
 limits: { iterations: 3, usd: 5, timeout: 30m }
 witness: { anthropic: "https://api.anthropic.com" }
 require_evidence: wire
+# The tests have no network. Fetch what they need in an earlier step of the job, or list `hosts`.
+isolation: full
