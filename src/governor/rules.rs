@@ -1,13 +1,13 @@
 //! Holds to the organisation's rules what only shows during a run.
 
 use super::{
-    event::{Call, Launch},
+    event::Launch,
     fault::{Drift, DriftField, Fault},
     used,
 };
 use crate::{
     gate::{Intent, Sighting},
-    model::{Cause, Evidence, Reason, Thread},
+    model::{Cause, Reason},
     plan::{Fact, RunPolicy},
 };
 
@@ -33,36 +33,17 @@ pub(super) fn obstacle(policy: &RunPolicy, launch: &Launch) -> Option<Fault> {
 
 /// Drift, if a model outside the rules is seen at work for `role`.
 pub(super) fn sighted(policy: &RunPolicy, role: &str, sighting: &Sighting) -> Option<Fault> {
-    let fact = used::sighting_fact(sighting)?;
-    outside(policy, role, fact, sighting.evidence, sighting.thread)
-}
-
-/// Drift, if an adapter reports a model or an effort outside the rules.
-pub(super) fn reported(policy: &RunPolicy, call: &Call) -> Option<Fault> {
-    let model = used::adapters_model(call)?;
-    let mut facts = [Fact::Model(&model)].into_iter().chain(used::effort_fact(&call.effort));
-    facts.find_map(|fact| outside(policy, &call.role, fact, Evidence::Adapter, Thread::Main))
-}
-
-fn outside(
-    policy: &RunPolicy,
-    role: &str,
-    fact: Fact<'_>,
-    evidence: Evidence,
-    thread: Thread,
-) -> Option<Fault> {
-    let detail = format!("{role}: by `{evidence}` evidence, {}", policy.rules.judge(fact)?);
-    let planned = policy.role(role);
-    let (field, planned, reported) = match fact {
-        Fact::Model(name) => {
-            (DriftField::Model, planned.and_then(|it| Some(&it.model.as_ref()?.raw)), &*name.raw)
-        }
-        Fact::Effort(effort) => {
-            (DriftField::Effort, planned.and_then(|it| it.effort.as_ref()), effort)
-        }
-        _ => return None,
+    let breach = policy.rules.judge(used::sighting_fact(sighting)?)?;
+    let Sighting { model, evidence, thread, .. } = sighting;
+    let drift = Drift {
+        role: role.into(),
+        field: DriftField::Model,
+        planned: policy.role(role).and_then(|role| Some(role.model.as_ref()?.raw.clone())),
+        reported: Some(model.raw.clone()),
+        evidence: *evidence,
+        thread: *thread,
     };
-    let (planned, reported) = (planned.cloned(), Some(reported.into()));
-    let drift = Some(Drift { role: role.into(), field, planned, reported, evidence, thread });
-    Some(Fault { drift, ..Fault::new(Reason::ModelDriftDetected, Cause::RulesViolated, detail) })
+    let detail = format!("{role}: by `{evidence}` evidence, {breach}");
+    let fault = Fault::new(Reason::ModelDriftDetected, Cause::RulesViolated, detail);
+    Some(Fault { drift: Some(drift), ..fault })
 }

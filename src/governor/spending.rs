@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     gate::{Intent, RequestId, Settlement, Sighting, Tally},
-    model::{Amount, Cause, Reason, ReservedCall, Spend, Tool, UsedCall},
+    model::{Amount, Cause, Reason, ReservedCall, Spend, Thread, Tool, UsedCall},
     plan::{Mode, RunPolicy},
 };
 
@@ -225,8 +225,9 @@ impl Spending {
                 match rules::refusal(policy, intent, launch.kind.upstream(policy, intent)) {
                     None => Placed::Fits(request.into()),
                     Some(fault) => {
-                        // A program's launch has noted above that it asked.
-                        if launch.program().is_none() {
+                        // A program's launch has noted above that it asked, and a side call that is
+                        // refused must not show as a helper's work.
+                        if launch.program().is_none() && intent.thread != Thread::Side {
                             launch.turn_away(request);
                         }
                         Placed::Forbidden(fault.into())
@@ -392,9 +393,6 @@ impl Spending {
         let Closing { calls, faults, finished, spares_caps, .. } = closing;
         // A run that is halting anyway has a better reason than the gaps that its halt left.
         let quiet = earlier.is_empty();
-        if faults.is_empty() {
-            faults.extend(calls.iter().find_map(|call| rules::reported(policy, call)));
-        }
         if quiet && *finished && !*spares_caps && faults.is_empty() {
             faults.extend(
                 calls.iter().filter_map(|call| identity::call_without_evidence(policy, call)),

@@ -59,13 +59,7 @@ pub(super) fn sighting_fact(Sighting { model, evidence, .. }: &Sighting) -> Opti
     (!names_none).then_some(Fact::Model(model))
 }
 
-/// The model that an adapter reports for `call`, where nothing else speaks for it.
-pub(super) fn adapters_model(call: &Call) -> Option<Name> {
-    let served = call.served.as_ref().filter(|_| call.evidence == Some(Evidence::Adapter))?;
-    Some(Name::new(&served.raw))
-}
-
-pub(super) fn effort_fact(effort: &Effort) -> Option<Fact<'_>> {
+fn effort_fact(effort: &Effort) -> Option<Fact<'_>> {
     match effort {
         Effort::Unset => None,
         Effort::Level(effort) | Effort::Other(effort) => Some(Fact::Effort(effort)),
@@ -144,8 +138,8 @@ impl Used {
 
     /// Notes what an adapter reports of `call`, and whether anything names its model.
     pub(super) fn call(&mut self, policy: &RunPolicy, call: &Call) {
-        if let Some(model) = adapters_model(call) {
-            self.add(Fact::Model(&model));
+        if let (Some(served), Some(Evidence::Adapter)) = (&call.served, call.evidence) {
+            self.add(Fact::Model(&Name::new(&served.raw)));
             effort_fact(&call.effort).into_iter().for_each(|effort| self.add(effort));
         }
         let is_named = match call.verdict {

@@ -78,9 +78,7 @@ impl Audit {
         for file in rules.giving(key).filter(|_| breaches.is_empty()) {
             let scope = match key {
                 RuleKey::Protected => "no such file differs",
-                RuleKey::Limits => {
-                    "the run set no higher limit, and used no more where it set none"
-                }
+                RuleKey::Limits => "the run set no higher limit, nor used more where it set none",
                 RuleKey::Isolation | RuleKey::Labels => "the run kept to that",
                 _ => "the calls that modelgov saw kept to that",
             };

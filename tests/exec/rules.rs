@@ -1,7 +1,7 @@
 //! An organisation's rules, on the wire.
 
 use crate::{
-    desk::{Desk, HAIKU, OPUS, SONNET},
+    desk::{Desk, HAIKU, OPUS, SONNET, provider},
     support::Finish,
 };
 
@@ -72,10 +72,32 @@ fn a_flag_or_a_base_url_outside_them_starts_nothing() {
 
 #[test]
 fn an_upstream_that_the_program_may_never_use_is_refused_only_when_it_does() {
-    let desk = under("upstreams: [URL]");
-    let mut command = desk.exec_command("", &format!("ask {SONNET}"));
-    command.env_remove("OPENAI_BASE_URL").env("AWS_REGION", "eu-west-1").finish().expect(0);
+    let (desk, cloud) = (under("upstreams: [URL]"), provider());
+    let exec = |script: &str| {
+        desk.exec_command("", script).env("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", cloud.url()).finish()
+    };
+    exec(&format!("ask {SONNET}")).expect(0);
     desk.sandbox.modelgov(&format!("verify --rules {RULES}")).expect(0);
+    let invoke = format!("sed 's|v1/messages|model/{SONNET}/invoke|' ../bin/ask >invoke");
+    let base = "ANTHROPIC_BASE_URL=$AWS_ENDPOINT_URL_BEDROCK_RUNTIME";
+    exec(&format!("{invoke}; {base} sh invoke {SONNET}; sleep 60")).expect(30).says([&cloud.url()]);
+    assert!(cloud.requests().is_empty());
+}
+
+#[test]
+fn an_adapter_that_plans_no_model_is_held_to_them_on_the_wire() {
+    let desk = under("models: [sonnet]");
+    let reply = r#"{"schema_version":1,"run_id":"r","iteration":1,"phase":"exec","calls":[]}"#;
+    desk.sandbox.script("usage", &format!("echo '{reply}'"));
+    desk.sandbox.script("work", &format!("ask {SONNET} && ask {OPUS}; sleep 60"));
+    let workflow = format!(
+        "schema_version: 1\nexec: [./work]\ncheck: ['true']\nwitness: {{ anthropic: '{}' }}\n\
+         metering: {{ mode: observed, usage: [./usage] }}",
+        desk.provider.url()
+    );
+    desk.sandbox.write("modelgov.yaml", workflow);
+    desk.sandbox.modelgov("run --run-id r").expect(30).says([OPUS, "rules_violated"]);
+    assert_eq!(desk.requests_sent(), 1);
 }
 
 #[test]
