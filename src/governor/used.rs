@@ -16,10 +16,6 @@ use crate::{
 /// How many of each kind are kept. An adapter may name a new model in every call.
 const MOST: usize = 256;
 
-/// The keys that judge what passes between a child and a provider.
-const OF_CALLS: [RuleKey; 4] =
-    [RuleKey::Models, RuleKey::Efforts, RuleKey::Upstreams, RuleKey::RequireEvidence];
-
 /// What a run's calls have used, and what its records do not show of them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -70,7 +66,7 @@ impl Used {
     /// What a run inherits from a parent whose calls it has no record of.
     pub(super) fn unknown_parent() -> Self {
         let mut used = Self::default();
-        used.lacks(&OF_CALLS, "it continues a run whose calls it does not record");
+        used.lacks(&RuleKey::OF_CALLS, "it continues a run whose calls it does not record");
         used
     }
 
@@ -113,7 +109,7 @@ impl Used {
         let witnessed = !policy.witness.is_empty();
         match launch {
             Launch::Adapter if policy.metering.is_none() => {
-                self.lacks(&OF_CALLS, "nothing reported what the work command called");
+                self.lacks(&RuleKey::OF_CALLS, "nothing reported what the work command called");
             }
             Launch::Adapter => {
                 if !witnessed {
@@ -130,7 +126,10 @@ impl Used {
                 self.add(Fact::of_host(prompt.upstream.as_deref()));
             }
             Launch::Program(program) if program.ignores_base_urls => {
-                self.lacks(&OF_CALLS, "the program may call a provider around the witness");
+                self.lacks(
+                    &RuleKey::OF_CALLS,
+                    "the program may call a provider around the witness",
+                );
             }
             Launch::Command { .. } | Launch::Prompt(_) | Launch::Program(_) => {}
         }

@@ -46,9 +46,8 @@ pub(super) fn upstream_breaches(
     }
     if exec.is_some_and(|exec| agents::ignores_base_urls(exec.name(), host)) {
         let why = "it ignores base URLs, so the witness would not see its requests";
-        let keys =
-            [RuleKey::Models, RuleKey::Efforts, RuleKey::Upstreams, RuleKey::RequireEvidence];
-        let key = keys.into_iter().find(|&key| policy.rules.giving(key).next().is_some());
+        let key =
+            RuleKey::OF_CALLS.into_iter().find(|&key| policy.rules.giving(key).next().is_some());
         key.inspect(|&key| hold(&who, Fact::Unshown(key, why), "use another program"));
     }
     found

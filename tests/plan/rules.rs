@@ -5,7 +5,10 @@ use modelgov::{
     plan::Fact,
 };
 
-use crate::{ADAPTER, Project, prompt_step, support::Finish};
+use crate::{
+    ADAPTER, Project, prompt_step,
+    support::{Finish, snapshot},
+};
 
 const WITNESS: &str = "witness: { anthropic: 'https://api.anthropic.com' }\n";
 
@@ -176,4 +179,17 @@ fn the_repositorys_file_the_variable_and_the_flag_apply_together() {
     plan("", "--rules .").expect(30).says(["not a regular file"]);
     sandbox.git("mv modelgov.rules.yaml modelgov.rules.yml");
     plan("", "").expect(30).says(["rename it to modelgov.rules.yaml"]);
+}
+
+#[test]
+fn a_person_sees_what_the_manuals_rules_set_and_what_they_refuse() {
+    let sandbox = Project::new(prompt_step("model: gpt-5.5, tool: codex")).sandbox;
+    let manual = include_str!("../../docs/rules.md").split("```yaml rules\n").nth(1).unwrap();
+    sandbox.write("modelgov.rules.yaml", manual.split("```").next().unwrap());
+    let refused = sandbox.transcript("models plan --budget-usd 50");
+    sandbox.write("modelgov.yaml", prompt_step("model: sonnet") + WITNESS);
+    let planned = sandbox.transcript("models plan");
+    let shown = planned.lines().skip_while(|line| !line.starts_with("rules"));
+    let shown: Vec<_> = shown.take_while(|line| !line.starts_with("plan hash")).collect();
+    snapshot::check("plan/rules", &format!("{refused}\n{}\n", shown.join("\n")));
 }

@@ -99,6 +99,12 @@ pub enum RuleKey {
     Labels,
 }
 
+impl RuleKey {
+    /// The keys that judge what passes between a child and a provider.
+    pub(crate) const OF_CALLS: [Self; 4] =
+        [Self::Models, Self::Efforts, Self::Upstreams, Self::RequireEvidence];
+}
+
 impl Rules {
     /// Whether no file applies.
     pub fn is_empty(&self) -> bool {
