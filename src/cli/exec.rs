@@ -196,6 +196,8 @@ fn exit_code(governor: &Governor, status: Option<Status>) -> u8 {
     let halt = governor.halt().expect("a run ends in a halt");
     let is_the_programs = match (halt.reason, halt.cause) {
         (Reason::SuccessConditionMet | Reason::StepFailed, _) => true,
+        // The program may remove its own repository. The receipt then binds no result.
+        (_, Some(Cause::WorkspaceUnreadable)) => true,
         (Reason::BudgetExceeded, _) | (_, Some(Cause::CostUnknown)) => governor.policy().attended,
         _ => false,
     };

@@ -71,7 +71,9 @@ fn flag(name: &str, value: &str) -> String {
 }
 
 fn is_listed(policy: &RunPolicy, name: &Name) -> bool {
-    vendors::list_price(policy.declared(name)).is_some()
+    let name = policy.declared(name);
+    // A version that is newer than the list is estimated at its family's price.
+    name.bare_family().is_some() || vendors::list_price(name).is_some()
 }
 
 fn planned(role: &Role) -> impl Iterator<Item = &Name> {

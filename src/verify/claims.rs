@@ -126,7 +126,11 @@ impl Audit {
 
     fn policy(&mut self, start: &Start, policy: Option<&RequiredWorkflow>, same_repository: bool) {
         let Some(RequiredWorkflow { name, policy, workdirs }) = policy else {
-            return self.unchecked(Topic::Policy, "give --workflow FILE");
+            let why = match start.policy.is_exec() {
+                true => "an `exec` has no workflow; --rules FILE can judge it",
+                false => "give --workflow FILE",
+            };
+            return self.unchecked(Topic::Policy, why);
         };
         let mut differences = start.policy.differences(policy);
         // In another directory, the same words name another check and protect other files.

@@ -86,9 +86,8 @@ fn what_a_person_reads_when_the_program_has_ended() {
     exec("", "true".into());
     exec("--model sonnet", format!("ask {OPUS}"));
     exec("--model sonnet", format!("ask prod-chat {SONNET}"));
-    exec("--budget-usd 0.5", format!("while :; do ask {SONNET}; done"));
+    exec("--budget-usd 0.5", format!("ask {SONNET}; ask {SONNET}; ask {SONNET}"));
     exec("--budget-usd 1", "ask home-made".into());
-    exec("--timeout 300ms", "sleep 60".into());
     for flags in
         ["--price m=3", "--price m=$3,$15", "--identity a", "--identity a=b --identity a=c"]
     {
@@ -109,6 +108,15 @@ fn what_a_person_reads_when_the_program_has_ended() {
     ];
     seen.extend(lines.map(|line| desk.sandbox.transcript(line)));
     snapshot::check("exec/endings", &snapshot::steady(&seen.join("\n")));
+}
+
+#[test]
+fn a_timeout_names_its_flag_and_a_lost_repository_does_not_hide_the_programs_status() {
+    let desk = Desk::new();
+    desk.exec("--timeout 300ms", "sleep 60").expect(40).says(["raise --timeout"]);
+    desk.commit();
+    desk.exec("", &format!("ask {SONNET}; rm -rf .git")).expect(0).says(["the final tree"]);
+    desk.modelgov("verify").expect(13);
 }
 
 #[test]

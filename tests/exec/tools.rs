@@ -76,3 +76,30 @@ fn opencode_keeps_only_the_providers_behind_the_witness() {
     let url = given["provider"]["anthropic"]["options"]["baseURL"].as_str().unwrap();
     assert!(url.ends_with("/anthropic/v1") && given["permission"].is_null(), "{given}");
 }
+
+#[test]
+fn opencode_starts_on_the_planned_model_and_titles_with_it_however_that_is_named() {
+    let desk = Desk::new();
+    desk.sandbox.script("../bin/opencode", "echo \"$OPENCODE_CONFIG_CONTENT\"");
+    let at = json!({ "options": { "baseURL": format!("{}/v1", desk.provider.url()) } });
+    let providers = json!({ "anthropic": at, "openai": at });
+    let settings = json!({ "provider": providers, "enabled_providers": ["anthropic", "openai"] });
+    desk.write("opencode.json", settings.to_string());
+    let whole = format!("anthropic/{SONNET}");
+    for (line, expected) in [
+        (format!("{whole} -- opencode"), json!(whole)),
+        (format!("{SONNET} -- opencode"), json!(whole)),
+        (format!("sonnet -- opencode -m {whole}"), json!(whole)),
+        ("sonnet -- opencode".into(), json!(null)),
+        (format!("{SONNET} -- opencode -m openai/gpt-5.5"), json!(null)),
+    ] {
+        let given = desk.command(&format!("exec --model {line}")).finish().expect(0).json();
+        assert_eq!([&given["model"], &given["small_model"]], [&expected; 2], "{line}");
+    }
+    let line = "exec --effort high -- opencode -m openai/gpt-5.5";
+    let agents = desk.command(line).finish().expect(0).json()["agent"].take();
+    assert_eq!(
+        [&agents["title"]["disable"], &agents["build"]["variant"]],
+        [&json!(true), &json!("high")]
+    );
+}

@@ -10,8 +10,11 @@ use crate::{
         drivers::{LaunchContext, LaunchRecipe, SetupError, attach::flag_values},
         settings::merge,
     },
-    model::WireFormat,
-    vendors::settings::opencode::{CONTENT, VENDORS},
+    model::{Name, WireFormat},
+    vendors::{
+        self,
+        settings::opencode::{CONTENT, VENDORS},
+    },
 };
 
 /// The base URL of the first provider of each wire format.
@@ -40,10 +43,18 @@ pub fn point(context: &LaunchContext, start: &mut LaunchRecipe) -> Result<(), Se
         ));
     }
     config["enabled_providers"] = json!(served);
-    if let Some(model) = context.model().filter(|model| model.contains('/')) {
+    if let Some(model) = planned_start(context) {
         config["model"] = json!(model);
-        if context.invocation.role.further_models.is_empty() && !names_model(context) {
-            pin_agents(context, start, &mut config);
+        if context.invocation.role.further_models.is_empty() && context.pin().is_some() {
+            pin_agents(context, &model, start, &mut config);
+        }
+    }
+    if let Some(effort) = context.effort() {
+        // It asks for a title at the lowest effort, and does not mark that as a side call.
+        merge(&mut config, &json!({ "agent": { "title": { "disable": true } } }));
+        if let Some(model) = model_argument(context).filter(|_| context.model().is_none()) {
+            let primary = json!({ "model": model, "variant": effort });
+            merge(&mut config, &json!({ "agent": { "build": primary, "plan": primary } }));
         }
     }
     start.set(CONTENT, &config.to_string());
@@ -54,15 +65,29 @@ fn model_argument<'a>(context: &LaunchContext<'a>) -> Option<&'a str> {
     flag_values(&context.invocation.args, &["-m", "--model"]).pop().map(|(.., model)| model)
 }
 
-/// Whether its arguments name another model than the plan's.
-fn names_model(context: &LaunchContext) -> bool {
-    model_argument(context).is_some_and(|model| Some(model) != context.model())
+/// The first planned model as OpenCode names one, `PROVIDER/MODEL`, unless it starts on another.
+fn planned_start(context: &LaunchContext) -> Option<String> {
+    let (planned, raw) = (context.invocation.role.model.as_ref()?, context.model()?);
+    let is_planned = |model: &String| planned.covers(context.policy.declared(&Name::new(model)));
+    if let Some(given) = model_argument(context) {
+        return Some(given.into()).filter(is_planned);
+    } else if raw.contains('/') {
+        return Some(raw.into());
+    }
+    let configured = context.settings.get(&["model"]).map(|model| model.value.to_string());
+    // It knows no family by name, and a model by the maker that serves it.
+    let at_its_maker = || {
+        let maker = vendors::list_price(planned).filter(|_| !planned.leaves_version_open())?.maker;
+        VENDORS.iter().any(|(id, _)| *id == maker).then(|| format!("{maker}/{raw}"))
+    };
+    configured.filter(is_planned).or_else(at_its_maker)
 }
 
 /// The provider that it will start on, if anything says.
 fn chosen(context: &LaunchContext) -> Option<String> {
     let configured = context.settings.get(&["model"]).map(|model| model.value);
-    let models = [model_argument(context), context.model(), configured.as_deref()];
+    let planned = planned_start(context);
+    let models = [model_argument(context), planned.as_deref(), configured.as_deref()];
     models.into_iter().flatten().find_map(|model| Some(model.split_once('/')?.0.into()))
 }
 

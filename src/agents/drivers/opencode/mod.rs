@@ -119,7 +119,7 @@ impl Driver for OpenCode {
         }
 
         restrict(context, &mut start, &mut config);
-        pin_agents(context, &mut start, &mut config);
+        context.pin().inspect(|model| pin_agents(context, model, &mut start, &mut config));
         if context.is_witnessed() {
             redirect(context, &mut config)?;
         }
@@ -246,8 +246,7 @@ fn hand_over(
     Ok(())
 }
 
-fn pin_agents(context: &LaunchContext, start: &mut LaunchRecipe, config: &mut Value) {
-    let Some(model) = context.pin() else { return };
+fn pin_agents(context: &LaunchContext, model: &str, start: &mut LaunchRecipe, config: &mut Value) {
     config["small_model"] = json!(model);
     let pinned = json!({ "model": model, "variant": context.effort().unwrap_or("default") });
     for name in agent_names(context) {
