@@ -17,6 +17,9 @@ const STRING: u8 = 7;
 /// What an exception is to the reader of any body format.
 const ERROR: &[u8] = br#"{"error":{}}"#;
 
+/// An event in a body format's own JSON.
+type Event<'a> = Cow<'a, [u8]>;
+
 /// How InvokeModel wraps an event of the model's own API.
 #[derive(Deserialize)]
 struct Chunk<'a> {
@@ -30,7 +33,7 @@ pub(super) fn starts_a_frame(byte: u8) -> bool {
 }
 
 /// The length of the first frame of `bytes`, and its event. `None` until all of it has come.
-pub(super) fn first(bytes: &[u8]) -> Result<Option<(usize, Cow<'_, [u8]>)>, Unreadable> {
+pub(super) fn first(bytes: &[u8]) -> Result<Option<(usize, Event<'_>)>, Unreadable> {
     let Some(prelude) = bytes.get(..PRELUDE) else { return Ok(None) };
     let (length, of_headers) = checked(prelude)?.split_at(4);
     let length = number(length);
@@ -54,7 +57,7 @@ fn number(bytes: &[u8]) -> usize {
     bytes.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte))
 }
 
-fn event<'a>(mut headers: &'a [u8], payload: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+fn event<'a>(mut headers: &'a [u8], payload: &'a [u8]) -> Option<Event<'a>> {
     let (mut message_type, mut event_type) = (&b""[..], &b""[..]);
     let mut take = |count| headers.split_off(..count);
     while let Some(length) = take(1) {
