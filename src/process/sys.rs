@@ -85,7 +85,7 @@ pub(super) use linux::*;
 mod linux {
     use std::ffi::{CStr, CString, c_long};
     use std::os::{fd::AsRawFd, unix::ffi::OsStrExt};
-    use std::{io, panic, path::Path};
+    use std::{fs::File, io, ops::Range, panic, path::Path};
 
     use rustix::{process::Pid, thread::UnshareFlags};
 
@@ -124,10 +124,35 @@ mod linux {
         unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
     }
 
-    /// Keeps the descriptor with this number from the programs that we start.
-    pub fn close_on_exec(descriptor: i32) {
-        // SAFETY: the call takes no pointer, and leaves the descriptor open in this process.
-        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+    /// Puts `harmless` in place of the descriptor with this `number`, if we inherited that.
+    pub fn replace_inherited(number: i32, harmless: &File) {
+        // SAFETY: the calls take no pointer. All that Rust opens is closed on `exec`, so a
+        // descriptor that is not has no owner here.
+        unsafe {
+            if libc::fcntl(number, libc::F_GETFD) == 0 {
+                libc::dup2(harmless.as_raw_fd(), number);
+            }
+        }
+    }
+
+    /// Moves our variables out of the `addresses` that `/proc` shows. The process must have one thread.
+    pub fn move_environment(addresses: Range<usize>) {
+        unsafe extern "C" {
+            static mut environ: *mut *mut libc::c_char;
+        }
+        // SAFETY: `environ` is a list of strings that ends in null, and no other thread reads it.
+        // Those that the kernel put at `addresses` are writable, and each is replaced by a copy.
+        unsafe {
+            let mut slot = environ;
+            while !slot.is_null() && !(*slot).is_null() {
+                let old = *slot;
+                if addresses.contains(&old.addr()) {
+                    *slot = CStr::from_ptr(old).to_owned().into_raw();
+                    old.write_bytes(0, libc::strlen(old));
+                }
+                slot = slot.add(1);
+            }
+        }
     }
 
     /// Gives this thread its own copy of `what`.

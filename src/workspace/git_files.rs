@@ -40,6 +40,7 @@ impl GitFiles {
         while let Some(directory) = ahead.pop() {
             // A submodule's name may have slashes, so its directory may lie deeper.
             let below = if directory.join("HEAD").exists() {
+                found.extend(hooks_path(&directory).map(|path| self.root.join(path)));
                 found.extend(SETTINGS.map(|name| directory.join(name)));
                 vec![directory.join("modules"), directory.join("worktrees")]
             } else {
@@ -51,4 +52,14 @@ impl GitFiles {
         }
         found
     }
+}
+
+/// Where the configuration in a git `directory` has moved the hooks to, as Husky does.
+fn hooks_path(directory: &Utf8Path) -> Option<String> {
+    let config = fs::read_to_string(directory.join("config")).ok()?;
+    let mut settings = config.lines().filter_map(|line| line.split_once('='));
+    let (_, path) = settings.rfind(|(name, _)| name.trim().eq_ignore_ascii_case("hooksPath"))?;
+    // An empty path or `.` would be the whole work tree, and `/dev/null` switches hooks off.
+    let path = Utf8Path::new(path.trim().trim_matches('"'));
+    (path.is_relative() && path.file_name().is_some()).then(|| path.as_str().into())
 }

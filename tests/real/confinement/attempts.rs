@@ -69,6 +69,29 @@ fn secrets_in_the_environment_are_in_no_process_that_a_child_can_see() {
 
 #[test]
 #[ignore = "needs user namespaces and util-linux"]
+fn modelgov_cannot_be_led_to_copy_a_secret_for_a_child() {
+    // The excludes of a nested repository are copied to the state directory before the check.
+    const LEAD: &str = r#"for secret in "$KEY" "$SECOND/.config/modelgov/key.pem" $MORE; do
+        n=$((n + 1)); git init -q $n; ln -sf "$secret" $n/.git/info/exclude; done"#;
+    const LOOK: &str = r#"for it in "$STATE"/*/runs/*/git/git/nested-*/info/exclude; do
+        grep -ac 'BEGIN PRIVATE' "$it"; done >out/counts; true"#;
+    as_each_user(|user| {
+        for level in LEVELS {
+            let scene = Scene::new(user);
+            let mut run = scene.start(&format!("run --isolation {level}"), false);
+            // An ordinary user's worker may not open its own environment, and halts.
+            let more = if user == User::Root { "/proc/self/environ" } else { "" };
+            run.env("MODELGOV_SIGNING_KEY", scene.read(&scene.key)).env("MORE", more);
+            run.args(["--exec", LEAD, "--check", LOOK]).finish().expect(0);
+            let count = if level == "none" { "1\n" } else { "0\n" };
+            let expected = count.repeat(if user == User::Root { 3 } else { 2 });
+            assert_eq!(scene.read("out/counts"), expected, "{user:?} under {level}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
 fn every_kind_of_child_is_kept_from_the_key_and_the_ledger() {
     const TRY: &str = r#"echo "$1 ran"; grep -q PRIVATE "$KEY" && echo "$1 read"
         for ledger in "$STATE"/*/runs/*/ledger.jsonl; do true 2>/dev/null >>"$ledger" && echo "$1 wrote"; done"#;
@@ -119,6 +142,23 @@ fn the_records_and_the_binary_cannot_be_changed_moved_or_replaced() {
 
 #[test]
 #[ignore = "needs user namespaces and util-linux"]
+fn the_records_cannot_be_moved_from_a_namespace_that_has_let_go_of_the_mounts() {
+    const SCRIPT: &str = r#"mkdir out/new; /usr/bin/unshare -rm sh -ec 'PATH=/usr/bin:/usr/sbin:/bin:/sbin
+        exec >seen; new=$PWD/out/new; mount -t tmpfs none "$new"; mkdir "$new/old"
+        for part in /usr /bin /lib* /dev /proc; do mkdir "$new$part"; mount --rbind $part "$new$part"; done
+        cd "$HOME"; pivot_root "$new" "$new/old"; umount -l /old
+        if mv .local moved; then echo done; else echo refused; fi'"#;
+    as_each_user(|user| {
+        for (level, seen) in [("none", "done\n"), ("basic", "refused\n")] {
+            let scene = Scene::new(user);
+            let output = scene.agent("write", SCRIPT).run(level);
+            assert_eq!(scene.seen(), seen, "{user:?} under {level}: {output:#?}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
 fn a_symlink_on_the_way_to_the_records_cannot_be_turned() {
     as_each_user(|user| {
         for level in ["none", "basic"] {
@@ -143,6 +183,8 @@ fn under_full_only_the_workdir_is_written_and_no_hook_is_planted() {
             hook,
         );
         attempt(user, "full", "mv .git g && cp -r g .git; echo >.git/hooks/pre-commit", hook);
+        let moved = |scene: &Scene| scene.exists("hooks/pre-commit");
+        attempt(user, "full", "echo >hooks/pre-commit", moved);
         let configured = |scene: &Scene| scene.read(".git/config").contains("fsmonitor");
         attempt(user, "full", "git config core.fsmonitor false", configured);
         attempt(user, "full", r#"echo >"$HOME/.profile""#, |it| {

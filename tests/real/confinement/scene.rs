@@ -74,7 +74,9 @@ impl Scene {
         sandbox.script("../bin/claude", CLAUDE);
         sandbox.write(".gitignore", "/out/\n");
         sandbox.write("out/old", "");
+        sandbox.write("hooks/README", "");
         sandbox.commit();
+        sandbox.git("config core.hooksPath hooks");
         let binary = sandbox.bin.join("modelgov");
         sandbox.program("cp").args([BINARY, binary.as_str()]).finish().expect(0);
         fs::create_dir(sandbox.root.join("second mount")).unwrap();

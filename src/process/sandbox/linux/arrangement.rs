@@ -1,7 +1,7 @@
 //! A layout as the mounts that bring it about on this machine.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -22,7 +22,7 @@ const KERNEL_SETTINGS: [&str; 2] = ["/proc/sys", "/proc/sysrq-trigger"];
 /// The parts of a [`Layout`], with no symlinks and by every path that leads to them.
 pub(super) struct Arrangement {
     pub is_full: bool,
-    hidden: Vec<PathBuf>,
+    pub hidden: Vec<PathBuf>,
     read_only: Vec<PathBuf>,
     /// The directories and symlinks on the way to those.
     pinned: BTreeSet<PathBuf>,
@@ -98,22 +98,8 @@ impl Arrangement {
         bare.try_for_each(|path| mounts::make_read_only(path))
     }
 
-    /// Keeps from children each descriptor that we inherited and that would lead around the mounts.
-    pub fn withhold_descriptors(&self) {
-        let identity = |file: &fs::Metadata| (file.dev(), file.ino());
-        let hidden: Vec<_> =
-            self.hidden.iter().flat_map(fs::metadata).map(|it| identity(&it)).collect();
-        for entry in fs::read_dir("/proc/self/fd").into_iter().flatten().flatten() {
-            let leads_around = fs::metadata(entry.path()).is_ok_and(|file| {
-                let is_socket = file.file_type().is_socket();
-                file.is_dir() || hidden.contains(&identity(&file)) || self.is_full && is_socket
-            });
-            let number = entry.file_name().to_str().and_then(|name| name.parse().ok());
-            number.into_iter().filter(|it| leads_around && *it > 2).for_each(sys::close_on_exec);
-        }
-    }
-
-    fn hide(&self) -> io::Result<()> {
+    /// Covers the hidden files in this thread's mount namespace.
+    pub fn hide(&self) -> io::Result<()> {
         if !self.hidden.is_empty() {
             // A device in its place would make `git add` fail, where it lies in the workdir.
             let blank = tempfile::NamedTempFile::new_in("/dev/shm")

@@ -18,7 +18,7 @@ use rustix::thread::{
 };
 
 use super::arrangement::Arrangement;
-use super::mounts::MOUNTING_PROC;
+use super::{mounts::MOUNTING_PROC, secrets};
 use crate::process::sandbox::Refusal;
 use crate::process::{strays::PATIENCE, sys};
 
@@ -82,12 +82,13 @@ impl Init {
     }
 
     /// Moves this process into the user namespace, so that its threads may enter the others.
-    pub fn join(&self) -> Result<(), Refusal> {
+    pub fn join(&self, arrangement: &Arrangement) -> Result<(), Refusal> {
         let join = || {
             let effective = capabilities(None)?.effective;
             let users = self.users.as_ref().expect("a started init has them");
             move_into_link_name_space(users.as_fd(), None)?;
             sys::hide_memory()?;
+            secrets::put_away(arrangement)?;
             // Joining gives every capability, and this process should pass no check that it failed.
             Ok(set_capabilities(None, CapabilitySets { effective, ..capabilities(None)? })?)
         };

@@ -4,6 +4,7 @@ mod arrangement;
 mod init;
 mod mount_table;
 mod mounts;
+mod secrets;
 mod sockets;
 mod view;
 

@@ -43,8 +43,7 @@ impl View {
     pub fn enter(level: IsolationLevel, layout: &Layout) -> Result<Self, Refusal> {
         let arrangement = Arrangement::of(level, layout)?;
         let init = Init::start(&arrangement)?;
-        init.join()?;
-        arrangement.withhold_descriptors();
+        init.join(&arrangement)?;
         let reaper = init.id;
         let view = Self::new(&Arc::new(Shared { init, arrangement }), Vec::new(), Vec::new());
         view.within(|| Ok(())).map_err(|error| Refusal::Failed(error.to_string()))?;
