@@ -1,6 +1,14 @@
 //! Asks a tool about itself, once for each question.
 
-use std::{cell::RefCell, collections::HashMap, ffi::OsString, path::Path, time::Duration};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::HashMap,
+    ffi::OsString,
+    path::Path,
+    time::Duration,
+};
+
+use tempfile::TempDir;
 
 use crate::{
     model::text::printable,
@@ -15,11 +23,17 @@ type Question = (Vec<OsString>, Vec<(OsString, Option<OsString>)>);
 pub(super) struct Probe<'a> {
     supervisor: &'a Supervisor,
     answers: RefCell<HashMap<Question, Result<String, String>>>,
+    scratch: OnceCell<Option<TempDir>>,
 }
 
 impl<'a> Probe<'a> {
     pub fn new(supervisor: &'a Supervisor) -> Self {
-        Self { supervisor, answers: RefCell::default() }
+        Self { supervisor, answers: RefCell::default(), scratch: OnceCell::new() }
+    }
+
+    /// A directory for what a tool leaves behind. Under any isolation, `/tmp` can be written.
+    pub fn scratch(&self) -> Option<&str> {
+        self.scratch.get_or_init(|| tempfile::tempdir_in("/tmp").ok()).as_ref()?.path().to_str()
     }
 
     /// All that `program` prints, or a sentence about how it failed.

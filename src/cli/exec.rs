@@ -119,6 +119,7 @@ fn governed(args: &Args, console: &Console) -> Outcome {
     let home = places::home();
     let (workdir, scratch) = (store.workdir(), store.root());
     let host = Host { supervisor, workdir, home: home.as_deref(), scratch };
+    let host = Host { supervisor: &runner::probing_supervisor(&host), ..host };
     plan.policy.witness = agents::upstreams(plan.exec(), &plan.policy, &host)
         .map_err(|error| Failure::invalid(&error).cause(error.cause))?;
 

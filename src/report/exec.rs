@@ -99,7 +99,9 @@ impl View<'_> {
             let (tokens, cost) = (words::count(spend.tokens), words::cost(spend.cost));
             lines.push(Plain.of(format!("{requests}; tokens: {tokens}; cost: {cost}.")));
         }
-        lines.extend(self.program_remarks().into_iter().map(|text| Warn.of(text)));
+        lines.extend(
+            self.program_remarks().into_iter().chain(self.blocked()).map(|text| Warn.of(text)),
+        );
         let faults = self.governor.faults().iter().filter(|it| it.reason != Reason::StepFailed);
         let details: indexmap::IndexSet<_> = faults.map(|fault| &fault.detail).collect();
         lines.extend(details.into_iter().map(|detail| Bad.of(without_step(detail))));

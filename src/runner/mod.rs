@@ -45,6 +45,7 @@ pub use enclosure::Enclosure;
 pub use error::Error;
 pub use id::{InvalidRunId, RunId};
 pub use journal::Observer;
+pub use network::probing_supervisor;
 pub use preflight::{PreflightError, Resources};
 pub use prepare::{Preparation, Site};
 pub use prune::{KeptBecause, Pruned, prune};
@@ -129,7 +130,7 @@ fn carry_out(options: &RunOptions<'_>, observer: &mut dyn Observer) -> Result<Go
     let supervisor = network.as_ref().map_or(*supervisor, |network| &network.supervisor);
     let (options, host) =
         (&RunOptions { supervisor, ..options.clone() }, &Host { supervisor, ..*host });
-    let site = Site { host, ..site };
+    let site = Site { host: &Host { supervisor: &probing_supervisor(host), ..*host }, ..site };
     let Begun { journal, resources, repository, protected, untidy } =
         begin(options, site, observer)?;
     if !plan.policy.is_exec() {

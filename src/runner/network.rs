@@ -4,10 +4,10 @@ use std::net::Ipv4Addr;
 
 use super::{Error, PreflightError, Site, journal::Journal};
 use crate::{
-    agents::{self, BaseUrls},
+    agents::{self, BaseUrls, Host},
     gate::Gate,
     governor::Event,
-    model::{Cause, IsolationLevel, Reason, Tool},
+    model::{Cause, IsolationLevel, Reason, Tool, WireFormat},
     process::{Sandbox, Supervisor},
     witness::{self, Egress, Keys, Listener, Witness},
 };
@@ -19,6 +19,21 @@ pub(super) struct Network {
     egress: Egress,
     keys: Keys,
     sandbox: Sandbox,
+}
+
+/// The supervisor of `host`, for asking a tool about itself. Under `full` each key is a dummy there,
+/// since a tool lists only the providers that it has a key for.
+pub fn probing_supervisor(host: &Host) -> Supervisor {
+    let supervisor = host.supervisor.clone();
+    if supervisor.isolation() < IsolationLevel::Full {
+        return supervisor;
+    }
+    let dummy = |name: &str| (name.into(), Some("modelgov-dummy".into()));
+    supervisor.with_variables(keys(host, true).variables().map(dummy).collect())
+}
+
+fn keys(host: &Host, signs: bool) -> Keys {
+    Keys::find(host.supervisor.environment(), &agents::key_variables(host), signs)
 }
 
 impl Site<'_> {
@@ -44,7 +59,7 @@ impl Site<'_> {
         let (upstreams, environment) = (self.upstreams(), supervisor.environment());
         let egress = Egress::start(open, &upstreams, environment, |at| sandbox.listen(at))
             .map_err(unavailable)?;
-        let keys = Keys::find(environment, &agents::key_variables(self.host), &upstreams);
+        let keys = keys(self.host, upstreams.contains_key(&WireFormat::Bedrock));
         let proxy = Egress::variables(open).map(|(name, url)| (name.into(), url.map(Into::into)));
         let changes = proxy.chain(keys.variables().map(|name| (name.into(), None))).collect();
         let supervisor = supervisor.clone().with_variables(changes);

@@ -37,17 +37,13 @@ enum Recipient {
 
 impl Keys {
     /// Those in the known variables and in those that tools' settings have `named`, and every copy
-    /// of one under another name.
-    pub fn find(
-        environment: &Environment,
-        named: &[String],
-        upstreams: &BTreeMap<WireFormat, String>,
-    ) -> Self {
+    /// of one under another name. AWS's count only if the witness `signs` with them, since they
+    /// may be for something else, such as a listed host.
+    pub fn find(environment: &Environment, named: &[String], signs: bool) -> Self {
         let others = OTHER_KEY_VARIABLES.split(' ').chain(named.iter().map(String::as_str));
         let makers = MAKERS_KEY_VARIABLES.map(|(name, maker)| (name, Recipient::Maker(maker)));
-        // Without Bedrock, AWS's keys are for something else, such as a listed host.
         let signing = [aws::SECRET_KEY, aws::SESSION_TOKEN].map(|name| (name, Recipient::Nobody));
-        let signing = signing.into_iter().filter(|_| upstreams.contains_key(&WireFormat::Bedrock));
+        let signing = signing.into_iter().filter(|_| signs);
         let mut found = BTreeMap::new();
         for (name, to) in others.map(|name| (name, Recipient::Any)).chain(makers).chain(signing) {
             found.extend(value(environment, name).map(|secret| (name, (secret, to))));

@@ -133,6 +133,22 @@ fn claude_code_on_bedrock_with_a_signature_or_a_token() {
 
 #[test]
 #[ignore = "needs the agent CLIs and boto3; .ci/run runs it"]
+fn under_full_isolation_only_the_witness_holds_the_secret_that_signs() {
+    offline(|| {
+        let on_bedrock =
+            "CLAUDE_CODE_USE_BEDROCK=1 AWS_REGION=us-east-1 ANTHROPIC_BEDROCK_BASE_URL=URL";
+        let cloud = Cloud::new("bedrock", &format!("{on_bedrock} {STATIC_KEYS}"));
+        // Its probes take turns too.
+        cloud.rig.provider.script(vec![Turn::shell("env >seen"); 4]);
+        let claude = "claude --allowedTools=Bash -p Go";
+        cloud.modelgov(&format!("exec --isolation full --model sonnet -- {claude}")).expect(0);
+        assert_eq!(cloud.outcome().0, "match wire");
+        assert!(cloud.rig.read("seen").contains("AWS_SECRET_ACCESS_KEY=modelgov-"));
+    });
+}
+
+#[test]
+#[ignore = "needs the agent CLIs and boto3; .ci/run runs it"]
 fn claude_code_and_codex_on_mantle_with_a_profile() {
     offline(|| {
         let profile =

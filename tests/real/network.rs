@@ -143,6 +143,23 @@ fn each_tool_fixes_a_failing_test_under_full_and_never_holds_the_key() {
     });
 }
 
+#[test]
+#[ignore = "needs the agent CLIs; .ci/run runs it"]
+fn opencode_lists_a_provider_that_it_knows_only_by_its_key() {
+    offline(|| {
+        let rig = Rig::new();
+        fs::remove_file(rig.home.join(".config/opencode/opencode.json")).unwrap();
+        let step =
+            "{ id: a, model: { name: anthropic/claude-sonnet-4-6, effort: high }, prompt: Go }";
+        rig.write(
+            "modelgov.yaml",
+            format!("tool: opencode\nisolation: full\n{}steps: [{step}]", rig.witness()),
+        );
+        let url = format!("{}/v1", rig.provider.url);
+        rig.command("run").env("ANTHROPIC_BASE_URL", url).finish().expect(0);
+    });
+}
+
 /// Serves the files in `directory` over TLS as `packages.test`, under the authority in `ca.pem`.
 fn registry(rig: &Rig, directory: Utf8PathBuf) -> Server {
     let mut authority = CertificateParams::default();
@@ -253,10 +270,12 @@ fn by_default_run_gets_basic_and_exec_none_and_exec_can_have_full() {
         assert_eq!(rig.govern(workflow).expect(0).json()["isolation"]["level"], "basic");
         rig.modelgov("doctor").expect(0).says(["full is possible here; a run gets basic"]);
         let url = &rig.provider.url;
-        let around = format!("-- curl -sf -o /dev/null --noproxy '' {url}/v1/models");
-        rig.modelgov(&format!("exec {around}")).expect(0);
+        let around = format!("-- curl -s -w %{{http_code}} --noproxy '' {url}/elsewhere");
+        rig.modelgov(&format!("exec {around}")).expect(0).says(["404"]);
         assert_eq!(rig.modelgov("report --json").json()["isolation"]["level"], "none");
-        rig.modelgov(&format!("exec --isolation full {around}")).expect(22).says(["blocked"]);
+        rig.modelgov(&format!("exec --isolation full {around}"))
+            .expect(0)
+            .says(["403", "The isolation blocked"]);
         rig.modelgov("exec --isolation full -- claude -p Go").expect(0).says(["Answered by"]);
         assert_eq!(claim(&rig, "", "complete"), "proved");
     });

@@ -150,7 +150,7 @@ fn a_token_stands_for_its_key_in_one_launch_and_only_as_a_credential() {
     ]);
     let variables = environment([("ANTHROPIC_API_KEY", KEY), ("COPY", KEY), ("OTHER", "text")]);
     let (witness, keys) =
-        (Witness::start(&upstreams, &variables).unwrap(), Keys::find(&variables, &[], &upstreams));
+        (Witness::start(&upstreams, &variables).unwrap(), Keys::find(&variables, &[], false));
     assert_eq!(Vec::from_iter(keys.variables()), ["ANTHROPIC_API_KEY", "COPY"]);
     let launch = || {
         let socket = TcpListener::bind("127.0.0.1:0").unwrap();

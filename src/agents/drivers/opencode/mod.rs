@@ -164,6 +164,8 @@ fn variants(
     let mut start = LaunchRecipe::default();
     let config = without_project(context, &mut start);
     start.set(CONTENT, &config.to_string());
+    // It exits in the middle of an npm install, and its lock would hold up the launch for a minute.
+    probe.scratch().inspect(|directory| start.set("XDG_STATE_HOME", directory));
     let provider = model.split('/').next().unwrap_or_default();
     let listing =
         format!("\n{}", probe.ask(program, &["models", provider, "--verbose"], &start.env)?);
