@@ -57,7 +57,7 @@ impl Sandbox {
     /// but through a supervisor that is [inside](super::Supervisor::inside).
     pub fn enter(level: IsolationLevel, layout: &Layout) -> Result<Self, Refusal> {
         let level = level.max(IsolationLevel::Basic);
-        Ok(Self { level, view: Arc::new(View::enter(level, layout)?) })
+        Ok(Self { level, view: View::enter(level, layout)? })
     }
 
     /// What it enforces.
@@ -72,12 +72,12 @@ impl Sandbox {
 
     /// The view in which [`Layout::repository`] cannot be written.
     pub(super) fn for_reading(&self) -> Self {
-        Self { view: Arc::new(self.view.for_reading()), ..*self }
+        Self { view: self.view.for_reading(), ..*self }
     }
 
     /// The view in which `stand_in` and [`Layout::git_directories`] can be written.
     pub(super) fn for_git(&self, stand_in: &Path) -> Self {
-        Self { view: Arc::new(self.view.for_git(stand_in)), ..*self }
+        Self { view: self.view.for_git(stand_in), ..*self }
     }
 
     pub(super) fn spawn(&self, command: Command) -> io::Result<Child> {

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::process::{Child, Command};
+use std::sync::Arc;
 
 use super::{Layout, Refusal};
 use crate::model::IsolationLevel;
@@ -15,15 +16,15 @@ impl View {
         Err(Refusal::Unsupported)
     }
 
-    pub fn enter(_: IsolationLevel, _: &Layout) -> Result<Self, Refusal> {
+    pub fn enter(_: IsolationLevel, _: &Layout) -> Result<Arc<Self>, Refusal> {
         Err(Refusal::Unsupported)
     }
 
-    pub fn for_reading(&self) -> Self {
+    pub fn for_reading(&self) -> Arc<Self> {
         match *self {}
     }
 
-    pub fn for_git(&self, _: &Path) -> Self {
+    pub fn for_git(&self, _: &Path) -> Arc<Self> {
         match *self {}
     }
 

@@ -40,7 +40,7 @@ impl View {
         Init::start(&Arrangement::of(level, &Layout::default())?).map(drop)
     }
 
-    pub fn enter(level: IsolationLevel, layout: &Layout) -> Result<Self, Refusal> {
+    pub fn enter(level: IsolationLevel, layout: &Layout) -> Result<Arc<Self>, Refusal> {
         let arrangement = Arrangement::of(level, layout)?;
         let init = Init::start(&arrangement)?;
         init.join(&arrangement)?;
@@ -51,16 +51,16 @@ impl View {
         Ok(view)
     }
 
-    fn new(shared: &Arc<Shared>, read_only: Vec<PathBuf>, writable: Vec<PathBuf>) -> Self {
-        Self { shared: Arc::clone(shared), read_only, writable, thread: OnceLock::new() }
+    fn new(shared: &Arc<Shared>, read_only: Vec<PathBuf>, writable: Vec<PathBuf>) -> Arc<Self> {
+        Arc::new(Self { shared: Arc::clone(shared), read_only, writable, thread: OnceLock::new() })
     }
 
-    pub fn for_reading(&self) -> Self {
+    pub fn for_reading(&self) -> Arc<Self> {
         let Arrangement { repository, records, .. } = &self.shared.arrangement;
         Self::new(&self.shared, repository.clone(), records.clone())
     }
 
-    pub fn for_git(&self, stand_in: &Path) -> Self {
+    pub fn for_git(&self, stand_in: &Path) -> Arc<Self> {
         let directories = self.shared.arrangement.git_directories.iter().cloned();
         Self::new(&self.shared, Vec::new(), directories.chain([stand_in.into()]).collect())
     }
