@@ -14,13 +14,6 @@ fn the_loop_goes_on_until_the_check_passes() {
 }
 
 #[test]
-fn the_last_red_check_is_shown_when_iterations_run_out() {
-    let run =
-        Sandbox::new().modelgov("run --max-iterations 2 --check 'echo 1 of $((6*7)) fails; false'");
-    run.expect(12).says(["iteration 2 of 2", "1 of 42 fails"]);
-}
-
-#[test]
 fn success_is_10_only_when_asked() {
     let sandbox = Sandbox::new();
     sandbox.modelgov("run --check true --detailed-exitcode").expect(10);

@@ -19,8 +19,7 @@ fn project(programs: &str, more: &str) -> Sandbox {
 fn it_spends_nothing_and_changes_nothing() {
     let sandbox = project("claude judge", "");
     let before = contents(&sandbox);
-    let facts = ["modelgov.yaml is valid", "claude 9.8.7", "will make one", "Ready"];
-    sandbox.modelgov("doctor").expect(0).says(facts);
+    sandbox.modelgov("doctor").expect(0);
     assert_eq!(sandbox.read("../started"), "claude --version\n");
     assert_eq!(contents(&sandbox), before);
 }

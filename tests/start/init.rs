@@ -19,7 +19,7 @@ fn init(sandbox: &Sandbox, flags: &str) -> Value {
 #[test]
 fn it_writes_a_short_workflow_that_is_ready_to_run() {
     let sandbox = rust_project("claude codex cargo");
-    let output = sandbox.modelgov("init").expect(0).says(["also installed: codex", "cargo test"]);
+    let output = sandbox.modelgov("init").expect(0);
     assert_eq!(output.stderr, "");
     assert!(!sandbox.exists("../started"), "init started a tool");
     assert_eq!(sandbox.read("modelgov.yaml"), include_str!("rust.yaml"));

@@ -5,6 +5,7 @@ mod support;
 
 mod doctor;
 mod init;
+mod screens;
 
 use support::Sandbox;
 
