@@ -31,6 +31,8 @@ pub(crate) struct Programs {
     /// How many of those were refused. Claude Code tries every version that it knows.
     refused_probes: u64,
     exit: Option<i32>,
+    /// The requests that were sent on.
+    sent: u64,
     remedies: Remedies,
 }
 
@@ -48,6 +50,7 @@ impl Programs {
                 self.upstreams.extend(program.upstreams.clone());
                 self.ignores_base_urls |= program.ignores_base_urls;
             }
+            Event::CallEnded(call) => self.sent += call.requests,
             &Event::LaunchEnded { exit, .. } => self.exit = Some(exit),
             Event::Requested { intent, .. } => self.probing = intent.max_output_tokens == Some(1),
             // A reply that was withheld is shown as the drift that it is.
@@ -74,7 +77,8 @@ impl View<'_> {
         let mut lines = Vec::new();
         if let Some(launch) = self.report.launches.latest().filter(|it| it.requests > 0) {
             let served: Vec<_> = launch.served.iter().filter(|name| !name.is_empty()).collect();
-            let (models, requests) = (list(&served), words::plural(launch.requests, "request"));
+            let (models, requests) =
+                (list(&served), words::plural(self.report.programs.sent, "request"));
             lines.push(match (conduct.verdict, conduct.matched_on) {
                 (Some(Verdict::Match), Some(evidence)) => Good.of(format!(
                     "Answered by {models}, as {}, on {evidence} evidence.",
@@ -97,7 +101,7 @@ impl View<'_> {
                 _ => Plain.of(format!("Answered by {models}.")),
             });
             let (tokens, cost) = (words::count(spend.tokens), words::cost(spend.cost));
-            lines.push(Plain.of(format!("{requests}; tokens: {tokens}; cost: {cost}.")));
+            lines.push(Plain.of(format!("{requests} sent; tokens: {tokens}; cost: {cost}.")));
         }
         lines.extend(
             self.program_remarks().into_iter().chain(self.blocked()).map(|text| Warn.of(text)),
@@ -111,18 +115,7 @@ impl View<'_> {
 
     /// The flags that would have let the program do what it was stopped from.
     fn exec_remedies(&self) -> impl Iterator<Item = &str> {
-        let has_rules = !self.governor.policy().rules.is_empty();
-        let causes = self.governor.faults().iter().map(|fault| (fault.reason, fault.cause));
-        let limits = causes.filter_map(move |it| match it {
-            // Rules may have set the limit, and then no flag can raise it.
-            (Reason::BudgetExceeded, _) | (_, Some(Cause::DeadlineExceeded)) if has_rules => {
-                Some("--budget-usd and --timeout set the limits, as far as the rules allow.")
-            }
-            (Reason::BudgetExceeded, _) => Some("To spend more, raise --budget-usd."),
-            (_, Some(Cause::DeadlineExceeded)) => Some("To work for longer, raise --timeout."),
-            _ => None,
-        });
-        self.report.programs.remedies.sentences.iter().map(String::as_str).chain(limits.take(1))
+        self.report.programs.remedies.sentences.iter().map(String::as_str)
     }
 
     /// The verdict on an `exec` that did not halt for a fault of modelgov's finding.

@@ -8,7 +8,7 @@ use super::launches::MOST_NAMES;
 use crate::{
     gate::{Effort, Intent, RequestId, Sighting},
     governor::{Event, Fault, Governor},
-    model::{Cause, Name, Thread},
+    model::{Cause, Name, Reason, Thread},
     plan::{Role, RunPolicy},
     vendors,
 };
@@ -59,7 +59,14 @@ impl Remedies {
             }
             _ => None,
         };
-        self.sentences.extend(remedy.filter(|_| self.sentences.len() < MOST_NAMES));
+        let limit = match event {
+            Event::Fault(fault) => {
+                for_a_limit(policy, fault.cause, fault.reason == Reason::BudgetExceeded)
+            }
+            Event::Denied(denial) => for_a_limit(policy, denial.cause, false),
+            _ => None,
+        };
+        self.sentences.extend(remedy.or(limit).filter(|_| self.sentences.len() < MOST_NAMES));
     }
 }
 
@@ -78,6 +85,17 @@ fn is_listed(policy: &RunPolicy, name: &Name) -> bool {
 
 fn planned(role: &Role) -> impl Iterator<Item = &Name> {
     role.model.iter().chain(&role.further_models)
+}
+
+fn for_a_limit(policy: &RunPolicy, cause: Option<Cause>, is_a_cap: bool) -> Option<String> {
+    let remedy = match cause {
+        Some(Cause::DeadlineExceeded) => "To work for longer, raise --timeout",
+        _ if is_a_cap || cause == Some(Cause::ObservedAllowanceExhausted) => {
+            "To spend more, raise --budget-usd"
+        }
+        _ => return None,
+    };
+    Some(format!("{remedy}{}.", if policy.rules.is_empty() { "" } else { ", if the rules allow" }))
 }
 
 fn for_a_request(policy: &RunPolicy, intent: &Intent, cause: Option<Cause>) -> Option<String> {

@@ -114,6 +114,8 @@ fn what_a_person_reads_when_the_program_has_ended() {
 fn a_timeout_names_its_flag_and_a_lost_repository_does_not_hide_the_programs_status() {
     let desk = Desk::new();
     desk.exec("--timeout 300ms", "sleep 60").expect(40).says(["raise --timeout"]);
+    desk.attend("--budget-usd 0.45", &format!("ask {SONNET}; ask {SONNET}"))
+        .says(["raise --budget-usd"]);
     desk.commit();
     desk.exec("", &format!("ask {SONNET}; rm -rf .git")).expect(0).says(["the final tree"]);
     desk.modelgov("verify").expect(13);
