@@ -3,7 +3,6 @@
 use std::{fs, process::Command, thread};
 
 use camino::Utf8Path;
-use modelgov::model::Digest;
 use serde_json::{Value, json};
 
 use crate::{
