@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
 use super::strays::{PATIENCE, everyone};
@@ -27,6 +28,24 @@ pub(super) fn are_adopted_by(reaper: Pid) {
 
 fn reaper() -> Option<Pid> {
     Pid::from_raw(REAPER.load(Ordering::SeqCst))
+}
+
+/// A moment, on the clock by which `/proc` says when a process began.
+#[derive(Clone, Copy)]
+pub(super) struct Tick(u64);
+
+impl Tick {
+    #[cfg(target_os = "linux")]
+    pub fn now() -> Self {
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+        let per_second = rustix::param::clock_ticks_per_second();
+        Self(now.tv_sec as u64 * per_second + now.tv_nsec as u64 * per_second / 1_000_000_000)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn now() -> Self {
+        Self(0)
+    }
 }
 
 /// What `/proc/PID/stat` says.
@@ -56,18 +75,8 @@ impl Process {
         })
     }
 
-    /// Our child `id`, which led its own group. Asking the kernel at each start would cost a tenth
-    /// as much as the start itself.
-    fn leader(id: i32, age: Duration) -> Self {
-        #[cfg(target_os = "linux")]
-        let started = {
-            use rustix::time::{ClockId, clock_gettime};
-            let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
-            let tick = Duration::from_secs(1) / rustix::param::clock_ticks_per_second() as u32;
-            (now.saturating_sub(age).as_nanos() / tick.as_nanos()) as u64
-        };
-        #[cfg(not(target_os = "linux"))]
-        let started = age.as_secs();
+    /// Our child `id`, which led its own group. Asking the kernel would slow every launch.
+    fn leader(id: i32, Tick(started): Tick) -> Self {
         let session = super::sys::session_of(getpid()).map_or(0, Pid::as_raw_pid);
         Self { id, parent: getpid().as_raw_pid(), group: id, session, started }
     }
@@ -80,11 +89,11 @@ impl Process {
 
 /// Kills what the job that `leader` led has left, and waits until it is gone. What earlier jobs
 /// left goes on, and so does what that has started.
-pub(super) fn end_those_of(leader: i32, started: Instant) {
-    if reaper().is_none() || started.elapsed() < BRIEF && nothing_came_after(leader) {
+pub(super) fn end_those_of(leader: i32, began: Tick, ran_for: Duration) {
+    if reaper().is_none() || ran_for < BRIEF && nothing_came_after(leader) {
         return;
     }
-    let leader = &Process::leader(leader, started.elapsed());
+    let leader = &Process::leader(leader, began);
     end(|orphan, all| {
         let is_kin = |other: &Process| {
             other.group == orphan.group
@@ -157,7 +166,8 @@ fn end(doomed: impl Fn(&Process, &[Process]) -> bool) {
         let all = all_processes();
         let orphans = all.iter().filter(|it| it.parent == reaper && it.id != worker);
         let doomed = orphans.filter(|it| doomed(it, &all)).filter_map(|it| Pid::from_raw(it.id));
-        if doomed.filter(|id| kill_process(*id, Signal::KILL).is_ok()).count() == 0 {
+        // One that has gone since the look may have handed over children that the look missed.
+        if doomed.filter(|id| kill_process(*id, Signal::KILL) != Err(Errno::PERM)).count() == 0 {
             return;
         }
         std::thread::sleep(Duration::from_millis(1));

@@ -139,14 +139,14 @@ impl Supervisor {
             return Exit { duration: started.elapsed(), ..exit.unwrap_or_else(failed) };
         }
         let input = job.stdin.as_deref().unwrap_or_default();
-        let child = self.spawn(job);
+        let (began, child) = (leftovers::Tick::now(), self.spawn(job));
         let leader = child.as_ref().ok().filter(|_| job.leaves_nothing).map(Child::id);
         let exit = match child.and_then(|child| Running::new(child, input, limits)) {
             Ok(running) => running.finish(&mut sink),
             Err(error) => failed(error),
         };
         if let Some(leader) = leader {
-            leftovers::end_those_of(leader as i32, started);
+            leftovers::end_those_of(leader as i32, began, started.elapsed());
         }
         Exit { duration: started.elapsed(), ..exit }
     }
