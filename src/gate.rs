@@ -57,6 +57,11 @@ pub struct Intent {
 }
 
 impl Intent {
+    /// Whether it only asks if a model is there. Refusing such a request is no drift.
+    pub fn is_probe(&self) -> bool {
+        self.max_output_tokens == Some(1)
+    }
+
     /// A request for `model` of which nothing else is known.
     pub fn new(format: WireFormat, model: Name) -> Self {
         Self {

@@ -16,9 +16,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::console::{BAD, BOLD, GOOD, PLAIN, WARN};
+use super::places::Scratch;
 use super::{
     Console, Failure, Outcome, init, isolation, key::Key, models::PlanArgs, places::StateDir, run,
 };
+use modelgov::runner::{GRACE, store_url, withheld};
 
 /// Check everything that a run needs, without spending or changing anything
 #[derive(clap::Args)]
@@ -43,37 +45,19 @@ pub fn run(args: Args, console: &Console) -> Outcome {
     findings.key(&args.key);
     // While this process has one thread.
     findings.isolation(plan.as_ref());
-    let withheld = run::withheld(plan.as_ref().unwrap_or(&Plan::default()));
-    let supervisor = &run::supervisor(workdir, run::GRACE, &withheld)?;
+    let withheld = withheld(plan.as_ref().unwrap_or(&Plan::default()));
+    let supervisor = &run::supervisor(workdir, GRACE, &withheld)?;
     let host = Host { supervisor, workdir, home: request.home.as_deref(), scratch: &scratch.path };
     let store = findings.records(&args.state_dir, &host);
     match &plan {
         Some(plan) => {
-            let store_url = run::store_url(plan);
+            let store_url = store_url(plan);
             let (store, host, store_url) = (&store, &host, store_url.as_deref());
             findings.rehearse(Site { plan, store, host, store_url });
         }
         None => findings.installed_tools(&host),
     }
     Ok(findings.show(console))
-}
-
-/// A directory for a command that must leave nothing behind.
-pub struct Scratch {
-    pub path: Utf8PathBuf,
-    _removed_on_drop: tempfile::TempDir,
-}
-
-impl Scratch {
-    pub fn new() -> Result<Self, Failure> {
-        let refuse = |error: &dyn Display| {
-            Failure::invalid(format!("cannot make a temporary directory: {error}"))
-                .hint("set TMPDIR to a directory that you can write to")
-        };
-        let directory = tempfile::tempdir().map_err(|error| refuse(&error))?;
-        let path = directory.path().to_owned().try_into().map_err(|error| refuse(&error))?;
-        Ok(Self { path, _removed_on_drop: directory })
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]

@@ -28,8 +28,9 @@ use super::{
     models::{assignment, budget, duration_flag, isolation_level},
     places::{self, StateDir, Workdir},
     rules::RulesArgs,
-    run::{self, GRACE},
+    run,
 };
+use modelgov::runner::{GRACE, RECOVERY, withheld};
 
 const PREFIX: &str = "modelgov: ";
 
@@ -106,7 +107,7 @@ fn governed(args: &Args, console: &Console) -> Outcome {
     let rules = args.rules.paths(store.workdir())?;
     let mut plan = plan.under_rules(&request, store.workdir(), &rules)?;
     let id = args.run_id.as_deref().map(places::run_id).transpose()?;
-    let withheld = run::withheld(&plan);
+    let withheld = withheld(&plan);
     let key = &args.key.load_or_create(console)?;
     let sandbox = isolation::for_plan(&plan, &store, &args.key, console)?;
     let supervisor =
@@ -134,7 +135,7 @@ fn governed(args: &Args, console: &Console) -> Outcome {
         withheld: &withheld,
         home,
         store_url: None,
-        recovery_timeout: run::RECOVERY,
+        recovery_timeout: RECOVERY,
         recorded: BTreeMap::new(),
     };
     let mut audience = Audience { console, report: Report::default(), status: None };

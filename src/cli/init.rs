@@ -19,11 +19,12 @@ use strum::{VariantArray, VariantNames};
 
 use super::places::{self, Workdir};
 use super::rules::RulesArgs;
-use super::{Console, Failure, Outcome, doctor, key::SECRET_VARIABLES, run::GRACE};
+use super::{Console, Failure, Outcome};
 use draft::Draft;
+use draft::SCHEMA;
+use modelgov::runner::{GRACE, SECRET_VARIABLES};
 
 const FILE_NAME: &str = "modelgov.yaml";
-const SCHEMA: &str = ".modelgov/workflow.schema.json";
 const NAMES: &[&str] = <Tool as VariantNames>::VARIANTS;
 
 /// Write a first modelgov.yaml for this project and the agent CLI that is installed
@@ -55,7 +56,7 @@ pub fn run(args: Args, console: &Console) -> Outcome {
     }
     let withheld = SECRET_VARIABLES.map(String::from);
     let supervisor = &Supervisor::new(workdir, GRACE, &withheld, Interrupts::none());
-    let (home, scratch) = (places::home(), doctor::Scratch::new()?);
+    let (home, scratch) = (places::home(), places::Scratch::new()?);
     let host = Host { supervisor, workdir, home: home.as_deref(), scratch: &scratch.path };
 
     let installed = installed_tools(supervisor);

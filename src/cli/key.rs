@@ -7,11 +7,7 @@ use modelgov::receipt::{KeyError, PublicKey, SigningKey};
 use serde_json::json;
 
 use super::{Console, Failure, Outcome, places};
-
-const KEY_VARIABLE: &str = "MODELGOV_SIGNING_KEY";
-
-/// The variables that no child may inherit.
-pub const SECRET_VARIABLES: [&str; 2] = [KEY_VARIABLE, "LOOPEXEC_ATTEST_KEY"];
+use modelgov::runner::KEY_VARIABLE;
 
 /// Make a signing key, or print its public half
 #[derive(clap::Args)]

@@ -14,9 +14,9 @@ use modelgov::{
 
 use super::{
     Failure,
-    key::SECRET_VARIABLES,
     places::{self, StateDir, Workdir},
 };
+use modelgov::runner::SECRET_VARIABLES;
 
 const RUN_FILES: [&str; 2] = [receipt::FILE_NAME, ledger::FILE_NAME];
 

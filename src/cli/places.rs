@@ -1,5 +1,7 @@
 //! Where things are on this machine: the workdir, the user's configuration and the state.
 
+use std::fmt::Display;
+
 use camino::{Utf8Path, Utf8PathBuf};
 
 use modelgov::runner::RunId;
@@ -71,4 +73,22 @@ fn base_directory(variable: &str, under_home: impl AsRef<Utf8Path>) -> Option<Ut
 /// The XDG specification says to ignore a relative path.
 fn absolute_variable(name: &str) -> Option<Utf8PathBuf> {
     std::env::var(name).ok().map(Utf8PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// A directory for a command that must leave nothing behind.
+pub struct Scratch {
+    pub path: Utf8PathBuf,
+    _removed_on_drop: tempfile::TempDir,
+}
+
+impl Scratch {
+    pub fn new() -> Result<Self, Failure> {
+        let refuse = |error: &dyn Display| {
+            Failure::invalid(format!("cannot make a temporary directory: {error}"))
+                .hint("set TMPDIR to a directory that you can write to")
+        };
+        let directory = tempfile::tempdir().map_err(|error| refuse(&error))?;
+        let path = directory.path().to_owned().try_into().map_err(|error| refuse(&error))?;
+        Ok(Self { path, _removed_on_drop: directory })
+    }
 }

@@ -7,6 +7,7 @@ use modelgov::{
 use serde_json::json;
 
 use super::{Console, Outcome, isolation, key::Key, locate::Which, run};
+use modelgov::runner::GRACE;
 
 /// Run a finished run's check again, and see whether it gives the same verdict
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ fn replay(args: &Args, console: &Console) -> Outcome {
     // The check runs what an agent wrote. With no plan, the ways out of `full` are not known.
     let level = replay.isolation().min(IsolationLevel::Basic);
     let sandbox = isolation::enter(level, None, &store, &args.key, console)?;
-    let supervisor = run::supervisor(store.workdir(), run::GRACE, replay.withheld())?;
+    let supervisor = run::supervisor(store.workdir(), GRACE, replay.withheld())?;
     let supervisor = isolation::inside(sandbox, supervisor);
     let replayed = replay.run(&supervisor)?;
     let Replayed { iteration, recorded_exit, exit, same_output, ref output } = replayed;

@@ -1,14 +1,10 @@
 //! Where the organisation's rules are on this machine.
 
 use camino::{Utf8Path, Utf8PathBuf};
-use modelgov::{
-    plan::{RULES_FILE_NAME, RulePaths},
-    workspace::Repository,
-};
+use modelgov::{plan::RulePaths, workspace::Repository};
 
 use super::Failure;
 
-const MACHINE_RULES: &str = "/etc/modelgov/rules.yaml";
 const VARIABLE: &str = "MODELGOV_RULES";
 
 #[derive(clap::Args)]
@@ -28,14 +24,7 @@ impl RulesArgs {
                 .hint("set it to the path of a rules file")
         })?;
         let root = Repository::root_of(workdir).map_err(Failure::invalid)?.unwrap_or(workdir);
-        let misnamed = root.join(RULES_FILE_NAME).with_extension("yml");
-        if misnamed.exists() {
-            return Err(Failure::invalid(format!("{misnamed} would not be read as rules"))
-                .hint(format!("rename it to {RULES_FILE_NAME}")));
-        }
-        Ok(RulePaths {
-            usual: vec![MACHINE_RULES.into(), root.join(RULES_FILE_NAME)],
-            named: variable.into_iter().chain(self.rules.iter().cloned()).collect(),
-        })
+        let named = variable.into_iter().chain(self.rules.iter().cloned()).collect();
+        Ok(RulePaths { named, ..RulePaths::usual(root) })
     }
 }

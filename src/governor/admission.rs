@@ -4,8 +4,9 @@ use super::{
     budget::{Gauge, Unit},
     fault::Fault,
     launch::{OpenLaunch, OpenRequest},
-    program, replies,
+    replies,
 };
+use crate::model::Tokens;
 use crate::{
     model::{Cause, Reason},
     plan::{Mode, RunPolicy},
@@ -41,8 +42,8 @@ pub(super) fn decide<'a>(
         } else {
             Some(no_worst_case(request))
         };
-        let unpriced = || program::unpriced(launch, request).filter(|_| unit == Unit::Dollars);
-        if let Some(fault) = refusal.or_else(unpriced) {
+        let lacks_price = || unpriced(launch, request).filter(|_| unit == Unit::Dollars);
+        if let Some(fault) = refusal.or_else(lacks_price) {
             return Admission::Refuse(fault.into());
         }
         if in_flight > 0 && !gauge.has_room(in_flight.saturating_add(own)) {
@@ -87,4 +88,15 @@ fn no_worst_case(OpenRequest { intent, tariff, .. }: &OpenRequest) -> Fault {
     };
     let detail = format!("strict metering refused a request with no worst case: {why}");
     Fault::new(Reason::CostAnomaly, Cause::CostUnknown, detail)
+}
+
+/// A fault if nothing can put a price on a program's request. No report of its own will follow.
+fn unpriced(launch: &OpenLaunch, request: &OpenRequest) -> Option<Fault> {
+    launch.program()?;
+    let some = Tokens { input: 1, output: 1, ..Tokens::default() };
+    request.tariff.reply(some.into()).amount.has_unknown_part().then(|| {
+        let model = &request.intent.model;
+        let detail = format!("no price is known for `{model}`, so a dollar cap cannot be kept");
+        Fault::new(Reason::CostAnomaly, Cause::CostUnknown, detail)
+    })
 }

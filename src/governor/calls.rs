@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{
+    account::{Account, Holder},
     budget::Unit,
     estimate,
     event::Call,
     fault::{Drift, DriftField, Fault},
     identity::{self, Judge},
-    launch::{Account, Ending, Holder, LaunchKind, OpenLaunch},
+    launch::{Ending, LaunchKind, OpenLaunch},
     replies,
     sightings::Sightings,
 };

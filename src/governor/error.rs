@@ -8,3 +8,6 @@ pub struct InconsistencyError(pub &'static str);
 pub(super) fn ensure(holds: bool, otherwise: &'static str) -> Result<(), InconsistencyError> {
     if holds { Ok(()) } else { Err(InconsistencyError(otherwise)) }
 }
+
+/// Whether an event could follow from those before it.
+pub(super) type Checked<T = ()> = Result<T, InconsistencyError>;

@@ -188,6 +188,12 @@ impl Event {
     pub fn launch_ended(launch: LaunchId, exit: i32, cause: Option<Cause>) -> Self {
         Self::LaunchEnded { launch, exit, cause, unchanged: false, tool_version: None, step: None }
     }
+
+    /// The end of a launch that a crash left open.
+    pub fn launch_lost(launch: LaunchId, unchanged: bool) -> Self {
+        let (exit, cause) = (-1, Some(Cause::Interrupted));
+        Self::LaunchEnded { launch, exit, cause, unchanged, tool_version: None, step: None }
+    }
 }
 
 /// How a run began.

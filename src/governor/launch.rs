@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::{
-    booking::{self, Meter},
+    account::{Account, Holder},
+    booking::{self},
     budget::Held,
     fault::{Drift, DriftField, Fault},
     identity::{self, Fit, Judge},
     program::{self, ProgramWork},
     replies,
-    sightings::{Named, Sightings},
+    sightings::Named,
     tariff::{ListPrices, Tariff},
 };
 use crate::{
@@ -74,28 +75,6 @@ pub(super) struct Ending {
     pub never_started: bool,
     /// It is known to have changed no file.
     pub unchanged: bool,
-}
-
-/// Whose usage an account holds.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Holder {
-    /// A planned model, by the index of the first role that has it.
-    Role(usize),
-    /// Any model, for an adapter whose plan claims nothing.
-    Anyone,
-    /// A model that a program may use besides its first, by its reduced name.
-    Further(String),
-    /// A helper, or a model outside the plan, by its reduced name.
-    Other(String),
-}
-
-/// Everything that one launch has shown about one model.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Account {
-    pub meter: Meter,
-    pub seen: Sightings,
-    /// A request for it fitted the plan, but was not let through.
-    pub turned_away: bool,
 }
 
 /// A request that fits the plan.
@@ -241,8 +220,7 @@ impl OpenLaunch {
             let further = program::further_holder(policy, &self.accounts, role, model, fit);
             // A probe does no work, so it neither pins a family nor answers for the plan.
             let has_helpers = self.program().is_some() && role.helpers.declared;
-            let is_probe =
-                (role.tool == Some(Tool::Claude) || has_helpers) && program::is_probe(intent);
+            let is_probe = (role.tool == Some(Tool::Claude) || has_helpers) && intent.is_probe();
             if is_probe {
                 let priced_as = match judge.fit(policy, role, model, Thread::Side) {
                     _ if further.is_some() => Some(None),
@@ -323,7 +301,7 @@ impl OpenLaunch {
             judge.pin(policy, &policy.roles[index], &intent.model, intent.thread);
         }
         if let (LaunchKind::Program(program), Holder::Other(_)) = (&mut self.kind, &it.holder) {
-            program.helper_led |= intent.thread == Thread::Main && !program::is_probe(intent);
+            program.helper_led |= intent.thread == Thread::Main && !intent.is_probe();
         }
         self.held_in_flight = self.held_in_flight + it.held;
         self.in_flight.insert(id, it);

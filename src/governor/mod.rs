@@ -5,6 +5,7 @@
 //! ([`Governor::decide`]); a reader of a ledger demands them ([`Governor::apply`]). Both go through
 //! the same code, so a ledger whose verdicts or totals do not follow from its facts cannot be read.
 
+mod account;
 mod admission;
 mod booking;
 mod books;
@@ -15,10 +16,12 @@ mod error;
 mod estimate;
 mod event;
 mod fault;
+mod gaps;
 mod identity;
 mod iterations;
 mod launch;
 mod program;
+mod program_call;
 mod quality;
 mod recorded;
 mod replies;
@@ -46,7 +49,12 @@ pub use state::{Next, Pending};
 pub use used::Used;
 pub use verdicts::{RoleVerdict, RunVerdict};
 
-use self::{admission::Admission, calls::Closing, error::ensure, spending::Placed};
+use self::{
+    admission::Admission,
+    calls::Closing,
+    error::{Checked, ensure},
+    spending::Placed,
+};
 use crate::{
     gate::{Intent, RequestId},
     model::{Amount, Cause, Change, Isolation, Reason, Spend, Thread, call_id_prefix},
@@ -55,8 +63,6 @@ use crate::{
 
 /// How many wrong replies of one run at a terminal get a fault each. All are withheld.
 const MOST_DRIFTS: usize = 16;
-
-type Checked = Result<(), InconsistencyError>;
 
 /// The state of one run: the fold of its events. The default has seen none.
 #[derive(Clone, Debug, Default)]
@@ -180,7 +186,6 @@ impl Governor {
             (&self.start.policy, &mut self.iterations, &mut self.spending);
         match event {
             Event::RunStarted(start) => self.on_started(start)?,
-            Event::Upgraded(conventions) => self.adopt(conventions)?,
             Event::Resumed(resumption) => {
                 self.trusted.extend(resumption.trusted);
                 self.isolation.weaken(&resumption.isolation);
@@ -245,7 +250,7 @@ impl Governor {
                 let passed = spending.tally(policy, *launch, tally)?;
                 self.raise(passed.filter(|_| !halting));
             }
-            Event::FallbackExplained { .. } | Event::Blocked(_) => {}
+            Event::Upgraded(_) | Event::FallbackExplained { .. } | Event::Blocked(_) => {}
             Event::WaitStarted(wait) => self.waits.start(policy, wait)?,
             Event::WaitEnded { .. } => {
                 ensure(self.waits.open.take().is_some(), "a wait ends that never started")?;
@@ -362,7 +367,7 @@ impl Governor {
         let policy = &self.start.policy;
         // Format 1 took a probe for drift.
         let knows_probes = self.conventions.as_ref().is_some_and(|it| it.format > 1);
-        let excused = policy.attended || knows_probes && program::is_probe(intent);
+        let excused = policy.attended || knows_probes && intent.is_probe();
         let request = match self.spending.place(policy, launch, number, intent, excused)? {
             Placed::Fits(request) => *request,
             Placed::Outside(drift) if excused => {

@@ -7,13 +7,13 @@ use super::{
     books::Books,
     budget::{self, Gauge, Held, Unit},
     calls::{self, Closing},
-    error::{InconsistencyError, ensure},
+    error::{Checked, InconsistencyError, ensure},
     event::{Call, Launch, LaunchId, Totals},
     fault::{DriftField, Fault},
     identity::{self, Judge},
     launch::{AdapterWork, LaunchKind, OpenLaunch, OpenRequest, PromptWork, Terms},
-    program::{self, ProgramWork},
-    replies, rules,
+    program::ProgramWork,
+    program_call, replies, rules,
     tariff::ListPrices,
     used::{self, Used},
 };
@@ -22,8 +22,6 @@ use crate::{
     model::{Amount, Cause, Reason, ReservedCall, Spend, Thread, Tool, UsedCall},
     plan::{Mode, RunPolicy},
 };
-
-type Checked<T = ()> = Result<T, InconsistencyError>;
 
 const NO_LAUNCH: InconsistencyError = InconsistencyError("it belongs to no open launch");
 
@@ -218,7 +216,7 @@ impl Spending {
         let launch = self.open.get_mut(&id).ok_or(NO_LAUNCH)?;
         if let LaunchKind::Program(program) = &mut launch.kind {
             // A probe does no work, so it does not show that the work would pass the witness.
-            program.asked |= !super::program::is_probe(intent);
+            program.asked |= !intent.is_probe();
         }
         Ok(match launch.place(Terms { policy, list: &self.list }, &self.judge, intent) {
             Ok(request) => {
@@ -342,7 +340,7 @@ impl Spending {
             }
             LaunchKind::Program(work) => {
                 let call_id = call_id(&work.launch.step);
-                return Some(program::close(policy, &self.judge, launch, call_id));
+                return Some(program_call::close(policy, &self.judge, launch, call_id));
             }
             // Nothing meters a bare `--exec`, which is not to say that it was free.
             LaunchKind::Adapter(_) => self.books.add_spend(Spend::UNKNOWN, None),

@@ -2,7 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Checked, Wait, error::ensure};
+use super::{
+    error::{Checked, ensure},
+    event::Wait,
+};
 use crate::plan::RunPolicy;
 
 /// The first wait for a limit whose end is not known, in milliseconds. Each further one doubles.

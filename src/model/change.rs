@@ -42,11 +42,9 @@ pub struct InvalidFileState;
 impl FileState {
     /// From the mode and the id as git prints them. A mode of zeros is a file that is absent.
     pub fn from_git(mode: &str, id: &str) -> Result<Self, InvalidFileState> {
-        let is_digit = |byte: u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
-        let is_id = matches!(id.len(), 40 | 64) && id.bytes().all(is_digit);
         match u32::from_str_radix(mode, 8) {
             Ok(0) => Ok(Self::Absent),
-            Ok(mode) if is_id => Ok(Self::Known { mode, id: id.into() }),
+            Ok(mode) if is_object_id(id) => Ok(Self::Known { mode, id: id.into() }),
             _ => Err(InvalidFileState),
         }
     }
@@ -248,6 +246,12 @@ impl BesideTree {
         self.untracked.extend_from_slice(&part.untracked);
         self.edited_submodules.extend_from_slice(&part.edited_submodules);
     }
+}
+
+/// Whether `text` is an id as git prints one. Only such text may go from a ledger to git.
+pub fn is_object_id(text: &str) -> bool {
+    let is_digit = |byte: u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+    matches!(text.len(), 40 | 64) && text.bytes().all(is_digit)
 }
 
 #[cfg(test)]

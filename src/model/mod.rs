@@ -21,7 +21,7 @@ pub use amount::{Amount, Spend};
 pub use call::{CallStatus, ReservedCall, Score, UsedCall, call_id_prefix};
 pub use change::{
     BesideTree, Change, ChangePart, FileChange, FileNotes, FileState, InvalidFileState,
-    UntrackedFile, path_digest,
+    UntrackedFile, is_object_id, path_digest,
 };
 pub use digest::{Digest, InvalidDigest};
 pub use halt::{Cause, Reason};

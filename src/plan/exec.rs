@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, ffi::OsString, path::Path, time::Duration};
 
 use super::{
     Action, Helpers, Invocation, Limits, Metering, Mode, Plan, PlannedIsolation, Role, RunPolicy,
-    Sequence, Source, Step, Work, WorkKind, declarations::Declarations, limits::millis,
+    Sequence, Source, Step, Work, WorkKind, declarations::Declarations,
 };
+use crate::workflow::millis;
 use crate::{
     model::{IsolationLevel, Micros, Name, WireFormat, text::is_hidden},
     vendors::{self, Program},

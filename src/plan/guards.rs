@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
+use camino::{Utf8Path, Utf8PathBuf};
 
+use super::globs::{LONGEST_PATH, check_glob};
 use super::{
     Candidate, Command, Continuation, Diagnostic, ScoreRule,
-    differences::{FAILURES, INTEGRITY},
     load::Planner,
+    parts::{FAILURES, INTEGRITY},
 };
 use crate::workflow::{
     Field, List, Place,
@@ -16,7 +17,6 @@ use crate::workflow::{
 };
 
 const DEFAULT_NO_PROGRESS_K: u64 = 3;
-const LONGEST_PATH: usize = 4096;
 /// Directories that a restore must never rewrite.
 const RESERVED: [&str; 5] = [".git", ".small", ".loopexec", ".modelgov", ".env"];
 const NEEDS_CHECK: &str = "without a check, the steps run once and this has no effect";
@@ -183,24 +183,4 @@ fn check_literal_path(path: &str, place: &Place) -> Result<(), Diagnostic> {
             .remedy(remedy));
     }
     Ok(())
-}
-
-/// Checks a pattern of `protected`, which starts at `base`.
-pub(super) fn check_glob(glob: &str, place: &Place, base: &str) -> Result<(), Diagnostic> {
-    if glob.trim() == "!" {
-        return Err(place.problem("names no file").remedy("write an exception as \"!PATH\""));
-    }
-    let glob = glob.strip_prefix('!').unwrap_or(glob);
-    let leaves = |part| matches!(part, Utf8Component::RootDir | Utf8Component::ParentDir);
-    if Utf8Path::new(glob).components().any(leaves) {
-        return Err(place
-            .problem(format_args!("leaves the {base}"))
-            .remedy("write it with no `..` or leading `/`"));
-    }
-    if glob.len() > LONGEST_PATH {
-        return Err(place.problem("is longer than 4096 bytes"));
-    }
-    let invalid =
-        |error: globset::Error| place.problem(format_args!("is not a glob: {}", error.kind()));
-    globset::Glob::new(glob).map(drop).map_err(invalid)
 }

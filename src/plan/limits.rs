@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Diagnostic, Flags, Limits, RunPolicy, differences::ITERATIONS, load::Planner};
+use super::{Diagnostic, Flags, Limits, RunPolicy, load::Planner, parts::ITERATIONS};
+use crate::workflow::millis;
 use crate::{
     model::Micros,
     workflow::{Field, Place, file::Workflow, scalars::Limit, show_duration},
@@ -190,8 +191,4 @@ fn written(file: &Workflow) -> Limits {
 /// A flag's value in place of the file's. Its zero asks for no limit.
 fn overridden<T: Default + PartialEq>(written: Option<T>, flag: Option<T>) -> Option<T> {
     flag.or(written).filter(|limit| *limit != T::default())
-}
-
-pub(super) fn millis(time: Duration) -> u64 {
-    u64::try_from(time.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
 }

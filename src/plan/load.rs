@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{
     Command, Declared, Diagnostic, Diagnostics, Flags, Plan, RulePaths, Rules, Work, WorkKind,
-    differences::CONFIG_HASH,
+    parts::CONFIG_HASH,
 };
 use crate::{
     model::{Digest, Name, WireFormat},

@@ -1,69 +1,14 @@
 //! What a report says of a program behind the witness, and the few lines that `exec` ends with.
 
-use std::{borrow::Cow, collections::BTreeSet};
-
-use indexmap::IndexMap;
+use std::borrow::Cow;
 
 use super::{
     Text,
     Tone::{Bad, Good, Plain, Warn},
     View,
-    launches::MOST_NAMES,
-    remedies::Remedies,
     words::{self, list},
 };
-use crate::{
-    governor::{Event, Governor, Launch},
-    model::{Cause, Reason, Verdict, WireFormat},
-};
-
-/// What the records show of programs' launches, and of the requests that any launch was denied.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Programs {
-    pub ran: bool,
-    /// The upstreams that no `witness` of the plan names.
-    pub upstreams: BTreeSet<(WireFormat, String)>,
-    ignores_base_urls: bool,
-    /// How often each reason was given. Past a bound, only its cause is kept.
-    denials: IndexMap<String, u64>,
-    /// Whether the latest request only asked if a model is there.
-    probing: bool,
-    /// How many of those were refused. Claude Code tries every version that it knows.
-    refused_probes: u64,
-    exit: Option<i32>,
-    /// The requests that were sent on.
-    sent: u64,
-    remedies: Remedies,
-}
-
-impl Programs {
-    pub fn push(&mut self, event: &Event, governor: &Governor) {
-        let is_unplanned = |cause| cause == Some(Cause::ModelRequestMismatch);
-        if self.probing && matches!(event, Event::Denied(denial) if is_unplanned(denial.cause)) {
-            self.refused_probes += 1;
-            return;
-        }
-        self.remedies.push(event, governor);
-        match event {
-            Event::LaunchStarted { kind: Launch::Program(program), .. } => {
-                self.ran = true;
-                self.upstreams.extend(program.upstreams.clone());
-                self.ignores_base_urls |= program.ignores_base_urls;
-            }
-            Event::CallEnded(call) => self.sent += call.requests,
-            &Event::LaunchEnded { exit, .. } => self.exit = Some(exit),
-            Event::Requested { intent, .. } => self.probing = intent.max_output_tokens == Some(1),
-            // A reply that was withheld is shown as the drift that it is.
-            Event::Denied(denial) if denial.cause != Some(Cause::ModelUsageMismatch) => {
-                let has_room =
-                    self.denials.len() < MOST_NAMES || self.denials.contains_key(&denial.detail);
-                let why = if has_room { &denial.detail } else { "for other reasons" };
-                *self.denials.entry(why.into()).or_default() += 1;
-            }
-            _ => {}
-        }
-    }
-}
+use crate::model::{Reason, Verdict};
 
 /// `detail` without the name of an `exec`'s one step.
 fn without_step(detail: &str) -> &str {

@@ -6,8 +6,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{
     breakdown::Breakdown,
-    exec::Programs,
     launches::{Launches, MOST_NAMES, OTHERS, TimedLaunch, note_name},
+    programs::Programs,
     steps::Steps,
     timeline::Timeline,
 };

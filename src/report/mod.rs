@@ -16,6 +16,7 @@ pub mod markdown;
 mod names;
 mod overview;
 mod page;
+mod programs;
 mod remedies;
 mod rows;
 mod run;

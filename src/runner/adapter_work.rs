@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::{
     Run, RunResult,
-    children::{self, Hook, ending, last_output},
+    children::{self, Hook, ending},
     launch::{Ended, Granted},
+    tails::last_output,
 };
 use crate::{
     adapter::{

@@ -1,14 +1,15 @@
 //! Runs the operator's commands within the run's limits, and says why one failed.
 
-use std::{collections::BTreeMap, fs, io, time::Duration};
+use std::{io, time::Duration};
 
-use super::{Break, Error, Run, RunDir, RunResult, Store};
+use super::tails::last_output;
+use super::{Break, Error, Run, RunResult, Store};
 use crate::{
     adapter::{
         self, Capture,
         protocol::{Phase, Request},
     },
-    fs::{At, make_private_directory},
+    fs::At,
     governor::{Fault, Governor},
     model::{Cause, Digest, Reason},
     plan::Command,
@@ -71,14 +72,6 @@ pub(super) fn ending(exit: &Exit) -> String {
         (None, -1) => "was killed by a signal".into(),
         (None, code) => format!("exited with {code}"),
     }
-}
-
-/// The end of what a child printed.
-pub(super) fn last_output(exit: &Exit) -> String {
-    let streams = [&exit.stdout, &exit.stderr].map(|tail| String::from_utf8_lossy(tail));
-    let streams: Vec<_> =
-        streams.iter().map(|text| text.trim_end()).filter(|text| !text.is_empty()).collect();
-    streams.join("\n")
 }
 
 /// Whether the shell could not find or execute what it was told to run.
@@ -184,32 +177,5 @@ impl Run<'_> {
             return Err(error.into());
         }
         self.fail(Fault::new(hook.reason, hook.cause, format!("{} {problem}", hook.name)), &note)
-    }
-}
-
-/// The last output of each kind of child. It stays in memory until the halt, since a file for each
-/// spawn would cost more than the spawn.
-#[derive(Default)]
-pub(super) struct Tails(BTreeMap<String, String>);
-
-impl Tails {
-    fn keep(&mut self, label: &str, exit: &Exit) {
-        match last_output(exit) {
-            output if output.is_empty() => self.0.remove(label),
-            output => self.0.insert(label.into(), output),
-        };
-    }
-
-    pub fn of(&self, label: &str) -> &str {
-        self.0.get(label).map_or("", String::as_str)
-    }
-
-    pub fn save(&self, run: &RunDir) -> Result<(), Error> {
-        let directory = &run.tails();
-        self.0.iter().try_for_each(|(label, output)| {
-            let path = directory.join(format!("{label:.200}.txt"));
-            make_private_directory(directory)?;
-            Ok(fs::write(&path, output).at(&path)?)
-        })
     }
 }

@@ -2,7 +2,7 @@
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::{PreflightError, RunId};
+use super::RunId;
 use crate::{
     fs,
     governor::InconsistencyError,
@@ -102,5 +102,22 @@ impl Error {
 
     pub(super) fn unauthentic(directory: &Utf8Path, flaw: impl Into<AuthenticityError>) -> Self {
         Self::Unauthentic { directory: directory.into(), flaw: Box::new(flaw.into()) }
+    }
+}
+
+/// Something that would stop a run.
+#[derive(Clone, Debug)]
+pub struct PreflightError {
+    /// The kind of halt.
+    pub reason: Reason,
+    /// What exactly.
+    pub cause: Cause,
+    /// What is wrong, and what to do.
+    pub message: String,
+}
+
+impl PreflightError {
+    pub(super) fn missing(cause: Cause, message: impl ToString) -> Self {
+        Self { reason: Reason::WorkspaceInvalid, cause, message: message.to_string() }
     }
 }

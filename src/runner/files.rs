@@ -1,27 +1,15 @@
 //! What the runner asks of git: the files that a check saw, and what a halt records about them.
 
-use std::time::{Duration, Instant};
-
-use super::{Break, Error, Run, RunResult, guards::first_of, journal::Journal};
+use super::{Break, Error, Run, RunResult, guards::first_of, journal::Journal, prepare::git_limit};
 use crate::{
     governor::{Event, Fault, Tree},
     model::{Cause, ChangePart, FileNotes, Reason},
     plan::Command,
-    workspace::{self, Difference, GitLimit, Repository, Survey},
+    workspace::{self, Difference, Repository, Survey},
 };
-
-/// How long git still gets after an interrupt or the run's deadline, so that a receipt binds the files.
-const WINDING_UP: Duration = Duration::from_secs(5);
 
 /// Programs whose first argument is the script that a command really runs.
 const INTERPRETERS: &[&str] = &["env", "sh", "bash", "zsh", "python", "python3", "node", "ruby"];
-
-/// What ends git early, in a run that has `time_left`.
-pub(super) fn git_limit(time_left: Option<Duration>, interrupted: bool) -> GitLimit {
-    let time = if interrupted { Some(Duration::ZERO) } else { time_left };
-    let deadline = time.and_then(|time| Instant::now().checked_add(time.max(WINDING_UP)));
-    GitLimit { deadline, shielded: interrupted }
-}
 
 impl Journal<'_> {
     pub(super) fn record_files(&mut self, parts: Vec<ChangePart>) -> Result<(), Error> {

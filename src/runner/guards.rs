@@ -2,17 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use camino::Utf8Path;
-
 use super::{
     Run, RunResult,
     children::{self, Hook},
+    prepare::open_snapshots,
 };
 use crate::{
     adapter::{self, protocol::Phase},
     governor::{Event, Fault},
     model::{Cause, Digest, Reason},
-    plan::{Candidate, Command},
+    plan::Command,
     workspace::{self, Snapshots},
 };
 
@@ -31,15 +30,6 @@ pub(super) fn first_of(all: &[impl ToString]) -> Vec<String> {
     let mut names: Vec<_> = all.iter().take(SHOWN).map(ToString::to_string).collect();
     names.extend((all.len() > SHOWN).then(|| format!("and {} more", all.len() - SHOWN)));
     names
-}
-
-pub(super) fn open_snapshots(
-    store: &Utf8Path,
-    workdir: &Utf8Path,
-    candidate: &Candidate,
-) -> Result<Snapshots, workspace::Error> {
-    let Candidate { root, include, exclude, .. } = candidate;
-    Snapshots::open(store, &workdir.join(root), include, exclude)
 }
 
 /// How to lift the protection that these programs have by default, if there are any.

@@ -4,7 +4,8 @@ use sha2::{Digest as _, Sha256};
 
 use super::{
     Run, RunResult,
-    children::{Hook, ending, judging_request, last_output, never_ran},
+    children::{Hook, ending, judging_request, never_ran},
+    tails::last_output,
 };
 use crate::{
     adapter::{

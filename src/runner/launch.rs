@@ -110,17 +110,8 @@ impl Run<'_> {
     /// Ends and books a launch that a crash or a broken usage hook left open.
     pub(super) fn settle_leftovers(&mut self) -> RunResult {
         while let Some(Pending { launch, ended: false, .. }) = self.governor().pending() {
-            let (exit, cause) = (-1, Some(Cause::Interrupted));
             let unchanged = self.is_unchanged_since_crash(launch)?;
-            let (tool_version, step) = (None, None);
-            self.journal.record(Event::LaunchEnded {
-                launch,
-                exit,
-                cause,
-                unchanged,
-                tool_version,
-                step,
-            })?;
+            self.journal.record(Event::launch_lost(launch, unchanged))?;
         }
         self.book_launch()?;
         self.check_not_halted()

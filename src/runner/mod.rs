@@ -18,6 +18,7 @@ mod iteration;
 mod journal;
 mod launch;
 mod network;
+mod options;
 mod preflight;
 mod prepare;
 mod presence;
@@ -29,24 +30,25 @@ mod result;
 mod rules;
 mod setup;
 mod share;
+mod state;
 mod step_launch;
 mod steps;
 mod store;
+mod tails;
 mod wait;
 mod whereabouts;
-
-use std::{collections::BTreeMap, time::Duration};
-
-use camino::Utf8PathBuf;
 
 pub use ack::{Acknowledged, acknowledge};
 pub use continuation::Inheritance;
 pub use enclosure::Enclosure;
-pub use error::Error;
+pub use error::{Error, PreflightError};
 pub use id::{InvalidRunId, RunId};
 pub use journal::Observer;
 pub use network::probing_supervisor;
-pub use preflight::{PreflightError, Resources};
+pub use options::{
+    GRACE, KEY_VARIABLE, RECOVERY, RunOptions, SECRET_VARIABLES, store_url, withheld,
+};
+pub use preflight::Resources;
 pub use prepare::{Preparation, Site};
 pub use prune::{KeptBecause, Pruned, prune};
 pub use publish::attest;
@@ -60,44 +62,10 @@ use crate::{
     fs::make_private_directory,
     governor::{Fault, Governor},
     model::{Cause, Reason},
-    plan::Plan,
-    process::Supervisor,
-    receipt::SigningKey,
-    workspace::{Protected, Repository, Snapshots},
 };
 use begin::{Begun, begin};
-use journal::Journal;
-use network::Network;
 use presence::Presence;
-
-/// Everything that a run is given.
-#[derive(Clone)]
-pub struct RunOptions<'a> {
-    /// What to run.
-    pub plan: &'a Plan,
-    /// What the plan was made from.
-    pub setup: &'a Setup,
-    /// Where the workdir's runs are kept.
-    pub store: &'a Store,
-    /// The run's id.
-    pub id: RunId,
-    /// Whether that run exists, and is to go on.
-    pub resume: bool,
-    /// Signs the receipt.
-    pub key: &'a SigningKey,
-    /// Runs every child.
-    pub supervisor: &'a Supervisor,
-    /// The variables that the supervisor keeps from children, as a replay must too.
-    pub withheld: &'a [String],
-    /// The user's home, where agent CLIs keep their settings.
-    pub home: Option<Utf8PathBuf>,
-    /// The value of the variable that `call_scope.store_url_env` names.
-    pub store_url: Option<String>,
-    /// How long putting a snapshot back may take.
-    pub recovery_timeout: Duration,
-    /// Values for the ledger that bind nothing.
-    pub recorded: BTreeMap<String, serde_json::Value>,
-}
+use state::{Break, Run, RunResult};
 
 /// Runs until there is a reason to halt, signs and publishes the receipt, and gives the final state.
 ///
@@ -137,7 +105,7 @@ fn carry_out(options: &RunOptions<'_>, observer: &mut dyn Observer) -> Result<Go
         // If this is gone at the halt, so are the other runs that were published in it.
         store.in_workdir("runs")?;
     }
-    let (resources, snapshots, tails) = (&resources, None, children::Tails::default());
+    let (resources, snapshots, tails) = (&resources, None, tails::Tails::default());
     let mut run = Run {
         options,
         host,
@@ -159,48 +127,7 @@ fn carry_out(options: &RunOptions<'_>, observer: &mut dyn Observer) -> Result<Go
     run.finish()
 }
 
-/// A run in progress.
-struct Run<'a> {
-    options: &'a RunOptions<'a>,
-    host: &'a Host<'a>,
-    /// Runs read-only steps.
-    reader: &'a Supervisor,
-    resources: &'a Resources,
-    /// Present under `full` isolation.
-    network: Option<&'a Network>,
-    journal: Journal<'a>,
-    inputs: serde_json::Map<String, serde_json::Value>,
-    repository: Option<Repository>,
-    protected: Option<Protected>,
-    snapshots: Option<Snapshots>,
-    /// The tree that the last check began with, if that check may be the one that ends the run.
-    checked_tree: Option<String>,
-    /// Whether a crash or a failed restore may have left an attempt's files in place.
-    untidy: bool,
-    tails: children::Tails,
-}
-
-/// Why the work does not go on.
-enum Break {
-    /// The governor has a fault.
-    Halting,
-    /// A record could not be kept.
-    Failed(Error),
-}
-
-impl From<Error> for Break {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-type RunResult<T = ()> = Result<T, Break>;
-
 impl Run<'_> {
-    fn governor(&self) -> &Governor {
-        &self.journal.governor
-    }
-
     fn work_until_halt(&mut self) -> Result<(), Error> {
         for phase in [Self::iterate, Self::guard_protected, Self::tidy_up] {
             if let Err(Break::Failed(error)) = phase(self) {
@@ -214,21 +141,5 @@ impl Run<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Goes on unless the governor has a fault.
-    fn check_not_halted(&self) -> RunResult {
-        if self.governor().is_halting() { Err(Break::Halting) } else { Ok(()) }
-    }
-
-    /// Records `fault`, with `note` kept out of the ledger, and stops the work.
-    fn fail<T>(&mut self, fault: Fault, note: &str) -> RunResult<T> {
-        self.journal.fault_with(fault, note)?;
-        Err(Break::Halting)
-    }
-
-    /// Stops the work if there is an obstacle.
-    fn halt_if(&mut self, obstacle: Option<Fault>) -> RunResult {
-        obstacle.map_or(Ok(()), |fault| self.fail(fault, ""))
     }
 }

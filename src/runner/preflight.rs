@@ -2,33 +2,16 @@
 
 use std::time::Duration;
 
-use super::rules;
+use super::{PreflightError, rules};
 use crate::{
     agents::{self, Agents, Attachment, BaseUrls, Host},
     allowance::{Allowance, Location, Policy},
-    model::{Cause, Reason, WireFormat},
+    model::{Cause, WireFormat},
     plan::{Action, CallScope, Command, Plan, Store, Work},
     process::{Flow, Job, Supervisor},
     witness::{self, Witness},
     workspace::Repository,
 };
-
-/// Something that would stop a run.
-#[derive(Clone, Debug)]
-pub struct PreflightError {
-    /// The kind of halt.
-    pub reason: Reason,
-    /// What exactly.
-    pub cause: Cause,
-    /// What is wrong, and what to do.
-    pub message: String,
-}
-
-impl PreflightError {
-    fn missing(cause: Cause, message: impl ToString) -> Self {
-        Self { reason: Reason::WorkspaceInvalid, cause, message: message.to_string() }
-    }
-}
 
 /// What a plan needs, found and ready.
 pub struct Resources {

@@ -1,21 +1,23 @@
 //! The one preparation for a run, which `doctor` rehearses: all that is looked at before the first
 //! child does any work.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use camino::Utf8Path;
 
 use super::{
     Error, Resources, RunId, Store,
     continuation::{self, Inheritance},
-    files::git_limit,
-    guards::open_snapshots,
     preflight::preflight,
 };
 use crate::{
     agents::Host,
     plan::{Command, Plan, RuleKey, Work},
     workspace::{Protected, Repository},
+};
+use crate::{
+    plan::Candidate,
+    workspace::{self, GitLimit, Snapshots},
 };
 
 /// A plan, and the place where it is to run.
@@ -99,4 +101,23 @@ fn programs(Plan { hooks, work, .. }: &Plan) -> Vec<&str> {
         Command::Shell(_) => None,
     });
     lists.map(String::as_str).collect()
+}
+
+/// How long git still gets after an interrupt or the run's deadline, so that a receipt binds the files.
+const WINDING_UP: Duration = Duration::from_secs(5);
+
+/// What ends git early, in a run that has `time_left`.
+pub(super) fn git_limit(time_left: Option<Duration>, interrupted: bool) -> GitLimit {
+    let time = if interrupted { Some(Duration::ZERO) } else { time_left };
+    let deadline = time.and_then(|time| Instant::now().checked_add(time.max(WINDING_UP)));
+    GitLimit { deadline, shielded: interrupted }
+}
+
+pub(super) fn open_snapshots(
+    store: &Utf8Path,
+    workdir: &Utf8Path,
+    candidate: &Candidate,
+) -> Result<Snapshots, workspace::Error> {
+    let Candidate { root, include, exclude, .. } = candidate;
+    Snapshots::open(store, &workdir.join(root), include, exclude)
 }

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use super::{
     Error, RunDir, Store,
-    children::{self, ending, judging_request, last_output},
-    guards::{open_snapshots, some_of},
+    children::{self, ending, judging_request},
+    guards::some_of,
     iteration::run_check,
+    prepare::open_snapshots,
     publish::vouched,
     setup::Saved,
+    tails::last_output,
 };
 use crate::{
     adapter::protocol::Phase,

@@ -5,11 +5,12 @@ use serde_json::Value;
 
 use super::{
     Error, Run, RunResult,
-    children::{ending, last_output, never_ran},
+    children::{ending, never_ran},
     guards::some_of,
     launch::{Ended, Granted},
     program, result,
     steps::Finished,
+    tails::last_output,
 };
 use crate::{
     adapter::Capture,

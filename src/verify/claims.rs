@@ -10,11 +10,26 @@ use crate::{
         words::{self, lines},
     },
 };
+use crate::{receipt::PublicKey, report::Detail};
+use camino::Utf8Path;
 
 /// The exit codes of a run that ran out of iterations, of progress or of budget.
 const STOPPED_SHORT: [u8; 3] = [12, 17, 18];
 
 impl Audit {
+    /// Authenticates the run that is published in `directory`, and audits it.
+    pub fn of_published(
+        directory: &Utf8Path,
+        id: Option<&str>,
+        trusted: &[PublicKey],
+        required: &Requirements,
+    ) -> Self {
+        match RecordedRun::authentic(directory, trusted, Detail::Totals) {
+            Ok(run) => Self::of(&run, id, required),
+            Err(error) => Self::of_unauthentic(&error),
+        }
+    }
+
     /// Holds `run` to what is `required`, and to the `id` that it was asked for by.
     pub fn of(run: &RecordedRun, id: Option<&str>, required: &Requirements) -> Self {
         let receipt = match &run.receipt {

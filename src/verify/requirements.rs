@@ -1,11 +1,12 @@
 //! What an auditor asks of a run.
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 
 use super::NamedTree;
 use crate::{
     model::{Evidence, IsolationLevel},
-    plan::{Rules, RunPolicy},
+    plan::{Diagnostics, Plan, Purpose, Request, Rules, RunPolicy},
+    workspace::Repository,
 };
 
 /// What an auditor asks of a run, beyond a trusted signature and success on the planned models.
@@ -42,4 +43,20 @@ pub struct RequiredWorkflow {
     pub policy: RunPolicy,
     /// The directories of its repository that it is meant for. Empty if it is in none.
     pub workdirs: Vec<Utf8PathBuf>,
+}
+
+impl RequiredWorkflow {
+    /// Reads `file`, which is relative to the absolute `workdir`.
+    pub fn load(workdir: &Utf8Path, file: &Utf8Path) -> Result<Self, Diagnostics> {
+        let Plan { policy, .. } = Plan::load(&Request {
+            workdir: workdir.into(),
+            workflow: Some(file.into()),
+            purpose: Purpose::Compare,
+            ..Request::default()
+        })?;
+        let path = workdir.join(file);
+        let meant_for = [Some(workdir), path.parent()].into_iter().flatten();
+        let workdirs = meant_for.filter_map(Repository::prefix_of).collect();
+        Ok(Self { name: file.to_string(), policy, workdirs })
+    }
 }

@@ -5,6 +5,7 @@ use std::io;
 use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
+use crate::model::is_object_id;
 use crate::{
     model::BesideTree,
     report::words::list_some,
@@ -87,10 +88,8 @@ impl NamedTree {
 
     /// The files in which its form `as_signed` differs from the tree `signed`, if the repository has that tree.
     pub(super) fn files_unlike(&self, as_signed: &str, signed: &str) -> Option<String> {
-        // It comes from a stranger's ledger, and goes on git's command line.
-        let is_id =
-            matches!(signed.len(), 40 | 64) && signed.bytes().all(|b| b.is_ascii_hexdigit());
-        let files = is_id.then(|| self.repository.changed(signed, as_signed))?.ok()?;
+        let files =
+            is_object_id(signed).then(|| self.repository.changed(signed, as_signed))?.ok()?;
         (!files.is_empty()).then(|| list_some(&files, MOST_FILES))
     }
 }

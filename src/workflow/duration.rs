@@ -78,6 +78,11 @@ pub fn show_duration(duration: Duration) -> String {
     if shown.is_empty() { "0s".into() } else { shown }
 }
 
+/// `time` in milliseconds, rounded up.
+pub(crate) fn millis(time: Duration) -> u64 {
+    u64::try_from(time.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -29,6 +29,7 @@ pub use agent::Agent;
 pub use allowance::read_allowance;
 pub use choices::{Direction, Mode, PolicyMode};
 pub use diagnostic::{Diagnostic, Diagnostics};
+pub(crate) use duration::millis;
 pub use duration::{InvalidDuration, parse_duration, show_duration};
 pub use file::schema;
 pub(crate) use reader::{Opened, Place, Reader};

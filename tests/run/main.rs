@@ -4,6 +4,7 @@
 mod support;
 
 mod ack;
+mod circles;
 mod design;
 mod flags;
 mod records;

@@ -7,10 +7,13 @@ use modelgov::model::{Name, Tool, WireFormat};
 use modelgov::plan::Rules;
 use modelgov::vendors::list_price;
 
-use super::{SCHEMA, start::FirstLimits};
+use super::start::FirstLimits;
 
 /// A longer list gets a line for each item.
 const WIDEST: usize = 100;
+
+/// Where `init` writes the schema, for editors.
+pub const SCHEMA: &str = ".modelgov/workflow.schema.json";
 
 /// What `init` found. Shows as the workflow.
 pub struct Draft {

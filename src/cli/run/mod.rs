@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use modelgov::{
     governor::Governor,
     model::{Reason, text::clip},
-    plan::{Plan, Purpose, Request, Store as AllowanceStore},
+    plan::{Purpose, Request},
     process::{self, Interrupts, Role, Supervisor},
     report::{Detail, Report, RunJson},
     runner::{self, RunId, RunOptions, Setup, Store},
@@ -22,22 +22,20 @@ use super::{
     Console, Failure, Outcome,
     files::Files,
     isolation,
-    key::{Key, SECRET_VARIABLES},
+    key::Key,
     labels::LabelArgs,
     models::{self, PlanArgs, duration_flag},
     places::StateDir,
     show::FinalMessage,
 };
 use inputs::Inputs;
+use modelgov::runner::{GRACE, RECOVERY, store_url, withheld};
 use pins::Pins;
 use progress::Progress;
 
-/// How long a child has between TERM and KILL, unless `--terminate-grace` says otherwise.
-pub const GRACE: Duration = Duration::from_millis(250);
 /// How much of the last prompt step's message a run ends with.
 const MESSAGE_LINES: usize = 12;
 const MESSAGE_CHARACTERS: usize = 1200;
-pub const RECOVERY: Duration = Duration::from_secs(120);
 
 /// Run the workflow under its policy, and sign a receipt when it halts
 #[derive(clap::Args)]
@@ -163,24 +161,6 @@ fn choose_run(
         None => given,
     };
     Ok((run.id, setup))
-}
-
-/// The variables that no child of `plan` inherits.
-pub fn withheld(plan: &Plan) -> Vec<String> {
-    let secrets = SECRET_VARIABLES.into_iter().chain(url_variable(plan));
-    secrets.map(Into::into).chain(plan.unset_env.iter().cloned()).collect()
-}
-
-/// The URL of the shared allowance's database, if the plan names a variable for one.
-pub fn store_url(plan: &Plan) -> Option<String> {
-    std::env::var(url_variable(plan)?).ok()
-}
-
-fn url_variable(plan: &Plan) -> Option<&str> {
-    match &plan.call_scope.as_ref()?.store {
-        AllowanceStore::UrlVariable(name) => Some(name),
-        AllowanceStore::Directory(_) => None,
-    }
 }
 
 /// A supervisor whose children stop on Ctrl-C.

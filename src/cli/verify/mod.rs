@@ -8,23 +8,22 @@ use modelgov::{
     archive,
     model::{Evidence, IsolationLevel},
     parallel,
-    plan::{Plan, Purpose, Request, RulePaths, Rules},
+    plan::{RulePaths, Rules},
     receipt::PublicKey,
-    report::{Detail, RecordedRun},
     verify::{
         Audit, CommitRange, NamedTree, RangeAudit, RequiredWorkflow, Requirements, RunSource,
     },
-    workspace::Repository,
 };
 use output::{AuditedRun, Output};
 
 use super::{
     Console, Failure, Outcome,
-    key::{SECRET_VARIABLES, Trust},
+    key::Trust,
     locate::{Located, RunPlaces, published_in},
     models::isolation_level,
     report::Format,
 };
+use modelgov::runner::SECRET_VARIABLES;
 
 /// Check receipts, and hold a run or a range of commits to a policy or a level of evidence
 #[derive(clap::Args)]
@@ -112,10 +111,7 @@ impl Args {
         let (located, trusted, required) = (self.locate()?, self.trusted()?, self.requirements()?);
         Ok(parallel::map(&located, 1, |run| AuditedRun {
             directory: run.name().into(),
-            audit: match RecordedRun::authentic(run.published(), &trusted, Detail::Totals) {
-                Ok(read) => Audit::of(&read, run.id(), &required),
-                Err(error) => Audit::of_unauthentic(&error),
-            },
+            audit: Audit::of_published(run.published(), run.id(), &trusted, &required),
         }))
     }
 
@@ -168,22 +164,11 @@ impl Args {
     fn requirements(&self) -> Result<Requirements, Failure> {
         let workdir = || self.places.workdir.resolve();
         let policy = |file: &Utf8PathBuf| {
-            let workflow = Some(file.clone());
-            let request = Request {
-                workdir: workdir()?,
-                workflow,
-                purpose: Purpose::Compare,
-                ..Request::default()
-            };
-            let Plan { policy, .. } = Plan::load(&request).map_err(|problems| {
+            RequiredWorkflow::load(&workdir()?, file).map_err(|problems| {
                 Failure::from(problems).hint(
                     "`verify` reads a workflow with no flags and nothing personal, from --workdir",
                 )
-            })?;
-            let path = request.workdir.join(file);
-            let meant_for = [Some(&*request.workdir), path.parent()].into_iter().flatten();
-            let workdirs = meant_for.filter_map(Repository::prefix_of).collect();
-            Ok::<_, Failure>(RequiredWorkflow { name: file.to_string(), policy, workdirs })
+            })
         };
         let tree = |flag: &str, directory: &Utf8Path, revision| {
             NamedTree::find(directory, revision, &SECRET_VARIABLES.map(String::from))

@@ -7,13 +7,15 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::file::{Ceilings, RuleKey, Rules, RulesFile};
 use crate::{
     model::{Digest, Label, Name},
-    plan::{Diagnostic, Diagnostics, guards::check_glob, limits::millis},
+    plan::{Diagnostic, Diagnostics, globs::check_glob},
     vendors,
-    workflow::{Field, List, Opened, Place, Reader, rules::WrittenRules},
+    workflow::{Field, List, Opened, Place, Reader, millis, rules::WrittenRules},
 };
 
 /// The name of the rules file at a repository's root.
 pub const RULES_FILE_NAME: &str = "modelgov.rules.yaml";
+
+const MACHINE_RULES: &str = "/etc/modelgov/rules.yaml";
 
 /// Every file goes into the first record of a ledger, which has a limit of its own.
 const MOST_FILES: usize = 8;
@@ -30,6 +32,11 @@ pub struct RulePaths {
 }
 
 impl RulePaths {
+    /// The machine's rules, and those at the `root` of a repository or of a workdir outside one.
+    pub fn usual(root: &Utf8Path) -> Self {
+        Self { usual: vec![MACHINE_RULES.into(), root.join(RULES_FILE_NAME)], named: Vec::new() }
+    }
+
     /// All of them, as absolute paths. No run may change, remove or make one.
     pub(in crate::plan) fn sources(&self, workdir: &Utf8Path) -> Vec<Utf8PathBuf> {
         let all = self.usual.iter().chain(&self.named);
@@ -42,6 +49,13 @@ impl Rules {
     pub fn load(workdir: &Utf8Path, paths: &RulePaths) -> Result<Self, Diagnostics> {
         let (mut reader, mut files) = (Reader::new(workdir), Vec::<RulesFile>::new());
         for path in paths.usual.iter().chain(&paths.named) {
+            let misnamed = path.with_extension("yml");
+            if paths.usual.contains(path) && !paths.named.contains(&misnamed) && misnamed.exists() {
+                let remedy = format!("rename it to {}", path.file_name().unwrap_or_default());
+                reader.report(
+                    reader.place(&misnamed).problem("would not be read as rules").remedy(remedy),
+                );
+            }
             let document = match reader.open(path) {
                 Opened::Found(document) => document,
                 Opened::Missing if paths.named.contains(path) => {

@@ -11,6 +11,7 @@ use serde::Deserialize;
 pub use crate::archive::RunSource;
 
 use super::commits::{CommitRange, RangeError};
+use crate::model::is_object_id;
 use crate::{
     archive::{Part, read_each},
     ledger,
@@ -112,11 +113,6 @@ impl Previewer<'_> {
             FileChange::deserialize(&mut serde_json::Deserializer::from_slice(text)).ok()?;
         Some(Edit { file, before, after })
     }
-}
-
-/// Only this may go from a ledger to git.
-fn is_object_id(text: &str) -> bool {
-    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// A preview of each of `sources`, in order.
