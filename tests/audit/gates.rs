@@ -202,7 +202,7 @@ fn the_action_says_what_it_lacks() {
 
 /// Runs the manual's job for a merge request of `head`, which is on the branch `work`.
 fn run_gitlab_job(team: &Team, head: &str) -> Output {
-    let job = markdown::blocks("docs/pull-requests.md", "yaml");
+    let job = markdown::blocks("docs/verifying.md", "yaml");
     let job = job.iter().find(|block| block.contains("CI_MERGE_REQUEST")).unwrap();
     let lines = job.split_once("script:\n").unwrap().1.lines();
     let script: Vec<_> = lines.map(|line| line.trim().trim_start_matches("- ")).collect();

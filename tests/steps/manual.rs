@@ -64,14 +64,11 @@ fn set_the_scene(name: &str, project: &Project) -> &'static str {
             project.write("workflow.json", project.read(adapter));
             ""
         }
-        "pull-requests.md" => {
-            "git init -q --bare ../origin; git remote add origin ../origin; git push -q origin HEAD:main
-             git checkout -qb fix; git push -qu origin fix; modelgov key new >ci.pub.pem
-             echo ci.pub.pem >>.git/info/exclude"
-        }
         "reports.md" => "modelgov run --run-id ci-42",
         "verifying.md" => {
-            "git checkout -qb change; modelgov run --run-id ci-42; git add -A; git commit -qm change"
+            "git init -q --bare ../origin; git remote add origin ../origin; git push -q origin HEAD:main
+             git checkout -qb fix; git push -qu origin fix
+             modelgov run --run-id ci-42; git add -A; git commit -qm change"
         }
         "workflow.md" => {
             project.write("modelgov.yaml", "steps: [{id: build, prompt: Go, workspace: write}, {id: reviewer, prompt: Look}]\ntool: claude");
