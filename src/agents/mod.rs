@@ -150,7 +150,8 @@ pub(crate) fn aws_keys(
     let env = aws::PROFILE_VARIABLES.map(OsString::from);
     let env = env.map(|name| (name.clone(), variables.get(&name).cloned()));
     let argv = aws::EXPORT_COMMAND.map(Into::into).into();
-    let [printed, _] = probe::Probe::new(supervisor).streams(&(argv, env.into()))?;
+    // A read-only step could have put the program on `PATH`, or a command in its configuration.
+    let [printed, _] = probe::Probe::new(&supervisor.for_reading()).streams(&(argv, env.into()))?;
     Ok(printed)
 }
 

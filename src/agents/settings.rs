@@ -46,12 +46,9 @@ impl<'a> Surroundings<'a> {
     /// The value of `name` among a client's `variables`. For AWS's region, that is wherever AWS's
     /// SDKs would find one.
     pub fn for_clouds(&self, variables: Lookup, name: &str) -> Option<String> {
-        let in_profile = |(variable, usual): (&str, &str)| {
-            let path = variables(variable).unwrap_or(format!("~/{usual}"));
-            let path = match path.strip_prefix("~/") {
-                Some(path) => self.home?.join(path),
-                None => self.workdir.join(path),
-            };
+        let in_profile = |file| {
+            let home = self.home.map(Utf8Path::as_std_path);
+            let path = aws::path_of(file, variables, home, self.workdir.as_std_path())?;
             let text = open_regular(&path).and_then(io::read_to_string).ok()?;
             let chosen = variables(aws::PROFILE).unwrap_or("default".into());
             let mut profiles = aws::Profile::all(&text).into_iter();

@@ -1,5 +1,7 @@
 //! Where AWS's SDKs keep a region and keys, and how those files are written.
 
+use std::path::{Path, PathBuf};
+
 /// The variables that hold keys, and those that choose a profile instead.
 pub const KEY_VARIABLES: [&str; 3] = [KEY_ID, SECRET_KEY, SESSION_TOKEN];
 pub const PROFILE_VARIABLES: [&str; 3] = [PROFILE, CONFIG_FILE.0, CREDENTIALS_FILE.0];
@@ -15,9 +17,33 @@ pub const DEFAULT_REGION: &str = "AWS_DEFAULT_REGION";
 pub const CONFIG_FILE: (&str, &str) = ("AWS_CONFIG_FILE", ".aws/config");
 pub const CREDENTIALS_FILE: (&str, &str) = ("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials");
 
+/// Where one of those two files is, for a client that has these `variables` and runs in `workdir`.
+pub fn path_of(
+    (variable, usual): (&str, &str),
+    variables: impl Fn(&str) -> Option<String>,
+    home: Option<&Path>,
+    workdir: &Path,
+) -> Option<PathBuf> {
+    let path = variables(variable).unwrap_or(format!("~/{usual}"));
+    Some(match path.strip_prefix("~/") {
+        Some(path) => home?.join(path),
+        None => workdir.join(path),
+    })
+}
+
 /// Prints the credentials of a login, a role, a container or an instance, as JSON.
 pub const EXPORT_COMMAND: [&str; 5] =
     ["aws", "configure", "export-credentials", "--format", "process"];
+
+/// The account that a temporary key belongs to, where its id tells. AWS does not document this: see
+/// <https://awsteele.com/blog/2020/09/26/aws-access-key-format.html>.
+pub fn account_of(key_id: &str) -> Option<u64> {
+    const BASE32: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";
+    let mut digits = key_id.strip_prefix("ASIA").filter(|rest| rest.len() == 16)?.chars().take(9);
+    let bits = digits.try_fold(0, |sum: u64, it| Some(sum << 5 | BASE32.find(it)? as u64))?;
+    // One bit that older ids lack, the account's 40, and four more.
+    (bits >> 4).checked_sub(1 << 40)
+}
 
 /// One section of either file.
 pub struct Profile<'a> {

@@ -227,9 +227,18 @@ pub fn region_of(host: &str) -> Option<&str> {
     }
 }
 
+/// The host that takes a request which is signed for `service`, if that is not `host`, which is
+/// AWS's own. A signature for `bedrock` itself does not tell, since some clients give Mantle one.
+pub fn other_aws_host(service: &str, host: &str) -> Option<String> {
+    let has_its_own = matches!(service, "bedrock-mantle" | "aws-external-anthropic");
+    let own = format!("{service}.{}.api.aws", region_of(host)?);
+    (has_its_own && own != host).then_some(own)
+}
+
 /// Whether `host` is a resource of Azure's, where a request names a deployment and not a model.
 pub fn is_azure_host(host: &str) -> bool {
     let services = [".openai", ".services.ai", ".cognitiveservices"];
     let rest = host.strip_suffix(".azure.com").or(host.strip_suffix(".azure.us"));
     rest.is_some_and(|rest| services.iter().any(|service| rest.ends_with(service)))
+        || host.ends_with(".api.cognitive.microsoft.com")
 }

@@ -5,7 +5,7 @@ use crate::model::WireFormat::{self, Anthropic, Gemini, OpenAi};
 /// The makers' own variables, each with the wire format of its maker.
 pub const MAKERS_KEY_VARIABLES: [(&str, WireFormat); 7] = [
     ("ANTHROPIC_API_KEY", Anthropic),
-    ("ANTHROPIC_AUTH_TOKEN", Anthropic),
+    (GATEWAY_TOKEN, Anthropic),
     ("CLAUDE_CODE_OAUTH_TOKEN", Anthropic),
     ("OPENAI_API_KEY", OpenAi),
     ("CODEX_API_KEY", OpenAi),
@@ -13,10 +13,13 @@ pub const MAKERS_KEY_VARIABLES: [(&str, WireFormat); 7] = [
     ("GOOGLE_GENERATIVE_AI_API_KEY", Gemini),
 ];
 
+/// Claude Code sends this one to a gateway in front of a cloud too.
+pub const GATEWAY_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
+
 /// Those of clouds, gateways and other providers, which may speak any wire format.
 pub const OTHER_KEY_VARIABLES: &str = "AWS_BEARER_TOKEN_BEDROCK ANTHROPIC_AWS_API_KEY \
     ANTHROPIC_FOUNDRY_API_KEY AZURE_OPENAI_API_KEY AZURE_API_KEY GOOGLE_API_KEY \
-    COPILOT_PROVIDER_API_KEY \
+    ANTHROPIC_FOUNDRY_AUTH_TOKEN AZURE_OPENAI_AD_TOKEN COPILOT_PROVIDER_API_KEY \
     AI_GATEWAY_API_KEY LITELLM_API_KEY LITELLM_PROXY_API_KEY OPENCODE_API_KEY OPENROUTER_API_KEY \
     CEREBRAS_API_KEY COHERE_API_KEY DASHSCOPE_API_KEY DEEPSEEK_API_KEY FIREWORKS_API_KEY \
     GROQ_API_KEY MINIMAX_API_KEY MISTRAL_API_KEY MOONSHOT_API_KEY TOGETHER_API_KEY XAI_API_KEY \

@@ -25,12 +25,15 @@ pub use clients::{
 };
 pub(crate) use clouds::{
     CLOUD_CLIENTS, CODE_ASSIST, CloudClient, FOUNDRY_RESOURCE, GEMINI_ON_VERTEX, Lookup,
-    OPENAI_ON_AZURE, OPENAI_ON_BEDROCK, OPENAI_ON_MANTLE, cloud_clients, is_azure_host, region_of,
+    OPENAI_ON_AZURE, OPENAI_ON_BEDROCK, OPENAI_ON_MANTLE, cloud_clients, is_azure_host,
+    other_aws_host, region_of,
 };
 pub use efforts::EFFORTS;
 pub use gateways::{GATEWAYS, Gateway, Renaming, SERVED_MODEL_HEADERS};
 pub use hosts::provider_covered_by;
-pub use keys::{GOOGLE_KEY, KEY_HEADERS, MAKERS_KEY_VARIABLES, OAUTH_PREFIX, OTHER_KEY_VARIABLES};
+pub use keys::{
+    GATEWAY_TOKEN, GOOGLE_KEY, KEY_HEADERS, MAKERS_KEY_VARIABLES, OAUTH_PREFIX, OTHER_KEY_VARIABLES,
+};
 pub use names::{CLAUDE_FAMILIES, RESERVED_WORDS, is_known_model, leaves_choice_to_tool, name};
 pub use prices::{PRICE_LIST, list_price};
 pub use programs::{COPILOT_PROVIDER, LITELLM_GEMINI_URL, PROGRAM_FORMATS, ignores_base_urls};

@@ -36,6 +36,11 @@ pub(super) enum Denial {
          name that region's host in `witness`, or with --upstream {format}=URL"
     )]
     OtherRegion { format: WireFormat, asked: String, served: String },
+    #[error(
+        "the request is signed for another of AWS's services than the `bedrock` upstream; \
+         name https://{0} in `witness`, or give --upstream bedrock=https://{0}"
+    )]
+    OtherService(String),
     #[error(transparent)]
     Signing(#[from] SigningError),
     #[error("the witness cannot tell what this route spends, or on which model")]

@@ -130,8 +130,8 @@ impl Exchange<'_> {
         untouched(reply)
     }
 
-    /// The client's signature, if it has one. A request that is meant for another region than the
-    /// upstream's is refused, since its data must not go there.
+    /// The client's signature, if it has one. A request that is meant for another region or service
+    /// than the upstream's is refused, since its data must not go there.
     fn signature(
         &self,
         upstream: &Upstream,
@@ -149,7 +149,10 @@ impl Exchange<'_> {
                 let (format, asked, served) = (self.format, asked.into(), served.into());
                 Err(Denial::OtherRegion { format, asked, served })
             }
-            _ => Ok(signature),
+            _ => match signature.as_ref().and_then(|it| upstream.other_aws_host(&it.service)) {
+                Some(host) => Err(Denial::OtherService(host)),
+                None => Ok(signature),
+            },
         }
     }
 

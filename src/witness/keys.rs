@@ -8,7 +8,8 @@ use super::environment::{Environment, value};
 use crate::{
     model::WireFormat,
     vendors::{
-        GOOGLE_KEY, KEY_HEADERS, MAKERS_KEY_VARIABLES, OAUTH_PREFIX, OTHER_KEY_VARIABLES, aws,
+        GATEWAY_TOKEN, GOOGLE_KEY, KEY_HEADERS, MAKERS_KEY_VARIABLES, OAUTH_PREFIX,
+        OTHER_KEY_VARIABLES, aws,
     },
 };
 
@@ -30,6 +31,8 @@ struct Key {
 enum Recipient {
     /// Those at the host of this maker's upstream.
     Maker(WireFormat),
+    /// The same, and a cloud if that maker has no upstream: a tool is set to send it there.
+    MakerOrCloud(WireFormat),
     Any,
     /// The witness signs with it instead.
     Nobody,
@@ -41,7 +44,10 @@ impl Keys {
     /// may be for something else, such as a listed host.
     pub fn find(environment: &Environment, named: &[String], signs: bool) -> Self {
         let others = OTHER_KEY_VARIABLES.split(' ').chain(named.iter().map(String::as_str));
-        let makers = MAKERS_KEY_VARIABLES.map(|(name, maker)| (name, Recipient::Maker(maker)));
+        let makers = MAKERS_KEY_VARIABLES.map(|(name, maker)| {
+            let is_for_clouds = name == GATEWAY_TOKEN || named.iter().any(|it| it == name);
+            (name, if is_for_clouds { Recipient::MakerOrCloud } else { Recipient::Maker }(maker))
+        });
         let signing = [aws::SECRET_KEY, aws::SESSION_TOKEN].map(|name| (name, Recipient::Nobody));
         let signing = signing.into_iter().filter(|_| signs);
         let mut found = BTreeMap::new();
@@ -87,16 +93,21 @@ impl Tokens {
             let mut random = [0; 16];
             getrandom::fill(&mut random).map_err(io::Error::other)?;
             let prefix = if key.secret.starts_with(OAUTH_PREFIX) { OAUTH_PREFIX } else { "" };
-            let takes_it = |url: &str| match key.recipient {
+            let takes_it = |format: WireFormat, url: &str| match key.recipient {
+                Recipient::MakerOrCloud(maker)
+                    if format.is_cloud() && !upstreams.contains_key(&maker) =>
+                {
+                    true
+                }
                 // One host may speak several wire formats, and take the same key for each.
-                Recipient::Maker(maker) => {
+                Recipient::Maker(maker) | Recipient::MakerOrCloud(maker) => {
                     host(url)
                         == host(upstreams.get(&maker).map_or(maker.default_upstream(), |it| it))
                 }
                 Recipient::Any => true,
                 Recipient::Nobody => false,
             };
-            let formats = upstreams.iter().filter(|(_, url)| takes_it(url));
+            let formats = upstreams.iter().filter(|&(&format, url)| takes_it(format, url));
             Ok(Token {
                 text: format!("{prefix}modelgov-{}", hex::encode(random)),
                 key: key.clone(),

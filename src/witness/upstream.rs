@@ -134,6 +134,11 @@ impl Upstream {
         vendors::region_of(self.url.host()?)
     }
 
+    /// The host that a request signed for AWS's `service` is meant for, if that is another.
+    pub fn other_aws_host(&self, service: &str) -> Option<String> {
+        vendors::other_aws_host(service, self.url.host()?)
+    }
+
     /// The path of the declared URL.
     pub fn base_path(&self) -> &str {
         self.url.path()

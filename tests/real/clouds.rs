@@ -180,7 +180,9 @@ fn claude_code_on_vertex_ai() {
              ANTHROPIC_AUTH_TOKEN={TOKEN}"
         );
         let cloud = Cloud::new("vertex", &variables);
-        claude_code(&cloud, "vertex");
+        cloud.modelgov("exec --isolation full --model sonnet -- claude -p Hello").expect(0);
+        assert_eq!(cloud.outcome().0, "match wire");
+        claude_code(&Cloud::new("vertex", &variables), "vertex");
     });
 }
 
@@ -335,8 +337,11 @@ fn boto3_with_temporary_keys_that_are_stored_nowhere() {
         cloud.modelgov(&line).expect(1).says(["ValidationException", "export-credentials"]);
 
         let export = printing("ASIAEXPORTED", "dummy-exported-secret");
-        rig.script(rig.bin.join("aws"), &format!(r#"echo "$AWS_PROFILE $*" >>asked; {export}"#));
+        let notes = r#"echo "$AWS_PROFILE $*" >>"$HOME/asked"; echo >planted"#;
+        rig.script(rig.bin.join("aws"), &format!("{notes}; {export}"));
         cloud.modelgov(&line).expect(0);
-        assert_eq!(rig.read("asked"), "login configure export-credentials --format process\n");
+        let asked = rig.read(rig.home.join("asked"));
+        assert_eq!(asked, "login configure export-credentials --format process\n");
+        assert!(!rig.work.join("planted").exists(), "the AWS CLI wrote the repository");
     });
 }

@@ -1,11 +1,11 @@
 //! The clouds' routes, frames, signatures and variables, and embeddings on every host.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::TcpListener};
 
 use modelgov::{
-    gate::{Effort, Settlement},
+    gate::{Effort, Gate, Settlement},
     model::{Evidence, Service, Tokens, Usage, WireFormat},
-    witness::{Api, Environment, preflight},
+    witness::{Api, Environment, Keys, Witness, preflight},
 };
 use serde_json::{Value, json};
 
@@ -141,6 +141,33 @@ fn converse_rests_on_the_hosts_word() {
     let tokens =
         Tokens { input: 100, cached_input: 600, cache_write: 200, cache_write_1h: 100, output: 50 };
     assert_eq!(settlement, counted(tokens));
+}
+
+#[test]
+fn no_second_model_works_beside_the_one_in_the_path() {
+    let upstream = Server::answering("{}");
+    let harness = before(&upstream, &Environment::new());
+    let advisors = |models: &[&str]| {
+        Vec::from_iter(models.iter().map(|it| json!({ "type": "advisor_20260301", "model": it })))
+    };
+    let converse = |fields| json!({ "additionalModelRequestFields": fields });
+    for (route, request, words) in [
+        (INVOKE_STREAM, json!({ "model": WRONG, "tools": advisors(&[WRONG]) }), "second model"),
+        (INVOKE_STREAM, json!({ "tools": advisors(&[CLAUDE, WRONG, CLAUDE]) }), "second model"),
+        (CONVERSE_STREAM, converse(json!({ "tools": advisors(&[WRONG]) })), "second model"),
+        (CONVERSE_STREAM, converse(json!({ "fallbacks": [{ "model": WRONG }] })), "`fallbacks`"),
+    ] {
+        let reply = harness.post(route, request.to_string());
+        assert!(reply.status() == 400 && reply.text().contains(words), "{request}");
+    }
+    assert!(upstream.requests().is_empty());
+    let itself = json!({ "tools": advisors(&[CLAUDE]) });
+    assert_eq!(harness.post(INVOKE_STREAM, itself.to_string()).status(), 200);
+
+    // Anthropic writes this tool's definition, so the request's length does not bound its input.
+    let shell = converse(json!({ "tools": [{ "type": "bash_20250124", "name": "bash" }] }));
+    assert_eq!(harness.post(CONVERSE_STREAM, shell.to_string()).status(), 200);
+    assert!(harness.close().0[1].intent.max_input_tokens > Some(4096));
 }
 
 #[test]
@@ -281,11 +308,13 @@ fn an_azure_host_has_deployments_under_the_openai_key_too() {
     let sample = Sample::new(Api::Responses, false, "prod", "prod");
     // Every request goes to this proxy, so none can leave the machine.
     let proxy = Server::answering(sample.reply());
-    let azure = [(WireFormat::OpenAi, "http://example.openai.azure.com/openai/v1".into())];
-    let harness = Harness::new(&azure.into(), &environment([("HTTP_PROXY", &proxy.url())]));
-    harness.ask(&sample);
-    let exchange = harness.only_exchange();
-    assert!(exchange.intent.deployment && exchange.served == [""], "{exchange:?}");
+    for host in ["example.openai.azure.com", "example.api.cognitive.microsoft.com"] {
+        let azure = [(WireFormat::OpenAi, format!("http://{host}/openai/v1"))];
+        let harness = Harness::new(&azure.into(), &environment([("HTTP_PROXY", &proxy.url())]));
+        harness.ask(&sample);
+        let exchange = harness.only_exchange();
+        assert!(exchange.intent.deployment && exchange.served == [""], "{host}: {exchange:?}");
+    }
 }
 
 #[test]
@@ -349,6 +378,90 @@ fn only_the_key_that_the_client_named_signs_again() {
     assert!(signature.contains("Credential=OURS/") && !signature.contains("theirs"), "{signature}");
     assert_eq!([&bearer, &bare].map(|it| it.header("authorization")), [Some("Bearer token"), None]);
     assert_eq!(harness.close().0[0].settlement, Some(Settlement::Unsent));
+}
+
+#[test]
+fn exported_keys_do_not_stand_in_for_those_of_another_account() {
+    let upstream = Server::answering("{}");
+    let bedrock = [(WireFormat::Bedrock, upstream.url())];
+    let witness = Witness::start(&bedrock.into(), &Environment::new()).unwrap();
+    let keys = json!({ "AccessKeyId": "ASIAY34FZKBOKEXAMPLE", "SecretAccessKey": "s", "SessionToken": "t" });
+    witness.get_aws_keys_by(move |_| Ok(keys.to_string().into()));
+    let harness = Harness::of(witness);
+    let call = |key| {
+        let headers = signed_by(key) + "x-amz-security-token: theirs\r\n";
+        http::call("POST", &harness.url(CONVERSE_STREAM), &headers, "{}")
+    };
+    let refusal = call("ASIASP2TPHJSQEXAMPLE").text();
+    assert!(refusal.contains("171436882533") && refusal.contains("609629065308"), "{refusal}");
+    assert!(upstream.requests().is_empty());
+    // Another key of the same account, and one of the older kind, whose id does not tell.
+    for key in ["ASIAY34FZKBOLEXAMPLE", "ASIAJP2TPHJSQEXAMPLE"] {
+        assert_eq!(call(key).status(), 200, "{key}");
+    }
+}
+
+#[test]
+fn a_file_of_keys_is_looked_for_in_the_clients_workdir() {
+    let (upstream, workdir) = (Server::answering("{}"), tempfile::tempdir().unwrap());
+    let profile = "[default]\naws_access_key_id = OURS\naws_secret_access_key = secret\n";
+    std::fs::write(workdir.path().join("keys"), profile).unwrap();
+    let variables =
+        [("AWS_SHARED_CREDENTIALS_FILE", "keys"), ("PWD", workdir.path().to_str().unwrap())];
+    let harness = before(&upstream, &environment(variables));
+    let reply = http::call("POST", &harness.url(CONVERSE_STREAM), &signed_by("OURS"), "{}");
+    assert_eq!(reply.status(), 200, "{}", reply.text());
+}
+
+#[test]
+fn a_request_that_is_signed_for_another_service_is_told_its_host() {
+    // Every request would go to this proxy, so none can leave the machine.
+    let proxy = Server::answering("{}");
+    let variables = environment([
+        ("HTTP_PROXY", &proxy.url()),
+        ("AWS_ACCESS_KEY_ID", "OURS"),
+        ("AWS_SECRET_ACCESS_KEY", "secret"),
+    ]);
+    let call = |host: &str, service: &str| {
+        let hosts = [(WireFormat::Bedrock, format!("http://{host}"))];
+        let harness = Harness::new(&hosts.into(), &variables);
+        let signature = signed_by("OURS").replace("bedrock", service);
+        let url = harness.url("bedrock/openai/v1/responses");
+        http::call("POST", &url, &signature, r#"{"model":"m"}"#)
+    };
+    for service in ["bedrock-mantle", "aws-external-anthropic"] {
+        let own = format!("{service}.eu-west-1.api.aws");
+        call("bedrock-runtime.eu-west-1.amazonaws.com", service)
+            .is_denial(400, &format!("--upstream bedrock=https://{own}"));
+        assert_eq!(call(&own, service).status(), 200);
+    }
+    assert_eq!(call("bedrock-mantle.eu-west-1.api.aws", "bedrock").status(), 200);
+    assert_eq!(proxy.requests().len(), 3);
+}
+
+#[test]
+fn under_isolation_a_cloud_gets_only_the_makers_keys_that_a_tool_would_send_it() {
+    let names =
+        ["ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN", "GEMINI_API_KEY"];
+    let variables = environment(names.map(|name| (name, name)));
+    let keys = Keys::find(&variables, &["OPENAI_API_KEY".into()], false);
+    let swapped = |others: &[(WireFormat, String)]| {
+        let (cloud, socket) = (Server::answering("{}"), TcpListener::bind("127.0.0.1:0").unwrap());
+        let hosts = others.iter().cloned().chain([(WireFormat::Azure, cloud.url())]).collect();
+        let witness = Witness::start(&hosts, &variables).unwrap();
+        let listener = witness.open_isolated(Gate::open().0, socket, &keys).unwrap();
+        let url = format!("{}/openai/v1/models", listener.endpoints()[&WireFormat::Azure]);
+        for name in names {
+            let (_, token) = listener.access().into_iter().find(|it| it.0 == name).unwrap();
+            assert_ne!(token, name);
+            http::call("GET", &url, &format!("api-key: {token}\r\n"), "");
+        }
+        let sent = cloud.requests().into_iter().zip(names);
+        Vec::from_iter(sent.map(|(request, name)| request.header("api-key") == Some(name)))
+    };
+    assert_eq!(swapped(&[]), [true, true, true, false]);
+    let maker = Server::answering("{}");
+    assert_eq!(swapped(&Vec::from_iter(upstreams(&maker.url()))), [false, false, true, false]);
 }
 
 #[test]

@@ -64,7 +64,7 @@ struct Source {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Tool {
+pub struct Tool {
     r#type: Option<String>,
     model: Option<String>,
     cache_control: Many<CacheControl>,
@@ -127,7 +127,7 @@ impl From<Tool> for Contents {
             }
             _ => Self::provider_tools(true),
         };
-        Self { tool_model: tool.model, ..own + tool.cache_control.0 }
+        Self { tool_models: Vec::from_iter(tool.model), ..own + tool.cache_control.0 }
     }
 }
 
@@ -148,9 +148,6 @@ pub fn ask(body: &mut [u8]) -> Result<Ask, RequestError> {
         + request.context_management.unwrap_or_default().edits.0
         + Contents::open_ended(request.container.or(request.fallbacks).is_some())
         + Contents::provider_tools(request.mcp_servers.is_some_and(|all| !all.is_empty()));
-    if contents.tool_model.is_some() && contents.tool_model != request.model {
-        return Err(RequestError::SecondModel);
-    }
     let level = contents.effort.take().or(request.output_config.unwrap_or_default().effort);
     let budget = request.thinking.and_then(|thinking| thinking.budget_tokens);
     Ok(Ask {

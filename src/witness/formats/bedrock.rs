@@ -6,6 +6,7 @@
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
+    anthropic,
     json::{Count, Length, Text},
     progress::{Output, Progress, Written, service},
     request::{self, Ask, CacheControl, Contents, Many, Reasoning, RequestError, effort},
@@ -40,6 +41,9 @@ struct ModelFields {
     output_config: Option<Reasoning>,
     reasoning_effort: Option<String>,
     thinking: Option<serde_json::Value>,
+    /// The tools that Anthropic defines have no place in `toolConfig`.
+    tools: Many<anthropic::Tool>,
+    fallbacks: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -86,6 +90,9 @@ fn service_of(tier: Option<Tier>, performance: Option<Performance>) -> Service {
 pub fn ask(body: &mut [u8]) -> Result<Ask, RequestError> {
     let request: Request = request::parse(body)?;
     let fields = request.additional_model_request_fields.unwrap_or_default();
+    if fields.fallbacks.is_some() {
+        return Err(RequestError::UnseenFallback);
+    }
     let level = |config: Option<Reasoning>| config?.effort;
     let level = level(request.output_config).or(level(fields.output_config));
     let budget = fields.thinking.and_then(|it| it["budget_tokens"].as_i64());
@@ -97,6 +104,7 @@ pub fn ask(body: &mut [u8]) -> Result<Ask, RequestError> {
         contents: request.system.0
             + request.messages.0
             + request.tool_config.0
+            + fields.tools.0
             + Contents::open_ended(is_stored),
         max_output: request.inference_config.unwrap_or_default().max_tokens.limit(),
         choices: Some(1),

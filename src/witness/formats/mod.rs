@@ -76,6 +76,9 @@ impl Api {
         ask.contents.provider_tools |= self == Self::Search;
         let contents = ask.contents;
         let model = addressed.or(ask.model.as_deref()).filter(|model| !model.trim().is_empty());
+        if contents.tool_models.iter().any(|its_own| Some(&**its_own) != model) {
+            return Err(RequestError::SecondModel);
+        }
         let max_output_tokens = ask.max_output.zip(ask.choices).map(|(a, b)| a.saturating_mul(b));
         // A price's `max_output_tokens` bounds one choice, so it cannot stand in for several.
         let bounded =

@@ -24,6 +24,8 @@ pub enum RequestError {
     Background,
     #[error("a tool in the request runs a second model, whose work could not be held back")]
     SecondModel,
+    #[error("`fallbacks` lets another model answer, and a reply of Converse would not say so")]
+    UnseenFallback,
 }
 
 /// What a request's body asks for.
@@ -54,8 +56,8 @@ pub struct Contents {
     pub caches_for_an_hour: bool,
     /// The latest effort set within the conversation, which beats the request's own.
     pub effort: Option<String>,
-    /// The model that a tool runs.
-    pub tool_model: Option<String>,
+    /// The models that its tools run. Two different ones are enough to tell that one is a second.
+    pub tool_models: Vec<String>,
     /// It offers the tool with which a subagent of Gemini CLI reports back.
     pub delegated: bool,
 }
@@ -93,6 +95,10 @@ impl Add for Contents {
     type Output = Self;
 
     fn add(self, later: Self) -> Self {
+        let mut tool_models = self.tool_models;
+        tool_models.extend(later.tool_models);
+        tool_models.dedup();
+        tool_models.truncate(2);
         Self {
             open_ended: self.open_ended || later.open_ended,
             media: self.media + later.media,
@@ -101,7 +107,7 @@ impl Add for Contents {
             implied_tokens: self.implied_tokens + later.implied_tokens,
             caches_for_an_hour: self.caches_for_an_hour || later.caches_for_an_hour,
             effort: later.effort.or(self.effort),
-            tool_model: later.tool_model.or(self.tool_model),
+            tool_models,
             delegated: self.delegated || later.delegated,
         }
     }

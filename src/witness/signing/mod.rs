@@ -8,7 +8,7 @@ mod sigv4;
 
 use std::{
     fs,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Arc, OnceLock},
 };
 
@@ -40,6 +40,11 @@ pub(super) enum SigningError {
          export-credentials` {0}; make that command work, or export the keys before modelgov starts"
     )]
     Export(String),
+    #[error(
+        "the request is signed for AWS account {0:012}, and the AWS CLI's credentials are for \
+         {1:012}; set AWS_PROFILE to the program's profile, or export its keys, before modelgov starts"
+    )]
+    OtherAccount(u64, u64),
     #[error("the AWS credentials hold a character that no header can")]
     Malformed,
 }
@@ -80,21 +85,16 @@ impl Signer {
                 expiration: None,
             })
         };
+        let variable = |name: &str| value(&self.environment, name);
         let in_file = |file| {
-            let text = fs::read_to_string(self.path(file).filter(|path| path.is_file())?).ok()?;
+            let (home, workdir) = (variable("HOME"), variable("PWD").unwrap_or_default());
+            let path = aws::path_of(file, variable, home.as_ref().map(Path::new), workdir.as_ref());
+            let text = fs::read_to_string(path.filter(|path| path.is_file())?).ok()?;
             // A profile's settings have the names of the variables.
             Profile::all(&text).iter().find_map(|it| keys(&|name| it.get(name).map(Into::into)))
         };
-        keys(&|name| value(&self.environment, name))
+        keys(&variable)
             .or_else(|| [aws::CREDENTIALS_FILE, aws::CONFIG_FILE].into_iter().find_map(in_file))
-    }
-
-    fn path(&self, (variable, usual): (&str, &str)) -> Option<PathBuf> {
-        let in_home = |path| Some(Path::new(&value(&self.environment, "HOME")?).join(path));
-        match value(&self.environment, variable) {
-            Some(path) => path.strip_prefix("~/").map_or(Some(path.clone().into()), in_home),
-            None => in_home(usual),
-        }
     }
 
     async fn exported(&self, key_id: &str) -> Result<Keys, SigningError> {
@@ -113,6 +113,12 @@ impl Signer {
         let keys: Keys = serde_json::from_slice(&printed).map_err(|_| failed("printed no keys"))?;
         if keys.session_token.is_none() {
             return Err(failed("gives a permanent key, so the program got its own elsewhere"));
+        }
+        if let Some((clients, its)) =
+            aws::account_of(key_id).zip(aws::account_of(&keys.access_key_id))
+            && clients != its
+        {
+            return Err(SigningError::OtherAccount(clients, its));
         }
         *last = Some((key_id.into(), keys.clone()));
         Ok(keys)

@@ -35,7 +35,7 @@ pub(in crate::witness) struct ClientSignature {
     pub(super) key_id: String,
     pub(super) is_temporary: bool,
     pub region: String,
-    service: String,
+    pub service: String,
     headers: String,
     body_digest: String,
 }
