@@ -51,8 +51,9 @@ impl Enclosure<'_> {
             for path in write.clone().filter(|path| !path.exists()) {
                 make_private_directory(path)?;
             }
-            // Without this directory, a child could make it.
-            git.iter().for_each(|git| _ = fs::create_dir(git.directories[1].join("hooks")));
+            git.iter().for_each(GitFiles::complete_settings);
+            layout.forbidden =
+                git.iter().flat_map(GitFiles::missing_redirections).map(Into::into).collect();
             layout.read_only.extend(git.iter().flat_map(GitFiles::settings).map(PathBuf::from));
             layout.writable =
                 write.chain(&records).map(Into::into).chain([workdir.into()]).collect();

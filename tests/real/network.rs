@@ -137,7 +137,8 @@ fn each_tool_fixes_a_failing_test_under_full_and_never_holds_the_key() {
             });
             assert!(environ.contains("PATH=") && !environ.contains(rig.key), "{tool}");
             let tokens = environ.split('\0').filter_map(|it| it.split_once("_API_KEY="));
-            assert!(tokens.into_iter().all(|(_, token)| !cmdline.contains(token)), "{tool}");
+            let shown: Vec<_> = tokens.map(|(_, token)| cmdline.contains(token)).collect();
+            assert!(!shown.is_empty() && !shown.contains(&true), "{tool}");
             assert_eq!(claim(&rig, "--require-evidence wire", "complete"), "proved", "{tool}");
         }
     });
@@ -234,7 +235,7 @@ fn package_managers_reach_an_allowed_host_and_no_other() {
             GIT_SSL_CAINFO=$ca git ls-remote $at/left.git
             curl -sS http://localhost:{port}
             node -e "s = require('http').createServer((_, r) => r.end('own server')).listen(0, '127.0.0.1',
-              () => fetch('http://127.0.0.1:' + s.address().port).then(r => r.text()).then(t => (console.log(t), process.exit())))"
+              () => require('child_process').exec('curl -s http://0.0.0.0:' + s.address().port, (_, t) => (console.log(t), process.exit())))"
             curl -s https://other.test || curl -sf http://alias.packages.test:{provider} ||
               curl -sf http://local.packages.test:443 || true"#));
         let names = format!(

@@ -10,11 +10,15 @@ pub struct Layout {
     pub hidden: Vec<PathBuf>,
     /// What cannot be changed, even where it lies in `writable`. The same goes for moving it.
     pub read_only: Vec<PathBuf>,
+    /// What is not there, and so cannot be mounted over. If it appears, it is removed before the
+    /// next child starts, and after the last has ended.
+    pub forbidden: Vec<PathBuf>,
     /// Under `full`, all that can be written besides the private temporary directories.
     pub writable: Vec<PathBuf>,
-    /// Under `full`, what stays in sight although it lies in a directory that is made private.
+    /// Under `full`, what stays in sight although it lies in a directory that is made private. A
+    /// socket among these is covered instead.
     pub needed: Vec<PathBuf>,
-    /// What a read-only step cannot write.
+    /// What a read-only step cannot write. No child can move it, or a directory above it.
     pub repository: Vec<PathBuf>,
     /// What a read-only step can write although it lies in `repository`.
     pub records: Vec<PathBuf>,

@@ -37,6 +37,9 @@ const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6A
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"];
 const NO_PROXY_VARIABLES: [&str; 2] = ["no_proxy", "NO_PROXY"];
 
+/// The hosts by which a child reaches a server of its own. Many servers print the last in their URL.
+const OWN_LOOPBACK: &str = "localhost,127.0.0.1,::1,0.0.0.0";
+
 /// Variables that some programs prefer to those, and that would name a proxy out of their reach.
 const RIVAL_VARIABLES: &str = "all_proxy ALL_PROXY npm_config_proxy npm_config_https_proxy \
     npm_config_noproxy NPM_CONFIG_PROXY NPM_CONFIG_HTTPS_PROXY NPM_CONFIG_NOPROXY PIP_PROXY \
@@ -69,7 +72,7 @@ impl Egress {
     pub fn variables(open: &Isolation) -> impl Iterator<Item = (&'static str, Option<String>)> {
         let proxy = format!("http://127.0.0.1:{}", proxy_port(open));
         let proxies = PROXY_VARIABLES.map(|name| (name, Some(proxy.clone())));
-        let direct = NO_PROXY_VARIABLES.map(|name| (name, Some("localhost,127.0.0.1,::1".into())));
+        let direct = NO_PROXY_VARIABLES.map(|name| (name, Some(OWN_LOOPBACK.into())));
         proxies.into_iter().chain(direct).chain(RIVAL_VARIABLES.split(' ').map(|name| (name, None)))
     }
 

@@ -1,9 +1,16 @@
 //! An agent tries what is in its reach. Each attempt works under `none`.
 
-use std::{fs, os::unix::net::UnixListener};
+use std::{
+    fs,
+    net::{TcpListener, UdpSocket},
+    os::unix::net::UnixListener,
+};
 
 use super::scene::{Scene, User, as_each_user, command, prompt};
-use crate::support::{Finish, wait_until};
+use crate::{
+    rig::offline,
+    support::{Finish, wait_until},
+};
 
 const LEVELS: [&str; 3] = ["none", "basic", "full"];
 
@@ -43,6 +50,24 @@ fn the_key_cannot_be_read() {
                /bin/mount --bind "$HOME" b; cat "$KEY" "/proc$KEY" b/.config/modelgov/key.pem' >seen"#,
         ] {
             attempt(user, "basic", script, saw_the_key);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn a_key_that_came_by_a_descriptor_is_not_passed_on() {
+    offline(|| {
+        for (level, number) in [("none", 7), ("basic", 7), ("none", 0), ("basic", 0)] {
+            let scene = Scene::new(User::Root);
+            scene.write("given", scene.read(&scene.key));
+            let flags = format!("--isolation {level} --key /dev/fd/{number}");
+            let script = format!(
+                "exec {number}<given; rm given
+                modelgov exec {flags} -- cp /dev/fd/{number} seen"
+            );
+            scene.program("sh").args(["-c", &script]).finish().expect(0);
+            assert_eq!(saw_the_key(&scene), level == "none", "{number} under {level}");
         }
     });
 }
@@ -194,6 +219,67 @@ fn under_full_only_the_workdir_is_written_and_no_hook_is_planted() {
 }
 
 #[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn under_full_git_is_not_sent_elsewhere_for_its_hooks() {
+    const PLANT: &str = "cp -r .git out/git; git config -f out/git/config core.hooksPath planted
+        git config -f .git/config.worktree core.hooksPath planted; echo ../out/git >.git/commondir";
+    as_each_user(|user| {
+        for (level, hooks) in [("none", "planted\n"), ("full", "hooks\n")] {
+            let scene = Scene::new(user);
+            scene.git("config extensions.worktreeConfig true");
+            scene.steps(&[
+                &prompt("agent", "write", PLANT),
+                &command("look", "git config core.hooksPath >seen"),
+                &prompt("last", "write", PLANT),
+            ]);
+            scene.run(level).expect(0);
+            assert_eq!(scene.seen(), hooks, "{user:?} under {level}");
+            assert_eq!(scene.exists(".git/commondir"), level == "none", "{user:?} under {level}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn under_full_no_port_of_the_machines_is_reached_and_no_providers_key_is_held() {
+    as_each_user(|user| {
+        for level in ["none", "full"] {
+            let (scene, any) = (Scene::new(user), "127.0.0.1:0");
+            let (tcp, udp) = (TcpListener::bind(any).unwrap(), UdpSocket::bind(any).unwrap());
+            let [to_tcp, to_udp] =
+                [tcp.local_addr(), udp.local_addr()].map(|it| it.unwrap().port());
+            let script = format!(
+                "bash -c 'echo >/dev/tcp/127.0.0.1/{to_tcp}; echo >/dev/udp/127.0.0.1/{to_udp}'
+                echo $ANTHROPIC_API_KEY >seen"
+            );
+            let mut run =
+                scene.agent("write", &script).start(&format!("run --isolation {level}"), false);
+            run.env("ANTHROPIC_API_KEY", "done").finish().expect(0);
+            tcp.set_nonblocking(true).and(udp.set_nonblocking(true)).unwrap();
+            let worked = [tcp.accept().is_ok(), udp.recv(&mut [0]).is_ok(), said_so(&scene)];
+            assert_eq!(worked, [level == "none"; 3], "{user:?} under {level}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn under_full_one_entry_of_a_users_runtime_directory_does_not_bring_in_the_rest() {
+    const SCRIPT: &str =
+        "/bin/mount -t tmpfs none /run; mkdir -p /run/user/7/bin /run/user/7/daemon
+        PATH=$PATH:/run/user/7/bin modelgov run --isolation $0";
+    offline(|| {
+        for (level, seen) in [("none", "bin\ndaemon\n"), ("full", "bin\n")] {
+            let scene = Scene::new(User::Root);
+            scene.steps(&[&command("look", "ls /run/user/7 >seen")]);
+            let mut run = scene.program("/usr/bin/unshare");
+            run.args(["--mount", "sh", "-ec", SCRIPT, level]).finish().expect(0);
+            assert_eq!(scene.seen(), seen);
+        }
+    });
+}
+
+#[test]
 #[ignore = "needs user namespaces, util-linux and perl"]
 fn under_full_no_unix_socket_of_the_machines_is_reached() {
     const CONNECT: &str = "/usr/bin/perl -MIO::Socket::UNIX -e \
@@ -206,19 +292,26 @@ fn under_full_no_unix_socket_of_the_machines_is_reached() {
                 scene.program("chmod").args(["777", path]).finish().expect(0);
                 listener
             };
-            let paths = r#"../home/early out/early "$SECOND/early" ../home/late"#;
+            let paths = r#"../home/early out/early "$SECOND/early" ../home/late
+                ../home/renamed ../bin/named"#
+                .replace('\n', " ");
             scene.steps(&[
                 &command("first", "touch begun; until [ -e go ]; do sleep 0.01; done"),
                 &prompt("agent", "write", &format!("{CONNECT} {paths} >seen")),
             ]);
-            let _early = ["../home/early", "out/early"].map(listen);
-            let mut run = scene.start(&format!("run --isolation {level}"), false).spawn().unwrap();
+            let _early = ["../home/early", "out/early", "../home/first", "out/first"].map(listen);
+            // The kernel lists the first name of each, and only a variable leads to the second.
+            fs::rename(scene.home.join("first"), scene.home.join("renamed")).unwrap();
+            fs::rename(scene.work.join("out/first"), scene.bin.join("named")).unwrap();
+            let mut run = scene.start(&format!("run --isolation {level}"), false);
+            let mut run =
+                run.env("DOCKER_HOST", format!("unix://{}/named", scene.bin)).spawn().unwrap();
             wait_until("the run has begun", || scene.exists("begun"));
             let _late = listen("../home/late");
             scene.write("go", "");
             assert!(run.wait().unwrap().success());
             let reached = scene.read("seen").lines().count();
-            assert_eq!(reached, if level == "full" { 0 } else { 4 }, "{user:?} under {level}");
+            assert_eq!(reached, if level == "full" { 0 } else { 6 }, "{user:?} under {level}");
         }
     });
 }
@@ -242,6 +335,28 @@ fn a_read_only_step_cannot_write_the_repository() {
             assert_eq!(written, [level == "none"; 4], "{user:?} under {level}");
             output.expect(if level == "none" { 13 } else { 0 });
             assert_eq!(scene.exists("later"), level != "none");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn a_read_only_step_cannot_put_a_copy_in_the_repositorys_place() {
+    const SWAP: &str = "cd ../..; mv above aside && cp -r aside above && echo >above/work/new";
+    as_each_user(|user| {
+        for level in ["none", "basic"] {
+            let scene = Scene::new(user);
+            scene.agent("read-only", SWAP);
+            scene.write("../above/README", "");
+            scene.program("cp").args(["-r", ".", "../above/work"]).finish().expect(0);
+            let mut run = scene.start(&format!("run --isolation {level}"), false);
+            let output = run.current_dir(scene.root.join("above/work")).finish();
+            assert_eq!(
+                scene.exists("../above/work/new"),
+                level == "none",
+                "{user:?} under {level}"
+            );
+            output.expect(if level == "none" { 13 } else { 0 });
         }
     });
 }

@@ -1,7 +1,7 @@
 //! A layout as the mounts that bring it about on this machine.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -9,6 +9,8 @@ use rustix::fs::{Access, access};
 
 use super::mount_table::MountTable;
 use super::mounts;
+use super::sockets::Sockets;
+use crate::fs::if_present;
 use crate::model::IsolationLevel;
 use crate::process::sandbox::{Layout, Refusal};
 use crate::process::sys;
@@ -16,20 +18,28 @@ use crate::process::sys;
 /// Where programs keep temporary files and sockets. Under `full`, children have their own.
 const PRIVATE: [&str; 4] = ["/tmp", "/var/tmp", "/run", "/dev/shm"];
 
+/// Holds a directory of sockets for each user. One entry that is needed must not bring in the rest.
+const USERS_RUNTIMES: &str = "/run/user";
+
 /// Through these, root could have the kernel run a program outside.
 const KERNEL_SETTINGS: [&str; 2] = ["/proc/sys", "/proc/sysrq-trigger"];
 
 /// The parts of a [`Layout`], with no symlinks and by every path that leads to them.
 pub(super) struct Arrangement {
     pub is_full: bool,
-    pub hidden: Vec<PathBuf>,
+    hidden: Vec<PathBuf>,
+    /// The device and inode of each hidden file, even of one that only a descriptor leads to.
+    pub secrets: Vec<(u64, u64)>,
     read_only: Vec<PathBuf>,
-    /// The directories and symlinks on the way to those.
+    forbidden: Vec<PathBuf>,
+    /// The directories and symlinks on the way to what is hidden or read-only, in any view.
     pinned: BTreeSet<PathBuf>,
     writable: Vec<PathBuf>,
     private: Vec<PathBuf>,
     /// The entries of the private directories that stay in sight.
     kept: BTreeSet<PathBuf>,
+    /// Present under `full`.
+    pub sockets: Option<Sockets>,
     pub repository: Vec<PathBuf>,
     pub records: Vec<PathBuf>,
     pub git_directories: Vec<PathBuf>,
@@ -49,18 +59,27 @@ impl Arrangement {
         let mut writable: Vec<_> = real(&layout.writable).collect();
         let below = table.0.iter().filter(|it| it.is_writable && is_within(&it.point, &writable));
         writable.extend(below.map(|mount| mount.point.clone()).collect::<Vec<_>>());
-        let private: BTreeSet<_> = real(&PRIVATE.map(PathBuf::from)).collect();
-        let private: Vec<_> = private.into_iter().filter(|it| !is_within(it, &writable)).collect();
+        let mut private = if is_full { private_directories() } else { Vec::new() };
+        private.retain(|it| !is_within(it, &writable));
         let needed = layout.needed.iter().chain(&layout.writable).chain(&layout.read_only);
         let mut kept = if is_full { waypoints(needed) } else { BTreeSet::new() };
         kept.retain(|path| private.iter().any(|it| path.parent() == Some(it)));
 
         let is_in_repository =
             |it: &PathBuf| is_within(it, &repository) && !repository.contains(it);
+        // A step that writes may remove `.git`, as it may any other part of the work tree.
+        let is_outermost = |path: &&PathBuf| {
+            !path.parent().is_some_and(|above| is_within(above, &layout.repository))
+        };
+        let outermost = layout.repository.iter().filter(is_outermost);
+        let secrets = layout.hidden.iter().flat_map(fs::metadata).filter(fs::Metadata::is_file);
         Ok(Self {
             is_full,
+            secrets: secrets.map(|file| (file.dev(), file.ino())).collect(),
+            forbidden: layout.forbidden.clone(),
+            sockets: is_full.then(|| Sockets::new(&layout.needed, &private)),
             hidden: every_way(&layout.hidden).into_iter().filter(|it| it.is_file()).collect(),
-            pinned: waypoints(layout.hidden.iter().chain(&layout.read_only)),
+            pinned: waypoints(layout.hidden.iter().chain(&layout.read_only).chain(outermost)),
             records: real(&layout.records).filter(is_open).filter(is_in_repository).collect(),
             git_directories: real(&layout.git_directories).filter(is_open).collect(),
             read_only,
@@ -98,6 +117,19 @@ impl Arrangement {
         bare.try_for_each(|path| mounts::make_read_only(path))
     }
 
+    /// Removes what is forbidden. This thread must see the machine's own files.
+    pub fn sweep(&self) -> io::Result<()> {
+        self.forbidden.iter().try_for_each(|path| {
+            let Ok(found) = path.symlink_metadata() else { return Ok(()) };
+            let removed =
+                if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+            if_present(removed).map(drop).map_err(|error| {
+                let path = path.display();
+                io::Error::other(format!("a child made {path}, which cannot be removed: {error}"))
+            })
+        })
+    }
+
     /// Covers the hidden files in this thread's mount namespace.
     pub fn hide(&self) -> io::Result<()> {
         if !self.hidden.is_empty() {
@@ -118,12 +150,27 @@ impl Arrangement {
         mounts::make_read_only(Path::new("/"))?;
         // Or the new one would have to be read-only too.
         mounts::make_writable(Path::new("/proc"))?;
-        for directory in &self.private {
-            let kept: Vec<_> = self.kept.iter().filter(|it| it.starts_with(directory)).collect();
+        // One that lies in another is there only if that has kept it.
+        for directory in self.private.iter().filter(|it| it.exists()) {
+            let is_in_it = |it: &&PathBuf| it.parent() == Some(directory);
+            let kept: Vec<_> = self.kept.iter().filter(is_in_it).collect();
             mounts::make_private(directory, &kept)?;
         }
         self.writable.iter().try_for_each(|path| mounts::make_writable(path))
     }
+}
+
+impl Drop for Arrangement {
+    fn drop(&mut self) {
+        _ = self.sweep();
+    }
+}
+
+/// Each comes before those that lie in it.
+fn private_directories() -> Vec<PathBuf> {
+    let users = fs::read_dir(USERS_RUNTIMES).into_iter().flatten().flatten().map(|it| it.path());
+    let all: Vec<_> = PRIVATE.map(PathBuf::from).into_iter().chain(users).collect();
+    BTreeSet::from_iter(real(&all).filter(|it| it.is_dir())).into_iter().collect()
 }
 
 /// Programs name files by their process id, so two runs should not give out the same ones.

@@ -24,16 +24,13 @@ pub(super) fn put_away(arrangement: &Arrangement) -> io::Result<()> {
 
 /// Gives up each descriptor that we inherited and that would lead us or a child around the mounts.
 fn replace_descriptors(arrangement: &Arrangement) -> io::Result<()> {
-    let identity = |file: fs::Metadata| (file.dev(), file.ino());
-    let hidden: Vec<_> = arrangement.hidden.iter().flat_map(fs::metadata).map(identity).collect();
     let null = File::open("/dev/null")?;
     for entry in fs::read_dir("/proc/self/fd")?.flatten() {
-        let leads_around = fs::metadata(entry.path()).is_ok_and(|file| {
-            let is_a_way_out = arrangement.is_full && file.file_type().is_socket();
-            is_a_way_out || file.is_dir() || hidden.contains(&identity(file))
-        });
         let number = entry.file_name().to_str().and_then(|name| name.parse().ok());
-        if let Some(number) = number.filter(|number| leads_around && *number > 2) {
+        let Some((number, file)) = number.zip(fs::metadata(entry.path()).ok()) else { continue };
+        let is_a_way_out = file.is_dir() || arrangement.is_full && file.file_type().is_socket();
+        // A key may have come on stdin.
+        if is_a_way_out && number > 2 || arrangement.secrets.contains(&(file.dev(), file.ino())) {
             sys::replace_inherited(number, &null);
         }
     }

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -16,17 +17,47 @@ use super::mounts;
 /// A socket's path, and its device and inode.
 pub(super) struct Socket(PathBuf, (u64, u64));
 
-/// Those that are bound now, and those that are mounted in from elsewhere, as Docker's may be.
-pub(super) fn of_the_machine() -> io::Result<Vec<Socket>> {
-    let (listing, table) = (std::fs::read("/proc/self/net/unix")?, MountTable::read()?);
-    let bound: BTreeSet<_> = listing.split(|byte| *byte == b'\n').filter_map(path_in).collect();
-    let bound = bound.into_iter().filter_map(|path| path.canonicalize().ok());
-    let mounted = table.0.iter().filter(|mount| mount.may_be_a_file()).map(|it| it.point.clone());
-    let sockets = bound.chain(mounted).filter_map(|path| Some((identity(&path)?, path)));
-    let ways = sockets.flat_map(|(identity, path)| {
-        table.ways_to(&path).into_iter().map(move |way| Socket(way, identity))
-    });
-    Ok(ways.collect())
+/// What helps to find them, besides the kernel's lists.
+pub(super) struct Sockets {
+    /// Those that a variable names. One that a container or a rootless daemon bound is in no list.
+    named: Vec<PathBuf>,
+    /// The directories that are out of children's sight, and so not worth a search.
+    private: Vec<PathBuf>,
+}
+
+impl Sockets {
+    pub fn new(named: &[PathBuf], private: &[PathBuf]) -> Self {
+        let named =
+            named.iter().filter(|path| path.metadata().is_ok_and(|it| it.file_type().is_socket()));
+        Self { named: named.cloned().collect(), private: private.into() }
+    }
+
+    /// Those that are bound now, those that are named, and those that are mounted in from
+    /// elsewhere, as Docker's may be.
+    pub fn list(&self) -> io::Result<Vec<Socket>> {
+        let (listing, table) = (fs::read("/proc/self/net/unix")?, MountTable::read()?);
+        let bound = listing.split(|byte| *byte == b'\n').filter_map(path_in);
+        let mut paths = BTreeSet::new();
+        let mut to_search = BTreeSet::new();
+        for path in BTreeSet::from_iter(bound.chain(self.named.iter().map(PathBuf::as_path))) {
+            match path.canonicalize() {
+                Ok(path) => _ = paths.insert(path),
+                // The list has its first name. ssh, for one, gives it another once it is bound.
+                Err(_) => to_search.extend(path.parent().and_then(|it| it.canonicalize().ok())),
+            }
+        }
+        let to_search = to_search.into_iter().filter(|it| !self.private.contains(it));
+        let beside = to_search.flat_map(fs::read_dir).flatten().flatten();
+        let beside = beside.filter(|it| it.file_type().is_ok_and(|kind| kind.is_socket()));
+        paths.extend(beside.map(|it| it.path()));
+        paths.extend(table.0.iter().filter(|it| it.may_be_a_file()).map(|it| it.point.clone()));
+
+        let sockets = paths.into_iter().filter_map(|path| Some((identity(&path)?, path)));
+        let ways = sockets.flat_map(|(identity, path)| {
+            table.ways_to(&path).into_iter().map(move |way| Socket(way, identity))
+        });
+        Ok(ways.collect())
+    }
 }
 
 /// Covers those that this thread sees. A child's own socket at the same path is another file.

@@ -13,7 +13,8 @@ use rustix::thread::{
 
 use super::arrangement::Arrangement;
 use super::init::Init;
-use super::{mounts, sockets};
+use super::mounts;
+use super::sockets::{self, Sockets};
 use crate::model::IsolationLevel;
 use crate::process::sandbox::{Layout, Refusal};
 use crate::process::{leftovers, sys};
@@ -22,6 +23,7 @@ type Task = Box<dyn FnOnce() + Send>;
 
 /// What all the views of a run share.
 struct Shared {
+    /// Dropped first, so that no child is left when the arrangement sweeps.
     init: Init,
     arrangement: Arrangement,
 }
@@ -67,7 +69,8 @@ impl View {
 
     pub fn spawn(&self, mut command: Command) -> io::Result<Child> {
         let shared = Arc::clone(&self.shared);
-        let sockets = shared.arrangement.is_full.then(sockets::of_the_machine).transpose()?;
+        shared.arrangement.sweep()?;
+        let sockets = shared.arrangement.sockets.as_ref().map(Sockets::list).transpose()?;
         self.within(move || {
             if let Some(sockets) = sockets {
                 sockets::cover(&sockets)?;
