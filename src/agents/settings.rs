@@ -43,22 +43,28 @@ impl<'a> Surroundings<'a> {
         named.or_else(|| Some(self.home?.join(usual)))
     }
 
-    /// The value of `name` among a client's `variables`. For AWS's region, that is wherever AWS's
-    /// SDKs would find one.
+    /// The value of `name` among a client's `variables`. For AWS's region and base URL, that is
+    /// wherever AWS's SDKs would find one.
     pub fn for_clouds(&self, variables: Lookup, name: &str) -> Option<String> {
         let in_profile = |file| {
             let home = self.home.map(Utf8Path::as_std_path);
             let path = aws::path_of(file, variables, home, self.workdir.as_std_path())?;
             let text = open_regular(&path).and_then(io::read_to_string).ok()?;
             let chosen = variables(aws::PROFILE).unwrap_or("default".into());
-            let mut profiles = aws::Profile::all(&text).into_iter();
-            profiles.rfind(|it| it.name == chosen)?.get("region").map(String::from)
+            let sections = aws::Profile::all(&text);
+            let profile = sections.iter().rfind(|it| it.name == chosen)?;
+            let is_region = name == aws::REGION;
+            let found =
+                if is_region { profile.get("region") } else { profile.bedrock_url(&sections) };
+            found.map(String::from)
         };
-        let region = || {
-            let files = [aws::CREDENTIALS_FILE, aws::CONFIG_FILE];
-            variables(aws::DEFAULT_REGION).or_else(|| files.into_iter().find_map(in_profile))
-        };
-        variables(name).or_else(|| (name == aws::REGION).then(region)?)
+        let in_files =
+            || [aws::CREDENTIALS_FILE, aws::CONFIG_FILE].into_iter().find_map(in_profile);
+        variables(name).or_else(|| match name {
+            aws::REGION => variables(aws::DEFAULT_REGION).or_else(in_files),
+            aws::ENDPOINT_URL => in_files(),
+            _ => None,
+        })
     }
 
     /// The directories from the repository's root down to the workdir.

@@ -37,6 +37,9 @@ const PREFIX: &str = "modelgov: ";
 /// What a shell exits with for a program that it cannot find.
 const NOT_FOUND: u8 = 127;
 
+/// The same for one that it finds and cannot start.
+const NOT_STARTED: u8 = 126;
+
 /// Run any program behind the witness, and sign a receipt when it ends
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  modelgov exec -- claude\n  \
@@ -197,6 +200,7 @@ type Status = (i32, Option<i32>);
 fn exit_code(governor: &Governor, status: Option<Status>) -> u8 {
     let halt = governor.halt().expect("a run ends in a halt");
     let is_the_programs = match (halt.reason, halt.cause) {
+        (_, Some(Cause::StartFailed)) => return NOT_STARTED,
         (Reason::SuccessConditionMet | Reason::StepFailed, _) => true,
         // The program may remove its own repository. The receipt then binds no result.
         (_, Some(Cause::WorkspaceUnreadable)) => true,
@@ -228,5 +232,9 @@ impl Observer for Audience<'_> {
 
     fn program_ended(&mut self, exit: &Exit) {
         self.status = Some((exit.code, exit.signal));
+        let is_missing = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
+        if exit.start_error.as_ref().is_some_and(is_missing) {
+            self.notice("The program is there. If it is a script, check the path after its `#!`.");
+        }
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct Breakdown {
 
 impl Breakdown {
     pub(super) fn add(&mut self, call: &Call, launch: Option<&TimedLaunch>) {
-        let named = || launch.iter().flat_map(|launch| &launch.served);
+        let named = || launch.iter().flat_map(|launch| &launch.named);
         // A helper is booked under its name in the plan, which may be a family's.
         let is_for = |key: &str, raw: &str| {
             let name = Name::new(raw);

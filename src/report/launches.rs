@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexSet;
 
 use crate::{
+    gate::RequestId,
     governor::{Event, Launch, LaunchId},
     ledger::Record,
     model::WireFormat,
@@ -29,7 +30,11 @@ pub(super) struct TimedLaunch {
     pub requests: u64,
     pub settled: u64,
     /// The models that were named in it.
+    pub named: IndexSet<String>,
+    /// The same, without those that an agent CLI only probed.
     pub served: IndexSet<String>,
+    /// Its probes that have not ended.
+    probes: BTreeSet<RequestId>,
     /// The wire formats of its requests.
     pub formats: BTreeSet<WireFormat>,
 }
@@ -70,19 +75,36 @@ impl Launches {
                     ended_ms: None,
                     requests: 0,
                     settled: 0,
+                    named: IndexSet::new(),
                     served: IndexSet::new(),
+                    probes: BTreeSet::new(),
                     formats: BTreeSet::new(),
                 };
                 self.recent.insert(number, launch);
                 self.latest = number;
             }
-            Event::Requested { launch, intent, .. } => self.update(*launch, |it| {
+            Event::Requested { launch, request, intent, .. } => self.update(*launch, |it| {
                 it.requests += 1;
                 it.formats.insert(intent.format);
+                // One token may be all the work that another program wants.
+                if intent.is_probe()
+                    && matches!(&it.kind, Launch::Program(program) if program.marks_side_calls)
+                {
+                    it.probes.insert(*request);
+                }
             }),
-            Event::Settled { launch, .. } => self.update(*launch, |it| it.settled += 1),
-            Event::Observed { launch, sighting } => {
-                self.update(*launch, |it| note_name(&mut it.served, &sighting.model.raw));
+            Event::Settled { launch, request, .. } => self.update(*launch, |it| {
+                it.settled += 1;
+                it.probes.remove(request);
+            }),
+            Event::Observed { launch, sighting } => self.update(*launch, |it| {
+                note_name(&mut it.named, &sighting.model.raw);
+                if !sighting.request.is_some_and(|request| it.probes.contains(&request)) {
+                    note_name(&mut it.served, &sighting.model.raw);
+                }
+            }),
+            Event::Denied(denial) => {
+                self.recent.values_mut().for_each(|it| _ = it.probes.remove(&denial.request));
             }
             Event::LaunchEnded { launch, .. } => {
                 self.update(*launch, |it| it.ended_ms = Some(record.ms))

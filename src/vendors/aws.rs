@@ -11,6 +11,7 @@ pub const SESSION_TOKEN: &str = "AWS_SESSION_TOKEN";
 pub const BEARER_TOKEN: &str = "AWS_BEARER_TOKEN_BEDROCK";
 pub const PROFILE: &str = "AWS_PROFILE";
 pub const REGION: &str = "AWS_REGION";
+pub const ENDPOINT_URL: &str = "AWS_ENDPOINT_URL";
 pub const DEFAULT_REGION: &str = "AWS_DEFAULT_REGION";
 
 /// The variable that names a file, and where in the home the file is without it.
@@ -55,8 +56,9 @@ impl<'a> Profile<'a> {
     /// Every section of `text`.
     pub fn all(text: &'a str) -> Vec<Self> {
         let mut profiles = Vec::<Self>::new();
-        for line in text.lines().map(|line| line.trim_start_matches('\u{feff}').trim()) {
-            if let Some((name, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        for line in text.lines().map(|line| line.trim_start_matches('\u{feff}')) {
+            let heading = line.trim().strip_prefix('[');
+            if let Some((name, _)) = heading.and_then(|rest| rest.split_once(']')) {
                 let name = name.trim().strip_prefix("profile ").unwrap_or(name).trim();
                 profiles.push(Self { name, settings: Vec::new() });
             } else if let Some((profile, setting)) = profiles.last_mut().zip(line.split_once('=')) {
@@ -64,6 +66,21 @@ impl<'a> Profile<'a> {
             }
         }
         profiles
+    }
+
+    /// The base URL that this profile gives Bedrock, among the `sections` of its file.
+    pub fn bedrock_url(&self, sections: &[Self]) -> Option<&'a str> {
+        let of_the_service = || {
+            let name = format!("services {}", self.get("services")?);
+            let settings = sections.iter().rfind(|it| it.name == name)?.settings.iter();
+            // A service's settings follow its name, which has no value.
+            let own = settings.skip_while(|(key, _)| key.trim() != "bedrock_runtime").skip(1);
+            let own = own.take_while(|(_, value)| !value.trim().is_empty());
+            Self { name: "", settings: own.copied().collect() }.get("endpoint_url")
+        };
+        // One that is indented belongs to a service, such as S3.
+        let of_all = self.settings.iter().rfind(|(key, _)| key.trim_end() == "endpoint_url");
+        of_the_service().or_else(|| of_all?.1.split_whitespace().next())
     }
 
     /// A setting that is one word, as regions and keys are. What follows that word is a comment.

@@ -37,7 +37,7 @@ impl CloudClient {
     /// The variable by which the user has given it a base URL.
     pub fn given_by(self, lookup: Lookup) -> Option<&'static str> {
         let other = match (self.format, self.switch) {
-            (Bedrock, _) if self.url_variable == AWS_SDKS.url_variable => Some("AWS_ENDPOINT_URL"),
+            (Bedrock, _) if self.url_variable == AWS_SDKS.url_variable => Some(aws::ENDPOINT_URL),
             // No Azure host is anyone's default, so a resource's name is as good as a URL.
             (Azure, Some(_)) => Some(FOUNDRY_RESOURCE),
             _ => None,

@@ -8,8 +8,7 @@ pub const CLAUDE_FAMILIES: [&str; 4] = ["opus", "sonnet", "haiku", "fable"];
 /// A name that its provider documents as an alias, and the model that answers to it.
 ///
 /// A retired model whose name is redirected is not one: another model then does the work.
-const ALIASES: [(&str, &str); 4] = [
-    ("text-embedding-ada-002", "text-embedding-ada-002-v2"),
+const ALIASES: [(&str, &str); 3] = [
     ("gpt-5-6", "gpt-5-6-sol"),
     // The one model, without thinking and with it.
     ("deepseek-chat", "deepseek-v4-flash"),

@@ -18,10 +18,10 @@ pub const COST: u64 = 100_000 * 3 + 10_000 * 15;
 
 /// `ask MODEL [SERVED]` prints the reply, and fails unless its status is 200.
 const ASK: &str = r#"exec bash -c '
-url=${ANTHROPIC_BASE_URL#http://}; host=${url%%/*}
+url=${ROUTE-$ANTHROPIC_BASE_URL/v1/messages}; url=${url#http://}; host=${url%%/*}
 body="{\"model\":\"$1\",\"max_tokens\":${MAX:-20000},\"metadata\":{\"user_id\":\"${2-$1}\"},\"messages\":[]${MORE-}}"
 exec 3<>"/dev/tcp/${host%:*}/${host#*:}"
-printf "POST /%s/v1/messages HTTP/1.1\r\nhost: $host\r\nconnection: close\r\nx-claude-code-request-class: ${CLASS-main}\r\ncontent-length: ${#body}\r\n\r\n%s" "${url#*/}" "$body" >&3
+printf "POST /%s HTTP/1.1\r\nhost: $host\r\nconnection: close\r\nx-claude-code-request-class: ${CLASS-main}\r\ncontent-length: ${#body}\r\n\r\n%s" "${url#*/}" "$body" >&3
 reply=$(cat <&3); echo "$reply" | grep "{"
 [[ $reply == "HTTP/1.1 200"* ]]' ask "$@""#;
 

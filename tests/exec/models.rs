@@ -196,12 +196,20 @@ fn a_tool_on_its_clouds_usual_host_gets_the_path_that_it_would_have_added() {
 #[test]
 fn a_clouds_host_is_found_where_its_clients_look() {
     let desk = Desk::new();
-    let config = "[default]\nregion = us-west-2\n[profile work]\nregion=eu-west-3 # Paris\n";
+    let config = "[default]\nregion = us-west-2\n[profile work]\nregion=eu-west-3 # Paris\n\
+        s3 =\n  endpoint_url = https://s3.test\n\
+        [profile all]\nendpoint_url = https://all.test\n\
+        [profile private]\nendpoint_url = https://all.test\nservices = ours\n\
+        [services ours]\nbedrock_runtime =\n  endpoint_url = https://private.test\n\
+        s3 =\n  endpoint_url = https://s3.test\n";
     desk.sandbox.write("../home/.aws/config", config);
     for (id, (variables, host)) in [
         ("", "bedrock-runtime.us-west-2.amazonaws.com"),
         ("AWS_PROFILE=work", "bedrock-runtime.eu-west-3.amazonaws.com"),
         ("AWS_REGION=ap-south-1 CLAUDE_CODE_USE_MANTLE=1", "bedrock-mantle.ap-south-1.api.aws"),
+        ("AWS_PROFILE=all", "all.test"),
+        ("AWS_PROFILE=private", "private.test"),
+        ("AWS_PROFILE=private AWS_ENDPOINT_URL=https://exported.test", "exported.test"),
         ("CLOUD_ML_REGION=eu", "aiplatform.eu.rep.googleapis.com"),
         ("GOOGLE_CLOUD_LOCATION=us-central1", "us-central1-aiplatform.googleapis.com"),
         ("ANTHROPIC_FOUNDRY_RESOURCE=ours", "ours.services.ai.azure.com"),
@@ -234,4 +242,44 @@ fn a_project_cannot_choose_the_host_that_gets_the_key() {
     desk.sandbox.script(desk.sandbox.bin.join("claude"), &format!("ask {SONNET}"));
     desk.command("exec -- claude --setting-sources user").finish().expect(0);
     assert_eq!(desk.requests_sent(), 1);
+}
+
+#[test]
+fn ada_embeddings_match_under_the_names_that_openai_and_azure_reply_with() {
+    let (desk, ada) = (Desk::new(), "text-embedding-ada-002");
+    for flags in ["", &format!("--model {ada} --budget-usd 1")] {
+        for (served, code) in
+            [(&*format!("{ada}-v2"), 0), ("ada", 0), ("text-embedding-3-small", 19)]
+        {
+            let script = format!("ROUTE=$OPENAI_BASE_URL/embeddings ask {ada} {served}");
+            desk.exec(flags, &script).expect(code);
+        }
+    }
+}
+
+#[test]
+fn the_models_that_claude_only_probed_are_not_said_to_have_answered() {
+    let (desk, probes) = (Desk::new(), format!("MAX=1 ask {OPUS}; MAX=1 ask {HAIKU}"));
+    let claude = |script: &str| {
+        desk.sandbox.script(desk.sandbox.bin.join("claude"), script);
+        desk.command("exec -- claude").finish().expect(0)
+    };
+    claude(&format!("{probes}; ask {SONNET}")).says([&*format!("Answered by {SONNET}, as asked")]);
+    assert!(!claude(&probes).stderr.contains("Answered by"));
+    desk.exec("", &probes).expect(0).says([&*format!("Answered by {OPUS}, {HAIKU}")]);
+}
+
+#[test]
+fn on_a_cloud_claude_may_settle_on_the_version_that_the_account_has() {
+    let desk = Desk::new();
+    let show = r#"echo "[${ANTHROPIC_DEFAULT_SONNET_MODEL-unset}]""#;
+    desk.sandbox.script(desk.sandbox.bin.join("claude"), show);
+    let on_bedrock = || {
+        let mut exec = desk.command("exec --model sonnet -- claude");
+        exec.env("CLAUDE_CODE_USE_BEDROCK", "1");
+        exec.env("ANTHROPIC_BEDROCK_BASE_URL", desk.provider.url());
+        exec
+    };
+    on_bedrock().finish().expect(0).says(["[unset]"]);
+    on_bedrock().env("ANTHROPIC_DEFAULT_SONNET_MODEL", HAIKU).finish().expect(0).says(["[]"]);
 }

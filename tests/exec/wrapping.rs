@@ -41,6 +41,9 @@ fn bad_flags_are_refused_before_the_program_starts() {
         assert!(output.stdout.is_empty() && !output.stderr.contains("secret"), "{output:?}");
     }
     desk.command("exec -- absent").finish().expect(127).says(["not a program on PATH"]);
+    desk.sandbox.script("moved", "");
+    desk.sandbox.write("moved", "#!/absent/python\n");
+    desk.command("exec -- ./moved").finish().expect(126).says(["could not start", "`#!`"]);
 }
 
 #[test]

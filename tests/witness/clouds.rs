@@ -402,6 +402,21 @@ fn exported_keys_do_not_stand_in_for_those_of_another_account() {
 }
 
 #[test]
+fn a_permanent_key_from_a_credential_process_signs_only_for_itself() {
+    let upstream = Server::answering("{}");
+    let bedrock = [(WireFormat::Bedrock, upstream.url())];
+    let witness = Witness::start(&bedrock.into(), &Environment::new()).unwrap();
+    let keys = json!({ "AccessKeyId": "OURS", "SecretAccessKey": "s" });
+    witness.get_aws_keys_by(move |_| Ok(keys.to_string().into()));
+    let harness = Harness::of(witness);
+    let call = |key| http::call("POST", &harness.url(CONVERSE_STREAM), &signed_by(key), "{}");
+    assert_eq!(call("OURS").status(), 200);
+    assert!(call("OTHER").text().contains("AWS_ACCESS_KEY_ID"));
+    let [signed] = upstream.requests().try_into().unwrap();
+    assert!(signed.header("authorization").unwrap().contains("Credential=OURS/"));
+}
+
+#[test]
 fn a_file_of_keys_is_looked_for_in_the_clients_workdir() {
     let (upstream, workdir) = (Server::answering("{}"), tempfile::tempdir().unwrap());
     let profile = "[default]\naws_access_key_id = OURS\naws_secret_access_key = secret\n";

@@ -343,7 +343,10 @@ pub(super) fn model_variables<'a>(context: &LaunchContext<'a>) -> Variables<'a> 
             may_stand_for(context, &named, &family)
                 || (family != *planned && allowed.into_iter().any(|model| model.covers(&named)))
         };
-        if !variable(context.settings, name).is_some_and(is_harmless) {
+        // On a cloud it sets these itself, to the newest version that the account may use, and an
+        // empty value in its settings would undo that.
+        let is_on_a_cloud = cloud(context.settings).is_some();
+        if !variable(context.settings, name).map_or(is_on_a_cloud, is_harmless) {
             variables.insert(name, "");
         }
     }

@@ -19,6 +19,8 @@ pub(super) fn undecorated(name: &str) -> &str {
     }
     let name = after(name, REGIONS).filter(|rest| rest.contains('.')).unwrap_or(name);
     let name = name.strip_prefix("databricks-").unwrap_or(name);
+    // OpenAI's replies give this one model a revision that no request does.
+    let name = name.strip_suffix("-v2").filter(|it| it.ends_with("-ada-002")).unwrap_or(name);
     // Only after a maker is Bedrock's `-v1` a revision and not a version.
     after(name, MAKERS).map_or(name, without_revision)
 }

@@ -103,7 +103,9 @@ pub fn read(reply: Reply, progress: &mut Progress) {
         return progress.fail();
     }
     progress.answers();
-    progress.name(reply.model);
+    // Azure has a short name for the only `ada` that embeds.
+    let model = reply.model.as_ref().map(Text::as_ref);
+    progress.name(model.map(|it| if it == "ada" { "text-embedding-ada-002" } else { it }));
     let usage = reply.usage.unwrap_or_default();
     let counts = [usage.prompt_tokens, usage.total_tokens, reply.input_text_token_count];
     let input = counts.into_iter().map(Count::or_zero).fold(reply.predictions.0.0, u64::max);

@@ -32,7 +32,8 @@ const MARGIN: SignedDuration = SignedDuration::from_mins(2);
 pub(super) enum SigningError {
     #[error(
         "the request is signed with an AWS key that is neither in modelgov's environment nor in \
-         a profile; put it in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or in ~/.aws/credentials"
+         a profile; put it in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or in ~/.aws/credentials, \
+         or make `aws configure export-credentials` print it"
     )]
     UnknownKey,
     #[error(
@@ -69,8 +70,9 @@ impl Signer {
     ) -> Result<(), SigningError> {
         let keys = match self.stored(&client.key_id) {
             Some(keys) => keys,
-            None if client.is_temporary => self.exported(&client.key_id).await?,
-            None => return Err(SigningError::UnknownKey),
+            None if client.is_temporary => self.exported(&client.key_id, true).await?,
+            // A credential process can give a permanent key. No other stands in for that.
+            None => self.exported(&client.key_id, false).await.or(Err(SigningError::UnknownKey))?,
         };
         client.renew(request, &keys, Timestamp::now()).map_err(|_| SigningError::Malformed)
     }
@@ -97,7 +99,7 @@ impl Signer {
             .or_else(|| [aws::CREDENTIALS_FILE, aws::CONFIG_FILE].into_iter().find_map(in_file))
     }
 
-    async fn exported(&self, key_id: &str) -> Result<Keys, SigningError> {
+    async fn exported(&self, key_id: &str, is_temporary: bool) -> Result<Keys, SigningError> {
         let failed = |why: &str| SigningError::Export(why.into());
         let mut last = self.exported.lock().await;
         let is_fresh =
@@ -111,7 +113,10 @@ impl Signer {
         let printed = tokio::task::spawn_blocking(move || export(&environment)).await;
         let printed = printed.map_err(|_| failed("was cut short"))?.map_err(|why| failed(&why))?;
         let keys: Keys = serde_json::from_slice(&printed).map_err(|_| failed("printed no keys"))?;
-        if keys.session_token.is_none() {
+        if !is_temporary && keys.access_key_id != key_id {
+            return Err(SigningError::UnknownKey);
+        }
+        if is_temporary && keys.session_token.is_none() {
             return Err(failed("gives a permanent key, so the program got its own elsewhere"));
         }
         if let Some((clients, its)) =
