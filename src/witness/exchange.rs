@@ -1,6 +1,6 @@
 //! One request, from its first byte to the head of its reply.
 
-use std::{borrow::Cow, convert::Infallible, sync::Arc};
+use std::{borrow::Cow, convert::Infallible, mem, sync::Arc};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
@@ -19,7 +19,7 @@ use super::{
     coding::Decoder,
     denial::{Denial, ErrorShape},
     environment::OTHER_HOST,
-    formats::Api,
+    formats::{Api, RequestError, without_surrogates},
     headers::{end_to_end, text},
     launch::Launch,
     memory::Room,
@@ -159,7 +159,7 @@ impl Exchange<'_> {
     async fn intent(
         &self,
         head: &Parts,
-        body: &mut [u8],
+        body: &mut Bytes,
         work: Work,
         addressed: Option<&str>,
     ) -> Result<Intent, Denial> {
@@ -171,12 +171,21 @@ impl Exchange<'_> {
             room.fit(needed).await;
         }
         let decoded = Decoder::new(&encoding).and_then(|mut decoder| decoder.decode(body));
-        Ok(match decoded.map_err(Denial::Request)? {
-            Cow::Owned(mut decoded) => {
-                work.api.intent(self.format, &mut decoded, addressed, work.thread)?
+        let decoded = decoded.map_err(Denial::Request)?;
+        let read = |body: &[u8]| work.api.intent(self.format, body, addressed, work.thread);
+        Ok(match (read(&decoded), decoded) {
+            // JavaScript can cut an emoji in half. That is for the provider to accept or refuse.
+            (Err(RequestError::Malformed(..)), Cow::Owned(mut decoded)) => {
+                without_surrogates(&mut decoded, read)
             }
-            Cow::Borrowed(_) => work.api.intent(self.format, body, addressed, work.thread)?,
-        })
+            (Err(RequestError::Malformed(..)), Cow::Borrowed(_)) => {
+                let mut owned = Vec::from(mem::take(body));
+                let intent = without_surrogates(&mut owned, read);
+                *body = owned.into();
+                intent
+            }
+            (intent, _) => intent,
+        }?)
     }
 
     fn outgoing(
@@ -238,7 +247,7 @@ fn reader(work: Work, intent: &Intent, headers: &HeaderMap) -> Result<ReplyReade
 
 /// A request's body. Its room is freed with it, once it has been sent on.
 struct Received {
-    bytes: Vec<u8>,
+    bytes: Bytes,
     _room: Room,
 }
 
@@ -258,12 +267,18 @@ async fn receive(body: &mut Incoming, mut room: Room) -> Result<Received, Denial
             return Err(Denial::Request(Unreadable::TooLarge));
         }
         room.fit(expected as usize).await;
-        whole.reserve(expected as usize - whole.len());
-        whole.extend_from_slice(&std::mem::take(&mut arrived));
+        if !arrived.is_empty() {
+            // Most requests arrive in one piece, which then needs no copy.
+            if whole.is_empty() && body.is_end_stream() {
+                return Ok(Received { bytes: arrived, _room: room });
+            }
+            whole.reserve(expected as usize - whole.len());
+            whole.extend_from_slice(&mem::take(&mut arrived));
+        }
         match body.frame().await {
             Some(Ok(frame)) => arrived = frame.into_data().unwrap_or_default(),
             Some(Err(_)) => return Err(Denial::Incomplete),
-            None => return Ok(Received { bytes: whole, _room: room }),
+            None => return Ok(Received { bytes: whole.into(), _room: room }),
         }
     }
 }

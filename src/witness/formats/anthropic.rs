@@ -138,7 +138,7 @@ impl From<Setting> for Contents {
     }
 }
 
-pub fn ask(body: &mut [u8]) -> Result<Ask, RequestError> {
+pub fn ask(body: &[u8]) -> Result<Ask, RequestError> {
     let request: Request = request::parse(body)?;
     let mut contents = request.cache_control.0
         + request.system.0

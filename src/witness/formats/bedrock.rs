@@ -87,7 +87,7 @@ fn service_of(tier: Option<Tier>, performance: Option<Performance>) -> Service {
     }
 }
 
-pub fn ask(body: &mut [u8]) -> Result<Ask, RequestError> {
+pub fn ask(body: &[u8]) -> Result<Ask, RequestError> {
     let request: Request = request::parse(body)?;
     let fields = request.additional_model_request_fields.unwrap_or_default();
     if fields.fallbacks.is_some() {

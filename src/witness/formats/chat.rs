@@ -80,7 +80,7 @@ impl From<Tool> for Contents {
     }
 }
 
-pub fn ask(body: &mut [u8]) -> Result<Ask, RequestError> {
+pub fn ask(body: &[u8]) -> Result<Ask, RequestError> {
     let request: Request = request::parse(body)?;
     let mut reasoning = request.reasoning.unwrap_or_default();
     let level = request.reasoning_effort.or(reasoning.effort.take());

@@ -40,7 +40,7 @@ impl From<Part> for Contents {
     }
 }
 
-pub fn ask(body: &mut [u8]) -> Result<Ask, RequestError> {
+pub fn ask(body: &[u8]) -> Result<Ask, RequestError> {
     let request: Request = request::parse(body)?;
     Ok(Ask {
         model: request.model,

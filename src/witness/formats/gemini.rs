@@ -94,7 +94,7 @@ impl From<Function> for Contents {
     }
 }
 
-pub fn ask(body: &mut [u8]) -> Result<Ask, RequestError> {
+pub fn ask(body: &[u8]) -> Result<Ask, RequestError> {
     request::parse(body).map(ask_of)
 }
 
@@ -105,7 +105,7 @@ struct Envelope {
     request: Request,
 }
 
-pub fn ask_enveloped(body: &mut [u8]) -> Result<Ask, RequestError> {
+pub fn ask_enveloped(body: &[u8]) -> Result<Ask, RequestError> {
     let Envelope { model, request } = request::parse(body)?;
     Ok(Ask { model, ..ask_of(request) })
 }

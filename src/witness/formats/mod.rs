@@ -14,7 +14,7 @@ mod request;
 mod responses;
 
 pub(super) use progress::{Progress, service};
-pub(super) use request::RequestError;
+pub(super) use request::{RequestError, without_surrogates};
 use strum::VariantArray;
 
 use crate::{
@@ -58,7 +58,7 @@ impl Api {
     pub(super) fn intent(
         self,
         format: WireFormat,
-        body: &mut [u8],
+        body: &[u8],
         addressed: Option<&str>,
         thread: Option<Thread>,
     ) -> Result<Intent, RequestError> {

@@ -153,14 +153,9 @@ pub fn effort(level: Option<String>, budget: Option<(&str, i64)>) -> Effort {
     }
 }
 
-/// Parses a request's body, and leaves it as it was.
-pub fn parse<T: DeserializeOwned>(body: &mut [u8]) -> Result<T, RequestError> {
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, RequestError> {
     let text = str::from_utf8(body).ok().filter(|text| text.trim_start().starts_with('{'));
-    let parsed = match serde_json::from_str(text.ok_or(RequestError::NotAnObject)?) {
-        // JavaScript can cut an emoji in half. That is for the provider to accept or refuse.
-        Err(error) if error.is_syntax() => without_surrogates(body),
-        parsed => parsed,
-    };
+    let parsed = serde_json::from_str(text.ok_or(RequestError::NotAnObject)?);
     // The parser's other messages quote the body.
     parsed.map_err(|error| match error.to_string().split_once(" at line") {
         Some((what, _)) if what.starts_with("duplicate field") => {
@@ -170,9 +165,9 @@ pub fn parse<T: DeserializeOwned>(body: &mut [u8]) -> Result<T, RequestError> {
     })
 }
 
-/// Parses `body` with each `\udXXX` turned into another escape for the while. A copy would take as
-/// much memory again.
-fn without_surrogates<T: DeserializeOwned>(body: &mut [u8]) -> serde_json::Result<T> {
+/// Has `read` see `body` with each `\udXXX` turned into another escape for the while. A copy would
+/// take as much memory again.
+pub fn without_surrogates<T>(body: &mut [u8], read: impl FnOnce(&[u8]) -> T) -> T {
     // As `0` and `1`, so that each letter's case is kept too.
     const LETTERS: [u8; 2] = *b"dD";
     let mut changed = Vec::new();
@@ -182,7 +177,7 @@ fn without_surrogates<T: DeserializeOwned>(body: &mut [u8]) -> serde_json::Resul
             changed.push(end as u32);
         }
     }
-    let parsed = serde_json::from_slice(body);
+    let parsed = read(body);
     for place in changed {
         body[place as usize] = LETTERS[usize::from(body[place as usize] - b'0')];
     }

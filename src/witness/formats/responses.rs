@@ -108,7 +108,7 @@ impl From<ShellEnvironment> for Contents {
     }
 }
 
-pub fn ask(body: &mut [u8]) -> Result<Ask, RequestError> {
+pub fn ask(body: &[u8]) -> Result<Ask, RequestError> {
     let request: Request = request::parse(body)?;
     if request.background == Some(true) {
         return Err(RequestError::Background);
