@@ -21,6 +21,9 @@ static REAPER: AtomicI32 = AtomicI32::new(0);
 const BRIEF: Duration = Duration::from_secs(1);
 const FEW: i32 = 32;
 
+/// More clock ticks of work than a process needs to get as far as `setsid`.
+const TICKS_TO_DETACH: u64 = 5;
+
 /// Says who adopts the orphans of the jobs to come.
 pub(super) fn are_adopted_by(reaper: Pid) {
     REAPER.store(reaper.as_raw_pid(), Ordering::SeqCst);
@@ -57,6 +60,8 @@ struct Process {
     session: i32,
     /// In clock ticks since the machine started.
     started: u64,
+    /// Whether it is at work or waits only for the processor or the disk, and has done little yet.
+    is_starting: bool,
 }
 
 impl Process {
@@ -66,19 +71,22 @@ impl Process {
         // The name before them may hold any byte.
         let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
         let field = |index| fields.split_whitespace().nth(index);
+        let ticks = |index| field(index)?.parse::<u64>().ok();
         Some(Self {
             id,
             parent: field(1)?.parse().ok()?,
             group: field(2)?.parse().ok()?,
             session: field(3)?.parse().ok()?,
-            started: field(19)?.parse().ok()?,
+            started: ticks(19)?,
+            is_starting: matches!(field(0)?, "R" | "D")
+                && ticks(11)? + ticks(12)? < TICKS_TO_DETACH,
         })
     }
 
     /// Our child `id`, which led its own group. Asking the kernel would slow every launch.
     fn leader(id: i32, Tick(started): Tick) -> Self {
         let session = super::sys::session_of(getpid()).map_or(0, Pid::as_raw_pid);
-        Self { id, parent: getpid().as_raw_pid(), group: id, session, started }
+        Self { id, parent: getpid().as_raw_pid(), group: id, session, started, is_starting: false }
     }
 
     /// Within one tick, ids tell the order.
@@ -113,11 +121,28 @@ pub(super) fn end_all() {
 pub(super) fn are_any() -> bool {
     let Some(reaper) = reaper().map(Pid::as_raw_pid) else { return false };
     let worker = getpid().as_raw_pid();
-    // This list spares a look at every process, but not every kernel has it.
-    match std::fs::read_to_string(format!("/proc/{reaper}/task/{reaper}/children")) {
-        Ok(children) => children.split_whitespace().any(|id| id.parse() != Ok(worker)),
-        Err(_) => all_processes().iter().any(|it| it.parent == reaper && it.id != worker),
+    match listed_orphans() {
+        Some(orphans) => !orphans.is_empty(),
+        None => all_processes().iter().any(|it| it.parent == reaper && it.id != worker),
     }
+}
+
+/// Waits for what is still starting in the group of a `leader` that has exited. A shell that ends
+/// with `setsid server &` is often gone before the server has left the group.
+pub(super) fn let_detach(leader: i32) {
+    let started = Instant::now();
+    let may_detach = |id| Process::read(id).is_some_and(|it| it.group == leader && it.is_starting);
+    while listed_orphans().into_iter().flatten().any(may_detach) && started.elapsed() < PATIENCE {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// The reaper's children besides the worker. This list spares a look at every process, but not
+/// every kernel has it.
+fn listed_orphans() -> Option<Vec<i32>> {
+    let (reaper, worker) = (reaper()?.as_raw_pid(), getpid().as_raw_pid());
+    let listed = std::fs::read_to_string(format!("/proc/{reaper}/task/{reaper}/children")).ok()?;
+    Some(listed.split_whitespace().flat_map(str::parse).filter(|id| *id != worker).collect())
 }
 
 /// What any job has left, and the descendants of those and of `child`.

@@ -17,7 +17,7 @@ use rustix::process::{Pid, Signal, WaitId, kill_process_group, waitid};
 
 use super::pipes::{Input, Output};
 use super::sys::PEEK;
-use super::{Exit, Flow, Stop, Stream};
+use super::{Exit, Flow, Stop, Stream, leftovers};
 use crate::model::Cause;
 
 const READ_BYTES: usize = 64 * 1024;
@@ -83,6 +83,8 @@ impl<'a> Running<'a> {
         self.wait_out_grace(sink);
         if ended_by_itself && self.has_open_output() {
             cause = Some(Cause::PipeTimeout);
+        } else if ended_by_itself {
+            leftovers::let_detach(self.group.leader.id() as i32);
         }
         let code = self.group.end();
         self.drain(sink);

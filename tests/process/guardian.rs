@@ -191,3 +191,20 @@ fn a_child_that_prints_500_mb_costs_no_memory_and_its_tail_is_kept() {
     let tail = files.find(|bytes| bytes.ends_with(b"\0last words")).unwrap();
     assert!((16_000..=modelgov::process::TAIL_BYTES).contains(&tail.len()));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_server_that_detaches_just_after_its_step_has_exited_lasts() {
+    // The count makes sure that the step's shell is gone first.
+    const WORKFLOW: &str = r#"steps:
+  - id: serve
+    command: |
+      (i=0; while [ $i -lt 500 ]; do i=$((i + 1)); done
+       exec setsid sh -c 'echo >up; exec sleep 120') >/dev/null 2>&1 &
+  - { id: use, timeout: 30s, command: "until [ -e up ]; do sleep 0.01; done" }"#;
+    for flags in ["", "--isolation none"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("modelgov.yaml", WORKFLOW);
+        sandbox.modelgov(&format!("run {flags}")).expect(0);
+    }
+}
