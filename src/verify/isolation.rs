@@ -15,7 +15,7 @@ const MOST_NAMED: usize = 20;
 const COMPLETE: &str = "no remote model was called but through the witness";
 
 /// A child that was not isolated could have written those records, and any level into them.
-const ON_TRUST: &str = "that rests on records which were read back on trust";
+pub(super) const ON_TRUST: &str = "that rests on records which were read back on trust";
 
 impl Audit {
     pub(super) fn isolation(&mut self, run: &RecordedRun, required: Option<IsolationLevel>) {
@@ -46,7 +46,17 @@ impl Audit {
         } else if level == IsolationLevel::None {
             self.unchecked(Topic::Isolation, detail);
         } else if governor.conduct().recovered {
-            self.unchecked(Topic::Isolation, format!("{level}, but {ON_TRUST}"));
+            let detail = format!("{level}, but {ON_TRUST}");
+            match required.filter(|&required| required > IsolationLevel::None) {
+                Some(required) => self.failed(
+                    Topic::Isolation,
+                    UNMET,
+                    format!(
+                        "{required} is required; it had {detail}, so only a new run can show it"
+                    ),
+                ),
+                None => self.unchecked(Topic::Isolation, detail),
+            }
         } else {
             self.isolated = level;
             self.proved(Topic::Isolation, detail);

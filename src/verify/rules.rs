@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use strum::VariantArray;
 
-use super::{Audit, NamedTree, Topic, audit::UNMET};
+use super::{Audit, NamedTree, Topic, audit::UNMET, isolation::ON_TRUST};
 use crate::{
     governor::Governor,
-    model::Micros,
+    model::{Isolation, Micros},
     plan::{Fact, LimitKind, Limits, RuleKey, Rules, WorkKind},
     report::words::{list, list_some},
     workspace::{self, Difference},
@@ -99,7 +99,11 @@ fn describe(rules: &Rules, fact: Fact<'_>) -> Option<String> {
 fn breaches(run: &Governor, rules: &Rules, key: RuleKey) -> Vec<String> {
     let of_calls = !matches!(key, RuleKey::Isolation | RuleKey::Labels);
     let unbooked = Fact::Unshown(key, "the last launch was never booked");
+    let needs_isolation = rules.judge(Fact::Isolation(&Isolation::default())).is_some();
+    let recorded = format!("the isolation is {}, and {ON_TRUST}", run.isolation().level);
+    let on_trust = Fact::Unshown(RuleKey::Isolation, &recorded);
     let facts = (run.used().facts())
+        .chain((needs_isolation && run.conduct().recovered).then_some(on_trust))
         .chain(run.conduct().matched_on.map(Fact::Evidence))
         .chain([Fact::Isolation(run.isolation()), Fact::Labels(&run.start().labels)])
         .chain((of_calls && run.totals().pending).then_some(unbooked));

@@ -78,6 +78,12 @@ fn a_port_that_was_ever_open_needs_the_rules_to_vouch_for_it() {
 fn records_that_were_read_back_on_trust_prove_no_isolation() {
     let sandbox = resumed(Full.into(), Some(Span { first: 0, last: 1 }));
     assert_eq!(verified(&sandbox, "--allow-recovered", 0), "not_checked not_checked");
+    for (level, code) in [("none", 0), ("basic", 13), ("full", 13)] {
+        sandbox.write("rules.yaml", format!("isolation: {level}"));
+        for demand in [&*format!("--require-isolation {level}"), "--rules rules.yaml"] {
+            sandbox.modelgov(&format!("verify --allow-recovered {demand}")).expect(code);
+        }
+    }
 }
 
 #[test]
