@@ -46,6 +46,14 @@ fn another_base_url_in_the_environment_is_refused_showing_both_and_no_secret() {
 }
 
 #[test]
+fn a_base_url_that_lacks_the_tools_suffix_is_refused_with_the_one_that_works() {
+    let project = witnessed("opencode", "anthropic/claude-opus-5");
+    let run = |url| project.command("run").env("ANTHROPIC_BASE_URL", url).finish();
+    run("https://a.invalid").expect(30).says(["for opencode is written https://a.invalid/v1;"]);
+    run("https://a.invalid/v1").expect(19).says(["witness_bypassed"]);
+}
+
+#[test]
 fn another_base_url_in_the_tools_settings_is_refused_naming_the_file() {
     let other = "https://other.invalid";
     let opencode = json!({ "provider": { "anthropic": { "options": { "baseURL": other } } } });

@@ -111,10 +111,16 @@ impl<'a> LaunchContext<'a> {
             .filter(|_| !self.policy.is_exec())
             .find(|url| url.value.trim_end_matches('/') != expected)
         {
-            Some(other) => Err(witness_cannot_serve(format!(
-                "{other}, but `witness.{format}` is {upstream}; make them agree, or {}",
-                other.remedy()
-            ))),
+            Some(other) => {
+                let (program, remedy) = (&self.invocation.program, other.remedy());
+                let spelt = match suffix {
+                    "" => String::new(),
+                    _ => format!(", which for {program} is written {expected}"),
+                };
+                Err(witness_cannot_serve(format!(
+                    "{other}, but `witness.{format}` is {upstream}{spelt}; make them agree, or {remedy}"
+                )))
+            }
             None => Ok(format!("{endpoint}{suffix}")),
         }
     }
