@@ -72,6 +72,9 @@ pub(super) enum ErrorShape {
     Aws,
 }
 
+/// The resources of Bedrock's own API, whose clients show no error of another shape.
+const AWS_PATHS: [&str; 3] = ["/model/", "/guardrail/", "/async-invoke"];
+
 impl ErrorShape {
     /// For a request to `path`, which need not be a known route.
     pub fn of(format: WireFormat, path: &str) -> Self {
@@ -79,7 +82,7 @@ impl ErrorShape {
             WireFormat::Anthropic => Self::Anthropic,
             WireFormat::OpenAi => Self::OpenAi,
             WireFormat::Gemini | WireFormat::CodeAssist => Self::Google,
-            WireFormat::Bedrock if path.contains("/model/") => Self::Aws,
+            WireFormat::Bedrock if AWS_PATHS.iter().any(|it| path.contains(it)) => Self::Aws,
             _ if path.contains("/anthropic/") || path.contains("/messages") => Self::Anthropic,
             WireFormat::Vertex => Self::Google,
             WireFormat::Bedrock | WireFormat::Azure => Self::OpenAi,

@@ -260,6 +260,10 @@ fn a_refusal_has_the_shape_of_its_api_and_a_status_that_its_client_does_not_retr
             assert_eq!(reply.header("x-amzn-errortype").is_some(), mark == "/message");
         }
     }
+    for unknown in ["bedrock/guardrail/g/version/1/apply", "bedrock/async-invoke"] {
+        let reply = http::call("POST", &harness.url(unknown), "", "{}");
+        assert!(reply.header("x-amzn-errortype").is_some(), "{unknown}: {}", reply.text());
+    }
     assert!(upstream.requests().is_empty());
 }
 
