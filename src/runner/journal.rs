@@ -116,7 +116,7 @@ fn last_receipt(store: &Store, run: &RunDir, key: &SigningKey) -> Result<Option<
 
 /// The record of a model's list price, the first time that it is asked for.
 fn look_up(name: &Name, governor: &Governor, looked_up: &mut HashSet<String>) -> Option<Event> {
-    // `exec` has no `prices`, so a version that is newer than the list takes its family's.
+    // `exec` must work with no flags, so a version newer than the list takes its family's price.
     let familys = || list_price(&name.bare_family().filter(|_| governor.policy().is_exec())?);
     let listed =
         looked_up.insert(name.raw.clone()).then(|| list_price(name).or_else(familys))??;
