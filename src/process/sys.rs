@@ -174,6 +174,16 @@ mod linux {
             .map(drop)
     }
 
+    /// Has `program` judge each system call of this thread, and of all that it starts.
+    pub fn filter_calls(program: &[libc::sock_filter]) -> io::Result<()> {
+        let len = u16::try_from(program.len()).map_err(io::Error::other)?;
+        let program = libc::sock_fprog { len, filter: program.as_ptr().cast_mut() };
+        // Without this flag, an older kernel slows whatever has a filter.
+        let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW);
+        // SAFETY: the call only reads `program`, and the `len` instructions that it points to.
+        checked(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &program) }).map(drop)
+    }
+
     /// A new network namespace has its loopback down.
     pub fn bring_up_loopback() -> io::Result<()> {
         let socket = std::os::unix::net::UnixDatagram::unbound()?;

@@ -281,6 +281,34 @@ fn under_full_one_entry_of_a_users_runtime_directory_does_not_bring_in_the_rest(
 
 #[test]
 #[ignore = "needs user namespaces, util-linux and perl"]
+fn under_full_the_calls_that_lead_out_of_the_namespaces_are_refused() {
+    use libc::{ENETUNREACH, ENOSYS, EPERM};
+    // Each has an argument that is wrong, so where it is let through it fails in another way.
+    let calls = [
+        (libc::SYS_socket, format!("{}, -1, 0", libc::AF_VSOCK), ENETUNREACH),
+        (libc::SYS_ioctl, format!("-1, {}, 0", libc::TIOCSTI), EPERM),
+        (libc::SYS_ioctl, format!("-1, {} + (1 << 32), 0", libc::TIOCLINUX), EPERM),
+        (libc::SYS_unshare, "0x100001".into(), EPERM),
+        (libc::SYS_open_tree, "-1, 0, 2 + (1 << 30)".into(), EPERM),
+        (libc::SYS_clone3, "0, 0".into(), ENOSYS),
+    ];
+    let script = calls.iter().map(|(call, arguments, _)| {
+        format!("/usr/bin/perl -le 'syscall({call}, {arguments}); print 0 + $!' >>seen\n")
+    });
+    let script: String = script.collect();
+    as_each_user(|user| {
+        for level in ["none", "full"] {
+            let scene = Scene::new(user);
+            scene.agent("write", &script).run(level).expect(0);
+            let seen = scene.seen();
+            let refused = seen.lines().zip(&calls).map(|(got, call)| got.parse() == Ok(call.2));
+            assert_eq!(Vec::from_iter(refused), [level == "full"; 6], "{user:?}: {seen}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces, util-linux and perl"]
 fn under_full_no_unix_socket_of_the_machines_is_reached() {
     const CONNECT: &str = "/usr/bin/perl -MIO::Socket::UNIX -e \
         'for (@ARGV) { print qq($_\\n) if IO::Socket::UNIX->new($_) }'";

@@ -1,6 +1,7 @@
 //! The sandbox on Linux.
 
 mod arrangement;
+mod filter;
 mod init;
 mod mount_table;
 mod mounts;

@@ -13,8 +13,8 @@ use rustix::thread::{
 
 use super::arrangement::Arrangement;
 use super::init::Init;
-use super::mounts;
 use super::sockets::{self, Sockets};
+use super::{filter, mounts};
 use crate::model::IsolationLevel;
 use crate::process::sandbox::{Layout, Refusal};
 use crate::process::{leftovers, sys};
@@ -101,6 +101,9 @@ impl View {
         let writable = self.writable.clone();
         ask(&thread, move || {
             enter_namespaces(&shared.init)?;
+            if shared.arrangement.is_full {
+                filter::install()?;
+            }
             read_only.iter().try_for_each(|path| mounts::make_read_only(path))?;
             writable.iter().try_for_each(|path| mounts::make_writable(path))
         })?;
