@@ -10,7 +10,6 @@ use rustix::fs::{Access, access};
 use super::mount_table::MountTable;
 use super::mounts;
 use super::sockets::Sockets;
-use crate::fs::if_present;
 use crate::model::IsolationLevel;
 use crate::process::sandbox::{Layout, Refusal};
 use crate::process::sys;
@@ -123,10 +122,12 @@ impl Arrangement {
             let Ok(found) = path.symlink_metadata() else { return Ok(()) };
             let removed =
                 if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
-            if_present(removed).map(drop).map_err(|error| {
-                let path = path.display();
-                io::Error::other(format!("a child made {path}, which cannot be removed: {error}"))
-            })
+            match removed {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => Err(io::Error::other(
+                    format!("a child made {}, which cannot be removed: {error}", path.display()),
+                )),
+                _ => Ok(()),
+            }
         })
     }
 
