@@ -245,6 +245,21 @@ pub struct Start {
     /// What `--label` said, over the labels of the run that this one continues. Recorded only.
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: Labels,
+    /// The run whose child started this one. Recorded only.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outer: Option<OuterRun>,
+}
+
+/// A run that has another inside it, and books whatever that one sends to its witness.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct OuterRun {
+    /// Its id.
+    pub run_id: String,
+    /// When it started.
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+    /// The host and port of its witness.
+    pub witness: String,
 }
 
 /// The files of a repository at one moment.
@@ -373,6 +388,10 @@ pub struct ProgramLaunch {
     /// Whether it is known to call a host that no variable moves.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignores_base_urls: bool,
+    /// Whether it can call no model unseen: it has no network but the witness, or it is an agent
+    /// CLI that is asked only for its version, its help or its own upkeep.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub calls_none_unseen: bool,
 }
 
 /// Why one request came to nothing, though the run is not halting for it.

@@ -45,6 +45,10 @@ impl Used {
             self.add(Fact::Model(&Name::new(&served.raw)));
             effort_fact(&call.effort).into_iter().for_each(|effort| self.add(effort));
         }
+        if call.requests == 0 && call.spend.tokens != Amount::exactly(0) {
+            let planned = || policy.role(&call.role)?.model.as_ref();
+            call.served.as_ref().or_else(planned).inspect(|model| self.price(policy, model));
+        }
         let is_named = match call.verdict {
             Some(verdict) => verdict != Verdict::Unverified,
             // Where the plan binds, a call with no verdict is a tool's, or reached no model.

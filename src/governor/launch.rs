@@ -139,6 +139,10 @@ impl OpenLaunch {
         self.in_flight.contains_key(&id)
     }
 
+    pub fn is_probing(&self, id: RequestId) -> bool {
+        self.in_flight.get(&id).is_some_and(|request| request.intent.is_probe())
+    }
+
     /// The account of the role at `index`. An adapter's roles share one if they share a model.
     pub fn holder(&self, policy: &RunPolicy, index: usize) -> Holder {
         fn base(role: &Role) -> Option<&str> {

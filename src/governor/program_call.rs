@@ -42,7 +42,9 @@ pub(super) fn close(policy: &RunPolicy, judge: &Judge, launch: OpenLaunch, id: S
     calls::add_others(&mut call, &accounts);
     let helped = work.helper_led && accounts.values().any(|account| account.seen.answered());
     if unseen {
-        call.spend += Spend::UNKNOWN;
+        if !work.launch.calls_none_unseen {
+            call.spend += Spend::UNKNOWN;
+        }
         call.verdict = call.verdict.max(Some(Verdict::Unverified));
     } else if !own.seen.answered() && !helped {
         calls::reached_no_model(&mut call);

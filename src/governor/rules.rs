@@ -3,10 +3,11 @@
 use super::{
     event::Launch,
     fault::{Drift, DriftField, Fault},
+    launch::OpenRequest,
     used,
 };
 use crate::{
-    gate::{Intent, Sighting},
+    gate::Sighting,
     model::{Cause, Reason},
     plan::{Fact, RunPolicy},
 };
@@ -14,10 +15,13 @@ use crate::{
 /// Why a request must not be sent to `upstream`, if the rules give a reason.
 pub(super) fn refusal(
     policy: &RunPolicy,
-    intent: &Intent,
+    OpenRequest { intent, tariff, .. }: &OpenRequest,
     upstream: Option<&str>,
 ) -> Option<Fault> {
-    let breach = used::request_facts(intent, upstream).find_map(|fact| policy.rules.judge(fact))?;
+    // Claude Code probes old and dear versions, which a family's price was never meant for.
+    let price = tariff.underpriced(&intent.model).filter(|_| !intent.is_probe());
+    let mut facts = used::request_facts(intent, upstream).chain(price);
+    let breach = facts.find_map(|fact| policy.rules.judge(fact))?;
     let detail = format!("the witness refused a request: {breach}");
     Some(Fault::new(Reason::WorkspaceInvalid, Cause::RulesViolated, detail))
 }

@@ -220,7 +220,7 @@ impl Spending {
         }
         Ok(match launch.place(Terms { policy, list: &self.list }, &self.judge, intent) {
             Ok(request) => {
-                match rules::refusal(policy, intent, launch.kind.upstream(policy, intent)) {
+                match rules::refusal(policy, &request, launch.kind.upstream(policy, intent)) {
                     None => Placed::Fits(request.into()),
                     Some(fault) => {
                         // A program's launch has noted above that it asked, and a side call that is
@@ -260,6 +260,9 @@ impl Spending {
             Some(launch) if admitted => {
                 let upstream = launch.kind.upstream(policy, &request.intent);
                 used::request_facts(&request.intent, upstream).for_each(|it| self.used.add(it));
+                if !request.intent.is_probe() {
+                    self.used.price(policy, &request.intent.model);
+                }
                 launch.admit(policy, &mut self.judge, number, request);
             }
             Some(launch) => launch.turn_away(request),
@@ -277,6 +280,9 @@ impl Spending {
         let expected = it.request.is_none_or(|request| launch.is_in_flight(request));
         ensure(expected, "it answers a request that is not in flight")?;
         used::sighting_fact(it).into_iter().for_each(|fact| self.used.add(fact));
+        if !it.request.is_some_and(|request| launch.is_probing(request)) {
+            self.used.price(policy, &it.model);
+        }
         let drift = launch.observe(Terms { policy, list: &self.list }, &mut self.judge, it);
         let role = launch.step().map_or("the adapter", |step| &policy.roles[step].name);
         Ok(drift.or_else(|| rules::sighted(policy, role, it)))

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::{
     gate::Intent,
     model::{Amount, ListPrice, Micros, Name, Price, Rates, Service, Tokens, Usage},
-    plan::RunPolicy,
+    plan::{Fact, RunPolicy},
 };
 
 /// Dollars per thousand searches, where no price says.
@@ -118,6 +118,11 @@ impl Tariff {
     /// Whether the operator gave the price.
     pub fn is_declared(&self) -> bool {
         self.declared.is_some()
+    }
+
+    /// That the operator's price for `model` is below the list's, if it is.
+    pub fn underpriced<'a>(&self, model: &'a Name) -> Option<Fact<'a>> {
+        Fact::of_price(model, self.declared.as_ref()?, self.listed.as_ref()?)
     }
 
     /// Whether the price is what the host bills, so that it gives counts and ceilings.

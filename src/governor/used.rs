@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     gate::{Effort, Intent, Sighting},
     model::{Evidence, Name, Thread, is_default},
-    plan::{Fact, RuleKey},
+    plan::{Fact, OwnPrice, RuleKey, RunPolicy},
     vendors,
 };
 
@@ -31,6 +31,9 @@ pub struct Used {
     /// The hosts that tools called with no witness.
     #[serde(skip_serializing_if = "is_default")]
     hosts: BTreeSet<String>,
+    /// The prices that were counted in place of the list's.
+    #[serde(skip_serializing_if = "is_default")]
+    prices: Vec<OwnPrice>,
     /// For each key of the rules that the records cannot settle, the first reason.
     #[serde(skip_serializing_if = "is_default")]
     unshown: BTreeMap<RuleKey, String>,
@@ -75,7 +78,22 @@ impl Used {
             .chain(self.efforts.iter().map(|effort| Fact::Effort(effort)))
             .chain(self.upstreams.iter().map(|url| Fact::Upstream(url)))
             .chain(self.hosts.iter().map(|host| Fact::Host(host)))
+            .chain(self.prices.iter().filter_map(OwnPrice::fact))
             .chain(self.unshown.iter().map(|(&key, why)| Fact::Unshown(key, why)))
+    }
+
+    /// The models whose declared price nothing can be compared with.
+    pub(crate) fn unlisted(&self) -> impl Iterator<Item = &Name> {
+        self.prices.iter().filter(|own| own.is_unlisted()).map(|own| &own.model)
+    }
+
+    /// Notes the price at which `policy` counts the work of `model`.
+    pub(super) fn price(&mut self, policy: &RunPolicy, model: &Name) {
+        match policy.own_price(model).filter(|own| !self.prices.contains(own)) {
+            Some(own) if self.prices.len() < MOST => self.prices.push(own),
+            Some(_) => self.lacks(&[RuleKey::Limits], "the run used more than 256 prices"),
+            None => {}
+        }
     }
 
     pub(super) fn add(&mut self, fact: Fact<'_>) {

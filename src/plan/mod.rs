@@ -37,7 +37,9 @@ pub use limits::LimitKind;
 pub use load::{Purpose, Request};
 pub use prices::Pricing;
 pub use published::published_url;
-pub use rules::{Breach, Ceilings, Fact, RULES_FILE_NAME, RuleKey, RulePaths, Rules, RulesFile};
+pub use rules::{
+    Breach, Ceilings, Fact, OwnPrice, RULES_FILE_NAME, RuleKey, RulePaths, Rules, RulesFile,
+};
 pub use run_policy::*;
 pub(crate) use steps::unfit_variable;
 pub use work::*;

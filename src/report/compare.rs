@@ -122,9 +122,11 @@ impl Group {
         };
         self.runs += 1;
         self.drifted += u64::from(run.drifted);
-        self.calls += calls;
-        self.cost = self.cost + cost;
-        self.unpriced += u64::from(cost.has_unknown_part());
+        if run.outer.is_none() {
+            self.calls += calls;
+            self.cost = self.cost + cost;
+            self.unpriced += u64::from(cost.has_unknown_part());
+        }
         if run.has_result() {
             self.judged += 1;
             self.accepted += u64::from(run.accepted);

@@ -124,11 +124,14 @@ impl View<'_> {
             remarks.push(format!("Refused {probes} outside the plan, which is no drift."));
         }
         let launch = self.report.launches.latest().filter(|_| self.governor.policy().is_exec());
-        if programs.ignores_base_urls {
+        let was_silent = launch.is_some_and(|it| it.ended_ms.is_some() && it.requests == 0);
+        if was_silent && programs.calls_none_unseen {
+            remarks.push("The program made no request, so it cost nothing.".into());
+        } else if programs.ignores_base_urls {
             remarks.push(
                 "The program is known to ignore base URLs, so nothing shows which models it used or what they cost.".into(),
             );
-        } else if launch.is_some_and(|launch| launch.ended_ms.is_some() && launch.requests == 0) {
+        } else if was_silent {
             remarks.push(
                 "The program made no request through the witness, so nothing shows whether it used a model.".into(),
             );

@@ -84,7 +84,21 @@ impl History {
             set_aside.extend((is_copy && differs).then(|| Doubt::of(copy, false)).flatten());
             is_copy
         });
+        history.count_inner_runs_once();
         history
+    }
+
+    /// Leaves the spend of a run inside another to that one, if it is counted.
+    fn count_inner_runs_once(&mut self) {
+        for at in 0..self.runs.len() {
+            let Some(outer) = self.runs[at].outer.take() else { continue };
+            // Only an earlier run can bear it, so no two leave their cost to each other.
+            let key = (outer.at, outer.run_id.as_str());
+            let found = self.runs[..at].binary_search_by(|run| (run.started, &*run.id).cmp(&key));
+            if found.is_ok_and(|found| self.runs[found].signature != ReceiptStatus::Invalid) {
+                (self.runs[at].outer, self.runs[at].by_model) = (Some(outer), Box::default());
+            }
+        }
     }
 
     /// Keeps the runs that started at `moment` or later. An altered run's date proves nothing.
@@ -138,6 +152,11 @@ impl History {
             |run| run.halt.is_some() && run.signature == ReceiptStatus::Untrusted,
             "counted without a trusted signature",
             "; give --trust the signer's key",
+        );
+        name(
+            |run| run.outer.is_some(),
+            "ran inside another",
+            "; sums give the cost only to the outer run",
         );
         warnings.into_iter().map(|warning| Tone::Warn.of(warning)).collect()
     }

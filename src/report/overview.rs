@@ -16,6 +16,7 @@ use super::{
     words::list,
 };
 use crate::{
+    governor::OuterRun,
     model::{Amount, Labels, Name, Reason, Spend, Tool, Verdict},
     plan::{Mode, WorkKind},
 };
@@ -46,6 +47,9 @@ pub(crate) struct Overview {
     pub(super) parts: Box<[RoleUse]>,
     /// Its cost, by the model that answered.
     pub by_model: Box<[(Arc<String>, Amount)]>,
+    /// The run whose witness all of its requests went to. In a history, only one that is counted
+    /// there, and so bears this one's calls and cost.
+    pub outer: Option<Box<OuterRun>>,
 }
 
 /// What one role or step did in one run.
@@ -127,7 +131,13 @@ impl Overview {
         let parts = called.flat_map(|entry| uses(&entry, start.policy.work, unbooked.cost, pools));
         let (halt, drifted) = (governor.halt().map(|halt| halt.reason), governor.ever_drifted());
         let inherited = start.parent.as_ref().map_or(0, |parent| parent.iterations);
+        let outer = start.outer.as_ref().filter(|outer| {
+            let mut working = rows().filter(|row| row.spend != Spend::default()).peekable();
+            working.peek().is_some()
+                && working.all(|row| row.breakdown.hosts.iter().eq([&outer.witness]))
+        });
         Self {
+            outer: outer.cloned().map(Box::new),
             id: start.run_id.as_str().into(),
             started: start.at,
             repository: repository.clone(),

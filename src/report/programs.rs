@@ -15,6 +15,7 @@ pub(crate) struct Programs {
     /// The upstreams that no `witness` of the plan names.
     pub upstreams: BTreeSet<(WireFormat, String)>,
     pub(super) ignores_base_urls: bool,
+    pub(super) calls_none_unseen: bool,
     /// How often each reason was given. Past a bound, only its cause is kept.
     pub(super) denials: IndexMap<String, u64>,
     /// Whether the latest request only asked if a model is there.
@@ -40,6 +41,7 @@ impl Programs {
                 self.ran = true;
                 self.upstreams.extend(program.upstreams.clone());
                 self.ignores_base_urls |= program.ignores_base_urls;
+                self.calls_none_unseen = program.calls_none_unseen;
             }
             Event::CallEnded(call) => self.sent += call.requests,
             &Event::LaunchEnded { exit, .. } => self.exit = Some(exit),

@@ -13,7 +13,7 @@ use crate::{
         self, LONGEST_REPLY,
         protocol::{Phase, Request, ReserveReply, UsageReply},
     },
-    governor::{Event, Fault, Governor, Launch},
+    governor::{Event, Fault, Governor, Launch, OuterRun},
     model::{Cause, Reason},
     plan::Command,
     process::{Flow, Job},
@@ -36,6 +36,7 @@ impl Run<'_> {
         }
         let mut job = self.hook_job(command, "exec", request)?;
         let supervisor = self.options.supervisor;
+        let this_run = OuterRun::of(self.governor().start());
         let work = |Granted { channel, timeout, .. }: Granted| {
             if let Some(listener) = channel.and_then(|channel| channel.listener.as_ref()) {
                 let urls = listener.environment().base_urls.into_iter();
@@ -43,6 +44,7 @@ impl Run<'_> {
                 job.env.extend(set.map(|(name, value)| (name.into(), Some(value.into()))));
                 let clouds = listener.environment().clouds.into_iter();
                 job.env.extend(clouds.map(|(name, url)| (name.into(), url.map(Into::into))));
+                job.env.push(this_run.variable(listener));
             }
             (job.timeout, job.stop) = (timeout, channel.map(|channel| channel.stop.clone()));
             job.leaves_nothing = true;

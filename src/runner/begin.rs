@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     fs::{At, if_present, make_private_directory},
-    governor::{Conventions, Event, Governor, Resumption, Start, Tree},
+    governor::{Conventions, Event, Governor, OuterRun, Resumption, Start, Tree},
     model::{Cause, ChangePart, Isolation, IsolationLevel, Reason},
     plan::PlannedIsolation,
     workspace::{Protected, Repository},
@@ -100,6 +100,7 @@ fn start<'a>(
         parent: None,
         recorded: options.recorded.clone(),
         labels,
+        outer: OuterRun::around(options.supervisor),
     };
     let (parent, ms) = parent.map(|parent| parent.take(store)).transpose()?.unzip();
     // An `exec` holds no lock, so it cannot tell a crashed run from one that is at work.

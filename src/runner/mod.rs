@@ -17,6 +17,7 @@ mod id;
 mod iteration;
 mod journal;
 mod launch;
+mod nesting;
 mod network;
 mod options;
 mod preflight;

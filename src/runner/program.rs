@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     agents::{self, Attachment, Host},
-    governor::{Launch, ProgramLaunch},
-    model::Cause,
+    governor::{Launch, OuterRun, ProgramLaunch},
+    model::{Cause, IsolationLevel},
     plan::{Exec, Role, Step, published_url},
     process::{Exit, Flow, Job},
 };
@@ -23,7 +23,12 @@ const MODEL_VARIABLE: &str = "MODELGOV_MODEL";
 type Variables = Vec<(OsString, Option<OsString>)>;
 
 /// What sends a program to the witness. An agent CLI with a driver is told in its own way.
-pub(super) fn variables(role: &Role, channel: &LaunchChannel, host: &Host) -> Variables {
+pub(super) fn variables(
+    run: &OuterRun,
+    role: &Role,
+    channel: &LaunchChannel,
+    host: &Host,
+) -> Variables {
     let listener = channel.listener.as_ref().expect("a program is behind the witness");
     let (environment, endpoints) = (listener.environment(), listener.endpoints());
     let others = agents::other_clients_variables(&endpoints, host);
@@ -34,18 +39,23 @@ pub(super) fn variables(role: &Role, channel: &LaunchChannel, host: &Host) -> Va
     let clouds = environment.clouds.into_iter().chain(environment.other_clouds);
     let clouds = clouds.filter(|_| role.tool.is_none());
     let set = set.chain(clouds.map(|(name, url)| (name.into(), url.map(Into::into))));
-    set.chain([(MODEL_VARIABLE.into(), model)]).collect()
+    set.chain([(MODEL_VARIABLE.into(), model), run.variable(listener)]).collect()
 }
 
 impl Run<'_> {
     /// The record of the launch of `role`'s program, which is called `name`.
     pub(super) fn program_launch(&self, role: &Role, name: &str) -> Launch {
         let upstreams = self.resources.implied_upstreams.iter();
+        let calls_none_unseen = self.options.plan.exec().is_some_and(|exec| {
+            *self.governor().isolation() == IsolationLevel::Full.into()
+                || exec.invocation.as_ref().is_some_and(|it| it.tool.needs_no_model(&it.args))
+        });
         let launch = ProgramLaunch {
             step: role.name.clone(),
             upstreams: upstreams.map(|(&format, url)| (format, published_url(url))).collect(),
             marks_side_calls: role.tool.is_some_and(|tool| tool.marks_side_calls()),
             ignores_base_urls: agents::ignores_base_urls(name, self.host),
+            calls_none_unseen,
         };
         Launch::Program(launch.into())
     }
@@ -53,9 +63,10 @@ impl Run<'_> {
     pub(super) fn run_exec(&mut self, step: &Step, exec: &Exec) -> RunResult {
         let (host, policy) = (self.host, &self.options.plan.policy);
         let (role, files) = (&policy.roles[0], self.journal.directory.path.join("launch"));
+        let this_run = OuterRun::of(self.governor().start());
         let job = |channel: &LaunchChannel| {
             let mut job = Job { attached: true, ..Job::new(&exec.argv) };
-            job.env = variables(role, channel, host);
+            job.env = variables(&this_run, role, channel, host);
             if let Some((invocation, listener)) =
                 exec.invocation.as_ref().zip(channel.listener.as_ref())
             {

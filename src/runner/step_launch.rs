@@ -15,7 +15,7 @@ use super::{
 use crate::{
     adapter::Capture,
     agents::{self, Cutoff, Described, Host, LaunchOptions, WitnessEndpoints},
-    governor::{Event, Fault, Launch, PromptLaunch},
+    governor::{Event, Fault, Launch, OuterRun, PromptLaunch},
     model::{Cause, Digest, Reason},
     plan::{Pricing, Prompt, Step, unfit_variable},
     process::{Exit, Flow, Job},
@@ -46,9 +46,10 @@ impl Run<'_> {
         }
         let (host, supervisor) = (self.host, self.options.supervisor);
         let role = self.options.plan.policy.role(&step.path);
+        let this_run = OuterRun::of(self.governor().start());
         let work = |Granted { channel, timeout, .. }: Granted| {
             if let Some((role, channel)) = role.zip(channel) {
-                job.env.extend(program::variables(role, channel, host));
+                job.env.extend(program::variables(&this_run, role, channel, host));
                 (job.stop, job.leaves_nothing) = (Some(channel.stop.clone()), true);
             }
             let mut capture = Capture::up_to(LONGEST_TEXT);

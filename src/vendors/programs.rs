@@ -18,6 +18,22 @@ pub fn ignores_base_urls(name: &str, is_set: impl Fn(&str) -> bool) -> bool {
 }
 
 impl Tool {
+    /// Whether these arguments ask only for its version, its help or its own upkeep.
+    pub fn needs_no_model(self, arguments: &[String]) -> bool {
+        let upkeep: &[&str] = match self {
+            Self::Claude => &["auth", "doctor", "install", "mcp", "update", "upgrade"],
+            Self::Codex => &["completion", "help", "login", "logout", "mcp", "update"],
+            Self::Gemini => &["extensions", "mcp"],
+            Self::OpenCode => &["auth", "completion", "mcp", "models", "stats", "upgrade"],
+        };
+        match arguments {
+            [only] if ["--version", "-v", "-V", "--help", "-h"].contains(&&**only) => true,
+            // `mcp serve` offers the tool's own agents to others.
+            [first, rest @ ..] => upkeep.contains(&&**first) && rest.iter().all(|it| it != "serve"),
+            [] => false,
+        }
+    }
+
     /// Whether its requests tell a side call from the work itself.
     pub fn marks_side_calls(self) -> bool {
         self != Self::OpenCode

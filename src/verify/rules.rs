@@ -38,6 +38,12 @@ impl Audit {
             };
             self.rule(rules, key, breaches);
         }
+        let unlisted = Vec::from_iter(run.used().unlisted());
+        if !unlisted.is_empty() && rules.0.iter().any(|file| file.limits.microusd.is_some()) {
+            let models = list_some(&unlisted, MOST_NAMED);
+            let detail = format!("limits: the run's own price for {models}, which the list lacks");
+            self.unchecked(Topic::Rules, detail);
+        }
     }
 
     /// Judges `protected` on what differs between the commits that the auditor names.
@@ -92,7 +98,8 @@ impl Audit {
 }
 
 fn describe(rules: &Rules, fact: Fact<'_>) -> Option<String> {
-    let kind = if matches!(fact, Fact::Unshown(..)) { "not shown: " } else { "" };
+    let is_unshown = matches!(fact, Fact::Unshown(..) | Fact::Underpriced { .. });
+    let kind = if is_unshown { "not shown: " } else { "" };
     rules.judge(fact).map(|breach| format!("{kind}{breach}"))
 }
 
@@ -134,5 +141,6 @@ fn limit_breaches(run: &Governor, rules: &Rules) -> Vec<String> {
             None => format!("not shown: {breach}, and no fact bounds what the run spent"),
         })
     });
-    breaches.collect()
+    let prices = run.used().facts().filter(|fact| fact.key() == RuleKey::Limits);
+    breaches.chain(prices.filter_map(|fact| describe(rules, fact))).collect()
 }

@@ -46,3 +46,20 @@ fn the_first_request_for_a_model_waits_for_room_like_any_other() {
     desk.exec("--budget-usd 0.6", &format!("ask {SONNET} & ask {OPUS}; wait")).expect(0);
     assert_eq!(desk.requests_sent(), 2);
 }
+
+#[test]
+fn an_exec_inside_another_is_summed_once() {
+    let (desk, binary) = (Desk::new(), crate::support::BINARY);
+    let inner = |flags: &str| format!("'{binary}' exec {flags} -- ask {SONNET}");
+    let around = format!("--run-id around --upstream anthropic={}", desk.provider.url());
+    let script = format!("ask {SONNET} && {} && {}", inner("--run-id inner"), inner(&around));
+    desk.exec("--run-id outer", &script).expect(0);
+    assert_eq!(desk.requests_sent(), 3);
+    for (line, expected) in [("runs", "1.35"), ("runs inner around", "0.90")] {
+        let total = desk.modelgov(&format!("{line} --json")).json()["total"].take();
+        assert_eq!(total["cost_usd_estimated"], expected, "{line}");
+    }
+    desk.modelgov("runs --html page.html").expect(0).says(["1 run ran inside another: inner"]);
+    let page = desk.read("page.html");
+    assert!(page.contains("$1.35") && !page.contains("$1.80"));
+}

@@ -138,3 +138,36 @@ fn a_run_that_did_not_know_them_is_judged_by_what_it_used() {
         desk.sandbox.modelgov("verify --rules later.yaml").expect(code).says([words]);
     }
 }
+
+#[test]
+fn no_price_below_the_lists_gets_round_the_ceiling_on_dollars() {
+    let (ceiling, ask) = ("limits: { usd: 1 }", format!("ask {OPUS}"));
+    for (flags, words) in [
+        (format!("--price {OPUS}=0,0"), "$0.00 for a million input tokens, below the list's $5.00"),
+        (format!("--price {OPUS}=5,25,0.1"), "from a cache"),
+        ("--price opus=1,25".into(), "$1.00 for a million input tokens"),
+        (format!("--identity {OPUS}={HAIKU}"), "$1.00 for a million input tokens"),
+    ] {
+        let desk = under(ceiling);
+        desk.exec(&flags, &ask).expect(30).says([words, "rules.yaml:1 allows at most $1.00"]);
+        assert_eq!(desk.requests_sent(), 0);
+
+        let desk = Desk::new();
+        desk.exec(&format!("--budget-usd 1 {flags}"), &ask).expect(0);
+        desk.write("later.yaml", ceiling);
+        desk.modelgov("verify --rules later.yaml").expect(13).says(["limits: not shown", words]);
+        desk.write("later.yaml", "limits: { timeout: 1h }");
+        desk.modelgov("verify --rules later.yaml").expect(0);
+    }
+}
+
+#[test]
+fn a_familys_price_is_held_to_the_version_that_works() {
+    let (desk, flags, dear) = (under("limits: { usd: 9 }"), "--price opus=5,25", "claude-opus-4-1");
+    desk.exec(flags, &format!("ask {dear}; sleep 60")).expect(30).says(["the list's $15.00"]);
+    assert_eq!(desk.requests_sent(), 0);
+    let script = format!("MAX=1 ask {dear} && ask {OPUS} && ask own");
+    desk.exec(&format!("{flags} --price own=0,0"), &script).expect(0);
+    let verified = desk.modelgov(&format!("verify --rules {RULES}")).expect(0);
+    verified.says(["the run's own price for own, which the list lacks"]);
+}

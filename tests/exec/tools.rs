@@ -103,3 +103,24 @@ fn opencode_starts_on_the_planned_model_and_titles_with_it_however_that_is_named
         [&json!(true), &json!("high")]
     );
 }
+
+#[test]
+fn a_tool_that_was_asked_for_no_work_costs_nothing_and_is_no_match() {
+    let desk = Desk::new();
+    desk.sandbox.script("../bin/claude", "true");
+    desk.sandbox.script("../bin/other", "true");
+    for (command, is_free) in [
+        ("claude --version", true),
+        ("claude mcp list", true),
+        ("claude mcp serve", false),
+        ("claude", false),
+        ("claude -p --version", false),
+        ("other --version", false),
+    ] {
+        desk.command(&format!("exec --budget-usd 1 -- {command}")).finish().expect(0);
+        let runs = desk.modelgov("runs --json").json()["runs"].take();
+        let run = runs.as_array().unwrap().last().unwrap();
+        let cost = if is_free { json!("0.00") } else { Value::Null };
+        assert_eq!([&run["cost_usd"], &run["verdict"]], [&cost, &json!("unverified")], "{command}");
+    }
+}

@@ -193,3 +193,24 @@ fn a_person_sees_what_the_manuals_rules_set_and_what_they_refuse() {
     let shown: Vec<_> = shown.take_while(|line| !line.starts_with("plan hash")).collect();
     snapshot::check("plan/rules", &format!("{refused}\n{}\n", shown.join("\n")));
 }
+
+#[test]
+fn a_ceiling_on_dollars_takes_no_price_below_the_lists() {
+    let with = |model: &str, prices: &str| {
+        let workflow = prompt_step(&format!("model: {model}")) + &format!("prices: {{ {prices} }}");
+        under("limits: { usd: 2 }", &workflow)
+    };
+    let late = "long_context: { above: 900000, input: 6, output: 30 }";
+    for (model, prices) in [
+        ("sonnet", "sonnet: { input: 0, output: 0 }"),
+        ("sonnet", "claude-haiku-4-5: { input: 1, output: 4.99 }"),
+        ("claude-opus-4-1", "opus: { input: 5, output: 25 }"),
+        ("claude-opus-99", "claude-opus-99: { input: 0, output: 0 }"),
+        ("claude-opus-5", "opus: { input: 5, output: 25, fast: { input: 5, output: 25 } }"),
+        ("claude-sonnet-4-5", &format!("sonnet: {{ input: 3, output: 15, {late} }}")),
+    ] {
+        breaks(&with(model, prices), &["prices", "below the list's"]);
+    }
+    with("claude-sonnet-4-5", "sonnet: { input: 3, output: 15 }").plan();
+    with("home-made", "home-made: { input: 0, output: 0 }").plan();
+}

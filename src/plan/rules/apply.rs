@@ -6,6 +6,7 @@ use strum::VariantArray;
 use super::{
     file::{RuleKey, Rules, RulesFile},
     judge::{Breach, Fact},
+    prices::OwnPrice,
     read::RulePaths,
 };
 use crate::{
@@ -19,6 +20,7 @@ use crate::{
 };
 
 const ADD_WITNESS: &str = "add `witness`";
+const REPRICE: &str = "declare no less than the list price, or leave this out";
 
 /// A breach, and what to do about it.
 type Objection = (Breach, &'static str);
@@ -196,6 +198,12 @@ impl Planner<'_> {
                 self.hold(Fact::Model(&name), Ok(place), "the rules must list both names");
             }
         }
+        if let Some(Workflow { prices, identities, .. }) = file {
+            let place = if prices.is_given() { &prices.place } else { &identities.place };
+            for fact in self.plan.policy.own_prices().iter().filter_map(OwnPrice::fact) {
+                self.hold(fact, Ok(place), REPRICE);
+            }
+        }
         let witness = file.map(|file| &file.witness.place);
         for url in self.plan.policy.witness.clone().values().filter(|url| !url.is_empty()) {
             self.hold(Fact::Upstream(url), witness.ok_or("--exec"), "name one of those");
@@ -285,7 +293,10 @@ impl Plan {
             let flag = if breach.key == RuleKey::Efforts { "--effort" } else { "--model" };
             breach.refusal(Err(flag), "keep within that, or leave it out")
         });
-        Diagnostics::or(of_role.chain(of_flags).collect(), ())?;
+        let flag = if policy.prices.is_empty() { "--identity" } else { "--price" };
+        let of_prices = (policy.own_prices().into_iter())
+            .filter_map(|own| Some(policy.rules.judge(own.fact()?)?.refusal(Err(flag), REPRICE)));
+        Diagnostics::or(of_role.chain(of_flags).chain(of_prices).collect(), ())?;
         Ok(self)
     }
 }

@@ -8,7 +8,7 @@ use strum::VariantArray;
 
 use super::file::{Ceilings, RuleKey, Rules, RulesFile};
 use crate::{
-    model::{Evidence, Isolation, IsolationLevel, Labels, Name},
+    model::{Evidence, Isolation, IsolationLevel, Labels, Micros, Name},
     plan::{LimitKind, Limits, published_url},
 };
 
@@ -28,6 +28,17 @@ pub enum Fact<'a> {
     Host(&'a str),
     /// The run has these limits, of which this one is in question.
     Limit(LimitKind, Limits),
+    /// Dollars are counted at less than the list price.
+    Underpriced {
+        /// The model.
+        model: &'a Name,
+        /// What the two rates are for.
+        unit: &'static str,
+        /// The rate that the run counts at.
+        counted: Micros,
+        /// The list's rate.
+        listed: Micros,
+    },
     /// Calls match on this evidence. `Requested` is no match.
     Evidence(Evidence),
     /// Children have this isolation.
@@ -60,6 +71,9 @@ impl Rules {
         let file = self.giving(key).find(|file| !file.allows(fact))?;
         let rule = match fact {
             Fact::Limit(kind, _) => format!("allows at most {}", file.limits.show(kind)?),
+            Fact::Underpriced { .. } => {
+                format!("allows at most {} at list prices", file.limits.microusd?)
+            }
             _ => file.demand(key),
         };
         Some(Breach { key, fact: fact.to_string(), rule: format!("{} {rule}", file.place(key)) })
@@ -97,6 +111,7 @@ impl RulesFile {
             Fact::Limit(kind, limits) => {
                 limits.looser_than(self.limits.into()).all(|looser| looser != kind)
             }
+            Fact::Underpriced { .. } => self.limits.microusd.is_none(),
             Fact::Evidence(evidence) => {
                 evidence > Evidence::Requested && Some(evidence) >= self.require_evidence
             }
@@ -175,7 +190,7 @@ impl<'a> Fact<'a> {
             Self::Model(_) => RuleKey::Models,
             Self::Effort(_) => RuleKey::Efforts,
             Self::Upstream(_) | Self::Host(_) => RuleKey::Upstreams,
-            Self::Limit(..) => RuleKey::Limits,
+            Self::Limit(..) | Self::Underpriced { .. } => RuleKey::Limits,
             Self::Evidence(_) => RuleKey::RequireEvidence,
             Self::Isolation(_) => RuleKey::Isolation,
             Self::Labels(_) => RuleKey::Labels,
@@ -198,6 +213,10 @@ impl Display for Fact<'_> {
                 Some(limit) => write!(f, "the limit on {} is {}", kind.noun(), kind.show(limit)),
                 None => write!(f, "there is no limit on {}", kind.noun()),
             },
+            Self::Underpriced { model, unit, counted, listed } => write!(
+                f,
+                "`{model:.200}` is counted at {counted} for {unit}, below the list's {listed}"
+            ),
             Self::Evidence(Evidence::Requested) => {
                 f.write_str("no evidence matches a planned model")
             }

@@ -3,8 +3,10 @@
 mod apply;
 mod file;
 mod judge;
+mod prices;
 mod read;
 
 pub use file::{Ceilings, RuleKey, Rules, RulesFile};
 pub use judge::{Breach, Fact};
+pub use prices::OwnPrice;
 pub use read::{RULES_FILE_NAME, RulePaths};
