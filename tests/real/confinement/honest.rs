@@ -149,3 +149,29 @@ fn an_isolated_program_keeps_its_terminal_and_job_control() {
         }
     });
 }
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn under_full_what_the_configuration_names_is_read_only_and_the_rest_is_not() {
+    const FILES: &str = "absolute/x global/x missing/deep/x included/x shared.config other/x top";
+    as_each_user(|user| {
+        for (level, written) in [("basic", FILES), ("full", "other/x top")] {
+            let scene = Scene::new(user);
+            for directory in ["absolute", "global", "included", "other"] {
+                scene.write(format!("{directory}/README"), "");
+            }
+            scene.git(&format!("config core.hooksPath '{}/absolute'", scene.work));
+            for setting in ["core.hooksPath .", "core.hooksPath missing/deep", "x.path ../other"] {
+                scene.git(&format!("config --add {setting}"));
+            }
+            scene.git("config include.path ../shared.config");
+            scene.write("shared.config", "[core]\nhookspath = included # ours\n");
+            scene.write("../home/.config/git/config", "[core] hooksPath = \"global\"\n");
+            let script = format!(
+                "mkdir -p missing/deep; for f in {FILES}; do echo >>$f && echo $f; done >seen; true"
+            );
+            scene.steps(&[&command("write", &script)]).run(level).expect(0);
+            assert_eq!(Vec::from_iter(scene.seen().lines()).join(" "), written, "{user:?}");
+        }
+    });
+}
