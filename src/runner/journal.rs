@@ -19,7 +19,7 @@ use crate::{
     model::{Digest, Name},
     process::Exit,
     receipt::{self, Mismatch, Receipt, SigningKey},
-    vendors::list_price,
+    vendors::{family_price, list_price},
 };
 
 /// Is shown a run as it happens.
@@ -117,9 +117,9 @@ fn last_receipt(store: &Store, run: &RunDir, key: &SigningKey) -> Result<Option<
 /// The record of a model's list price, the first time that it is asked for.
 fn look_up(name: &Name, governor: &Governor, looked_up: &mut HashSet<String>) -> Option<Event> {
     // `exec` must work with no flags, so a version newer than the list takes its family's price.
-    let familys = || list_price(&name.bare_family().filter(|_| governor.policy().is_exec())?);
+    let of_family = || family_price(name).filter(|_| governor.policy().is_exec());
     let listed =
-        looked_up.insert(name.raw.clone()).then(|| list_price(name).or_else(familys))??;
+        looked_up.insert(name.raw.clone()).then(|| list_price(name).or_else(of_family))??;
     Some(Event::PriceListed { model: name.raw.clone(), listed: listed.into() })
 }
 

@@ -155,7 +155,7 @@ impl Run<'_> {
             let model = role.model.as_ref()?;
             let is_unpriced = matches!(policy.pricing(model, Some(tool)), Pricing::Unknown);
             let model = Some(policy.declared(model)).filter(|_| is_unpriced)?;
-            let listed = vendors::list_price(&model.bare_family()?)?.into();
+            let listed = vendors::family_price(model)?.into();
             Some(Event::PriceListed { model: model.raw.clone(), listed })
         });
         price.map_or(Ok(()), |price| self.journal.record(price))

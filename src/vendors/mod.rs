@@ -35,7 +35,7 @@ pub use keys::{
     GATEWAY_TOKEN, GOOGLE_KEY, KEY_HEADERS, MAKERS_KEY_VARIABLES, OAUTH_PREFIX, OTHER_KEY_VARIABLES,
 };
 pub use names::{CLAUDE_FAMILIES, RESERVED_WORDS, is_known_model, leaves_choice_to_tool, name};
-pub use prices::{PRICE_LIST, list_price};
+pub use prices::{PRICE_LIST, family_price, list_price};
 pub use programs::{COPILOT_PROVIDER, LITELLM_GEMINI_URL, PROGRAM_FORMATS, ignores_base_urls};
 pub use providers::{CHATGPT_UPSTREAM, is_makers_host, is_well_known_segment};
 pub(crate) use records::RecordPlace;

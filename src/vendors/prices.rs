@@ -54,6 +54,11 @@ pub fn list_price(name: &Name) -> Option<ListPrice> {
     })
 }
 
+/// The price of the newest listed version of `name`'s family: an estimate for one that is newer still.
+pub fn family_price(name: &Name) -> Option<ListPrice> {
+    list_price(&name.bare_family()?)
+}
+
 /// The listed names that have each word of `name`. Reducing all the others would take too long.
 fn similar(name: &Name) -> impl Iterator<Item = ListedName> {
     let words: Vec<&str> = name.base().split('-').collect();
