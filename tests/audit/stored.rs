@@ -10,7 +10,7 @@ use crate::{
     support::{PROJECT, Sandbox},
 };
 
-const RELEASED_FORMATS: [u32; 1] = [1];
+const RELEASED_FORMATS: [u32; 2] = [1, 2];
 
 fn assert_verifies(directory: &Utf8Path) {
     let sandbox = Sandbox::new();

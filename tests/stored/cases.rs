@@ -1,4 +1,4 @@
-//! The runs that are stored, and how each came about.
+//! The runs that are stored, and how each comes about in the newest format.
 
 use std::fs;
 
@@ -22,6 +22,16 @@ steps:
 ";
 /// Goes on from the step of [`STEPS`].
 const HELPER: &str = "    helpers: [haiku]\n";
+const PROGRAM: &str = "check: [adapter, check]
+steps: [{ id: build, command: client, model: sonnet }]
+";
+const RULES: &str = "models: [sonnet, haiku]
+limits: { usd: 2 }
+require_evidence: wire
+labels: [team]
+";
+/// Lets the agent signal modelgov.
+const UNISOLATED: &str = "run --run-id r1 --isolation none";
 const ADAPTER: &str = "schema_version: 1
 model_policy:
   mode: explicit
@@ -91,8 +101,19 @@ pub const PUBLISHED: &[Case] = &[
             it.with_agent("ask edit edit", "run --resume").expect(0);
         },
     },
-    BROKEN_STREAM,
-    TERMINATED,
+    Case {
+        name: "broken-stream",
+        workflow: &[STEPS, WITNESS, CAP],
+        story: |it| run(it, "broken ask edit", 0),
+    },
+    Case {
+        name: "terminated",
+        workflow: &[STEPS, CAP],
+        story: |it| {
+            it.with_agent("ask edit TERM", UNISOLATED).expect(40);
+            it.with_agent("ask edit", "run --resume").expect(0);
+        },
+    },
     Case {
         name: "recovered",
         workflow: &[STEPS, WITNESS, PRICES, CAP],
@@ -113,22 +134,37 @@ pub const PUBLISHED: &[Case] = &[
     },
     USAGE_PENDING,
     Case {
-        name: "unbounded-budget",
+        name: "bypassed",
         workflow: &[ADAPTER, WITNESS, PRICES, CAP],
-        story: |it| run(it, "429 huge edit edit", 0),
+        story: |it| run(it, "429 huge edit edit", 19),
     },
+    Case {
+        name: "command-step",
+        workflow: &[PROGRAM, WITNESS, PRICES, CAP],
+        story: |it| run(it, "ask edit edit", 0),
+    },
+    Case {
+        name: "full-isolation",
+        workflow: &[STEPS, WITNESS, PRICES, CAP, "isolation: full\n"],
+        story: |it| run(it, "ask edit edit", 0),
+    },
+    Case {
+        name: "under-rules",
+        workflow: &[STEPS, WITNESS, PRICES],
+        story: |it| {
+            it.write("rules.yaml", RULES);
+            let line = "run --run-id r1 --rules rules.yaml --label team=docs";
+            it.with_agent("ask edit edit", line).expect(0);
+        },
+    },
+    Case { name: "exec", workflow: &[], story: |it| exec(it, "anthropic", "ask edit", 0) },
+    Case { name: "exec-swapped", workflow: &[], story: |it| exec(it, "anthropic", "ask swap", 19) },
+    Case { name: "exec-bedrock", workflow: &[], story: |it| exec(it, "bedrock", "converse", 0) },
 ];
 
 /// Runs of which the whole machine is stored.
 pub const UNFINISHED: &[Case] = &[
     Case { name: "drifted", workflow: &[STEPS, PRICES], story: |it| run(it, "ask drift", 19) },
-    Case {
-        name: "drifted-under-a-cap",
-        workflow: &[STEPS, CAP],
-        story: |it| run(it, "ask drift", 19),
-    },
-    BROKEN_STREAM,
-    TERMINATED,
     USAGE_PENDING,
     Case { name: "killed-step", workflow: &[STEPS, WITNESS, PRICES, CAP], story: crash },
     Case {
@@ -158,25 +194,6 @@ pub const UNFINISHED: &[Case] = &[
         story: |it| run(it, "edit fail", 40),
     },
 ];
-
-const BROKEN_STREAM: Case = Case {
-    name: "broken-stream",
-    workflow: &[STEPS, WITNESS, CAP],
-    story: |it| {
-        it.with_agent("broken ask edit", "run --run-id r1 --json")
-            .expect(18)
-            .says(["cost_unknown"]);
-    },
-};
-
-const TERMINATED: Case = Case {
-    name: "terminated",
-    workflow: &[STEPS, CAP],
-    story: |it| {
-        it.with_agent("ask edit TERM", "run --run-id r1");
-        it.with_agent("ask edit", "run --resume --json").expect(18).says(["cost_unknown"]);
-    },
-};
 
 const USAGE_PENDING: Case = Case {
     name: "usage-pending",
@@ -210,8 +227,15 @@ fn run(machine: &Machine, does: &str, code: i32) {
     machine.with_agent(does, "run --run-id r1").expect(code);
 }
 
+#[track_caller]
+fn exec(machine: &Machine, format: &str, does: &str, code: i32) {
+    let flags =
+        format!("--model sonnet --budget-usd 1 --upstream {format}=http://{}", machine.proxy);
+    machine.with_agent(does, &format!("exec --run-id r1 {flags} -- client")).expect(code);
+}
+
 fn crash(machine: &Machine) {
-    machine.with_agent("ask edit KILL", "run --run-id r1");
+    machine.with_agent("ask edit KILL", UNISOLATED);
     assert!(!machine.kept("r1").join("receipt.json").exists());
 }
 

@@ -23,21 +23,21 @@ fn budget_is_not_checked(run: &Upgraded) {
 
 #[test]
 fn a_run_that_halted_on_a_broken_stream_finishes() {
-    let run = Upgraded::from("broken-stream");
+    let run = Upgraded::from(1, "broken-stream");
     finishes_on_an_estimate(&run, REPLY);
     run.verifies("--workflow modelgov.yaml", 0);
 }
 
 #[test]
 fn a_run_that_halted_on_a_terminated_step_finishes() {
-    let run = Upgraded::from("terminated");
+    let run = Upgraded::from(1, "terminated");
     finishes_on_an_estimate(&run, REPLY);
     run.verifies("--workflow modelgov.yaml", 0);
 }
 
 #[test]
 fn a_drifted_run_under_a_cap_finishes_after_ack() {
-    let run = Upgraded::from("drifted-under-a-cap");
+    let run = Upgraded::from(1, "drifted-under-a-cap");
     run.machine.modelgov("ack --reason 'Nothing was kept'").expect(0);
     finishes_on_an_estimate(&run, REPLY);
     run.verifies("--workflow modelgov.yaml", 19);
@@ -53,7 +53,7 @@ fn a_budget_that_its_facts_do_not_bound_is_no_longer_proved() {
 
 #[test]
 fn a_continuation_proves_no_budget_that_its_parent_does_not() {
-    let run = Upgraded::from("out-of-iterations");
+    let run = Upgraded::from(1, "out-of-iterations");
     budget_is_not_checked(&run);
     run.machine.continue_from("r1");
     run.machine.with_agent("ask edit", "run --workflow next.yaml").expect(12);

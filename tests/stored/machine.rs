@@ -23,7 +23,7 @@ pub struct Machine {
     /// The modelgov that is installed.
     pub binary: String,
     /// A port would be part of the plan, so the provider is reached as a proxy.
-    proxy: SocketAddr,
+    pub proxy: SocketAddr,
     _lock: File,
 }
 
@@ -52,8 +52,8 @@ impl Machine {
         fs::create_dir(&root).unwrap();
 
         let mut sandbox = Sandbox::new();
-        for name in ["claude", "adapter"] {
-            let script = Utf8Path::new(PROJECT).join(format!("tests/stored/{name}.sh"));
+        for (name, script) in [("claude", "claude"), ("client", "claude"), ("adapter", "adapter")] {
+            let script = Utf8Path::new(PROJECT).join(format!("tests/stored/{script}.sh"));
             symlink(script, sandbox.bin.join(name)).unwrap();
         }
         symlink(&sandbox.bin, root.join("bin")).unwrap();
@@ -77,20 +77,30 @@ impl Machine {
     }
 }
 
-/// Answers as the header `x-reply` says: `whole`, `broken` or `429`.
+/// Answers as the header `x-reply` says: `whole`, `broken`, `swap`, `converse` or `429`.
 fn serve(message: &Message, peer: &mut Peer) -> io::Result<()> {
-    let request: Value = serde_json::from_slice(&message.body)?;
+    let (request, reply): (Value, _) =
+        (serde_json::from_slice(&message.body)?, message.header("x-reply").unwrap());
+    let model = if reply == "swap" { &json!("claude-haiku-4-5") } else { &request["model"] };
     let usage = json!({ "input_tokens": 1000, "output_tokens": 1 });
     let text = json!({ "type": "text_delta", "text": "Done." });
     let events = [
-        json!({ "type": "message_start", "message": { "model": request["model"], "usage": usage } }),
+        json!({ "type": "message_start", "message": { "model": model, "usage": usage } }),
         json!({ "type": "content_block_delta", "index": 0, "delta": text }),
         json!({ "type": "message_delta", "usage": { "output_tokens": 300 } }),
         json!({ "type": "message_stop" }),
     ]
     .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()));
     let limited = json!({ "type": "error", "error": { "type": "rate_limit_error" } });
-    let (status, kind, body) = match message.header("x-reply").unwrap() {
+    let (status, kind, body) = match reply {
+        "converse" => {
+            let usage = json!({ "inputTokens": 1000, "outputTokens": 300 });
+            (
+                200,
+                "application/json",
+                json!({ "stopReason": "end_turn", "usage": usage }).to_string(),
+            )
+        }
         "429" => (429, "application/json", limited.to_string()),
         "broken" => (200, "text/event-stream", events[..2].concat()),
         _ => (200, "text/event-stream", events.concat()),

@@ -12,3 +12,5 @@ mod machine;
 mod resumes;
 mod store;
 mod verdicts;
+
+const FORMATS: [u32; 2] = [1, 2];

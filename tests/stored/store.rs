@@ -27,7 +27,12 @@ fn publish(case: &Case, binary: &str, directory: &Utf8Path) -> Value {
     for file in ["ledger.jsonl", "receipt.json"] {
         store(file, machine.read(format!(".modelgov/runs/{run}/{file}")));
     }
-    store("modelgov.yaml", machine.read(workflow));
+    if !case.workflow.is_empty() {
+        store("modelgov.yaml", machine.read(workflow));
+    }
+    if machine.exists("rules.yaml") {
+        store("rules.yaml", machine.read("rules.yaml"));
+    }
     store("signer.pub.pem", machine.modelgov("key show").expect(0).stdout);
     let verdicts = verdicts::of(binary, directory);
     store("verdicts.json", format!("{verdicts:#}\n"));

@@ -4,7 +4,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    cases::PUBLISHED,
+    FORMATS,
     support::{BINARY, Finish, PROJECT, Sandbox},
 };
 
@@ -25,7 +25,10 @@ pub fn of(binary: &str, directory: &Utf8Path) -> Value {
         command.args(words).arg(directory).args(["--json", "--trust"]);
         command.arg(directory.join("signer.pub.pem")).finish()
     };
-    let lenient = ask(&["verify", "--allow-recovered", "--workflow", workflow.as_str()]);
+    let files = [("--workflow", workflow), ("--rules", directory.join("rules.yaml"))];
+    let files = files.iter().filter(|(_, file)| file.exists());
+    let words = files.flat_map(|(flag, file)| [*flag, file.as_str()]);
+    let lenient = ask(&Vec::from_iter(["verify", "--allow-recovered"].into_iter().chain(words)));
     let claim = |it: &Value| (it["claim"].as_str().unwrap().into(), it["result"].clone());
     let claims: Map<_, _> =
         lenient.json()["runs"][0]["claims"].as_array().unwrap().iter().map(claim).collect();
@@ -56,16 +59,19 @@ fn departures(place: &str, then: &Value, now: &Value) -> Vec<String> {
 }
 
 #[test]
-fn each_run_of_format_1_keeps_its_verdicts_and_totals() {
-    let mut found = Vec::new();
-    for case in PUBLISHED {
-        let directory = directory(1).join(case.name);
-        let then = std::fs::read(directory.join("verdicts.json")).unwrap();
-        let mut then: Value = serde_json::from_slice(&then).unwrap();
-        if FALSELY_PROVED.contains(&case.name) {
-            then["claims"].as_object_mut().unwrap().remove("budget");
+fn each_stored_run_keeps_its_verdicts_and_totals() {
+    let (mut found, mut runs) = (Vec::new(), 0);
+    for format in FORMATS {
+        for run in directory(format).read_dir_utf8().unwrap().map(Result::unwrap) {
+            let Ok(then) = std::fs::read(run.path().join("verdicts.json")) else { continue };
+            let mut then: Value = serde_json::from_slice(&then).unwrap();
+            if format == 1 && FALSELY_PROVED.contains(&run.file_name()) {
+                then["claims"].as_object_mut().unwrap().remove("budget");
+            }
+            found.extend(departures(run.path().as_str(), &then, &of(BINARY, run.path())));
+            runs += 1;
         }
-        found.extend(departures(case.name, &then, &of(BINARY, &directory)));
     }
     assert!(found.is_empty(), "{found:#?}");
+    assert_eq!(runs, 12 + 18);
 }

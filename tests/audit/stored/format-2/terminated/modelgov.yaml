@@ -1,0 +1,9 @@
+tool: claude
+check: [adapter, check]
+protected: [README]
+steps:
+  - id: build
+    model: sonnet
+    workspace: write
+    prompt: 'Add a line. {{ feedback }}'
+limits: { iterations: 4, usd: 1 }
