@@ -9,7 +9,7 @@ use crate::{
     gate::{Effort, Intent, RequestId, Sighting},
     governor::{Event, Fault, Governor},
     model::{Cause, Name, Reason, Thread},
-    plan::{Role, RunPolicy},
+    plan::{Fact, Role, RunPolicy},
     vendors,
 };
 
@@ -77,6 +77,14 @@ fn flag(name: &str, value: &str) -> String {
     format!("--{name}{}{value}", if value.starts_with('-') { '=' } else { ' ' })
 }
 
+/// `remedy`, and what the rules would say to it, if its flag names something that they refuse.
+fn under_rules(policy: &RunPolicy, remedy: String, named: &[Fact<'_>]) -> String {
+    match named.iter().find_map(|fact| policy.rules.judge(*fact)) {
+        Some(breach) => format!("{remedy} The rules must change first: {breach}."),
+        None => remedy,
+    }
+}
+
 fn is_listed(policy: &RunPolicy, name: &Name) -> bool {
     let name = policy.declared(name);
     // A version that is newer than the list is estimated at its family's price.
@@ -114,9 +122,9 @@ fn for_a_request(policy: &RunPolicy, intent: &Intent, cause: Option<Cause>) -> O
                 && (role.takes_any_model() || planned(role).any(covers))
             {
                 let other = flag("effort", level);
-                return Some(format!(
-                    "To allow that effort, give `{other}`, or leave out --effort."
-                ));
+                let remedy =
+                    format!("To allow that effort, give `{other}`, or leave out --effort.");
+                return Some(under_rules(policy, remedy, &[Fact::Effort(level)]));
             }
             let first = role.model.as_ref()?;
             let allowing = if intent.thread == Thread::Main || intent.thread == Thread::Unattributed
@@ -128,13 +136,14 @@ fn for_a_request(policy: &RunPolicy, intent: &Intent, cause: Option<Cause>) -> O
                 let helpers = usual.filter(|it| !it.covers(model)).chain([model]);
                 helpers.map(|it| flag("helper", &it.raw)).collect::<Vec<_>>().join(" ")
             };
-            Some(match is_listed(policy, model) {
+            let remedy = match is_listed(policy, model) {
                 true => format!("To allow `{model}`, add `{allowing}`."),
                 false => format!(
                     "To allow `{model}`, add `{allowing}`. If it is another name for `{first}`, add `{}`.",
                     alias(&first.raw)
                 ),
-            })
+            };
+            Some(under_rules(policy, remedy, &[Fact::Model(model)]))
         }
         _ => None,
     }
@@ -149,11 +158,14 @@ fn for_a_reply(policy: &RunPolicy, intent: &Intent, fault: &Fault) -> Option<Str
         && (role.takes_any_model()
             || planned(role).chain(&role.helpers.models).any(|it| it.raw == asked.raw));
     let (name, model) = match is_alias {
-        true => (&asked.raw, &served.raw),
-        false => (&served.raw, &identity.planned.raw),
+        true => (asked, &served),
+        false => (&served, &identity.planned),
     };
+    let named = [name, model].map(Fact::Model);
+    let (name, model) = (&name.raw, &model.raw);
     let flag = flag("identity", &format!("{name}={model}"));
-    Some(format!("If you know `{name}` to be a name for `{model}`, add `{flag}`."))
+    let remedy = format!("If you know `{name}` to be a name for `{model}`, add `{flag}`.");
+    Some(under_rules(policy, remedy, &named))
 }
 
 /// A deployment, an ARN, a URL or a path names no model, which leaves the reply unverified.
@@ -170,5 +182,6 @@ fn for_an_address(policy: &RunPolicy, intent: &Intent, sighting: &Sighting) -> O
     let model = Some(policy.declared(other)).filter(|other| !other.is_opaque());
     let flag =
         flag("identity", &format!("{}={}", address.raw, model.map_or("MODEL", |it| &it.raw)));
-    Some(format!("`{address}` does not say which model it is. If you know, add `{flag}`."))
+    let remedy = format!("`{address}` does not say which model it is. If you know, add `{flag}`.");
+    Some(under_rules(policy, remedy, &[Fact::Model(address)]))
 }

@@ -100,7 +100,7 @@ impl Audit {
         audit.evidence(run, required.evidence);
         audit.recovery(run, required.allow_recovered);
         audit.isolation(run, required.isolation);
-        audit.policy(start, required.policy.as_ref(), in_this_repository);
+        audit.policy(start, required, in_this_repository);
         audit.rules(&run.governor, &required.rules);
         audit
     }
@@ -139,13 +139,18 @@ impl Audit {
         }
     }
 
-    fn policy(&mut self, start: &Start, policy: Option<&RequiredWorkflow>, same_repository: bool) {
-        let Some(RequiredWorkflow { name, policy, workdirs }) = policy else {
-            let why = match start.policy.is_exec() {
-                true => "an `exec` has no workflow; --rules FILE can judge it",
-                false => "give --workflow FILE",
-            };
-            return self.unchecked(Topic::Policy, why);
+    fn policy(&mut self, start: &Start, required: &Requirements, same_repository: bool) {
+        if start.policy.is_exec() {
+            let why = "an `exec` has no workflow";
+            // Where one is asked for, an `exec` passes only if rules bind it in its place.
+            if required.policy.is_some() && (!required.allow_exec || required.rules.is_empty()) {
+                let remedy = "in a range, --allow-exec with --rules FILE accepts that";
+                return self.failed(Topic::Policy, UNMET, format!("{why}; {remedy}"));
+            }
+            return self.unchecked(Topic::Policy, format!("{why}; --rules FILE can judge it"));
+        }
+        let Some(RequiredWorkflow { name, policy, workdirs }) = &required.policy else {
+            return self.unchecked(Topic::Policy, "give --workflow FILE");
         };
         let mut differences = start.policy.differences(policy);
         // In another directory, the same words name another check and protect other files.

@@ -96,6 +96,15 @@ fn it_is_a_link_of_a_range_only_where_that_is_allowed() {
     verify("").expect(13).says(["one: run any is an `exec`", "two: run named is an `exec`"]);
     verify("--allow-exec").expect(0).says(["no receipt shows that a check saw"]);
 
+    // A gate that asks for a workflow holds an `exec` to the rules in its place.
+    desk.sandbox.write("../flow.yaml", "steps: [{ id: a, command: 'true' }]");
+    desk.sandbox.write("../sonnet.yaml", "models: [sonnet]");
+    desk.sandbox.write("../haiku.yaml", "models: [haiku]");
+    verify("--allow-exec --workflow ../flow.yaml").expect(13).says(["--allow-exec with --rules"]);
+    verify("--allow-exec --workflow ../flow.yaml --rules ../sonnet.yaml").expect(0);
+    verify("--allow-exec --workflow ../flow.yaml --rules ../haiku.yaml").expect(13);
+    desk.sandbox.modelgov("verify --workflow ../flow.yaml --rules ../sonnet.yaml").expect(13);
+
     desk.exec("--run-id silent", "echo 'by hand' >three").expect(0);
     desk.sandbox.commit();
     verify("--allow-exec").expect(13).says(["three: no call of run silent"]);

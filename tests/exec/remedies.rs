@@ -39,6 +39,22 @@ fn the_flag_that_a_halt_prints_lets_the_same_program_finish() {
 }
 
 #[test]
+fn a_flag_that_the_rules_would_refuse_says_so() {
+    let desk = Desk::new();
+    desk.sandbox.write("modelgov.rules.yaml", "models: [sonnet, haiku]");
+    for (flags, script, is_refused) in [
+        ("", format!("ask {SONNET} {OPUS}"), true),
+        ("--model sonnet", format!("ask {OPUS}"), true),
+        ("--model sonnet", format!("ask {HAIKU}"), false),
+    ] {
+        let halted = desk.exec(flags, &script).expect(19);
+        assert_eq!(halted.stderr.contains("The rules must change first"), is_refused, "{script}");
+        let again = desk.exec(&format!("{flags} {}", suggested(&halted, 0)), &script);
+        again.expect(if is_refused { 30 } else { 0 });
+    }
+}
+
+#[test]
 fn an_alias_is_allowed_and_priced_as_the_model_that_it_stands_for() {
     let (desk, script) = (Desk::new(), format!("ask prod-chat {SONNET}"));
     let flags = format!("--model {SONNET} --budget-usd 1");
