@@ -196,6 +196,13 @@ fn uses(entry: &RoleRow, work: WorkKind, unbooked: Amount, pools: &Pools) -> Vec
             cost = less(cost, paid);
         }
     }
-    parts.push(part(&first, row.judged.calls, cost + unbooked, row.ms.unwrap_or(0)));
+    let own = part(&first, row.judged.calls, cost + unbooked, row.ms.unwrap_or(0));
+    match parts.first_mut() {
+        // A call that drifted names no model, and what it cost is all in the other parts.
+        Some(other) if first.served.is_none() && own.cost == Amount::default() => {
+            (other.calls, other.ms) = (own.calls, own.ms);
+        }
+        _ => parts.push(own),
+    }
     parts
 }

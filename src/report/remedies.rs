@@ -53,7 +53,7 @@ impl Remedies {
             // A probe is meant to be refused.
             (Event::Denied(denial), Some((intent, false))) => {
                 let remedy = for_a_request(policy, intent, denial.cause);
-                let remedy = remedy.filter(|_| intent.max_output_tokens != Some(1));
+                let remedy = remedy.filter(|_| !intent.is_probe());
                 self.open.remove(&denial.request);
                 remedy
             }

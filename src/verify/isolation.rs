@@ -92,7 +92,7 @@ impl Audit {
         let Some(level) = runs.iter().map(|run| run.audit.isolated).min() else { return };
         self.isolated = level;
         let claims = [
-            (Topic::Isolation, format!("each of these runs had {level} or more")),
+            (Topic::Isolation, format!("each of these runs had at least {level}")),
             (Topic::Complete, format!("in each of these runs, {COMPLETE}")),
         ];
         for (topic, detail) in claims {

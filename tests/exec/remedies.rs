@@ -148,6 +148,19 @@ fn nothing_else_writes_to_an_exec_that_is_at_work() {
 }
 
 #[test]
+fn an_exec_that_drifted_is_in_one_row_by_model() {
+    for flags in ["", "--model sonnet"] {
+        let desk = Desk::new();
+        desk.exec(flags, &format!("ask {SONNET} {OPUS}")).expect(19);
+        let result = desk.sandbox.modelgov("runs --by model --json").expect(0).json();
+        let groups = result["groups"].as_array().unwrap().iter();
+        let rows: Vec<_> =
+            groups.map(|it| format!("{} {} {}", it["model"], it["calls"], it["drifted"])).collect();
+        assert_eq!(rows, [format!("\"{OPUS}\" 1 1")]);
+    }
+}
+
+#[test]
 fn each_model_of_an_exec_has_its_own_spend_and_no_exec_is_an_accepted_result() {
     let desk = Desk::new();
     desk.exec("--label team=pay", &format!("ask {HAIKU}; ask {SONNET}; ask {SONNET}")).expect(0);
