@@ -39,7 +39,14 @@ fn project(page: &Page) -> Project {
 /// What has happened before a page's first command.
 fn set_the_scene(name: &str, project: &Project) -> &'static str {
     match name {
-        "README.md" | "exec.md" => {
+        "README.md" | "exec.md" | "rules.md" => {
+            if name == "rules.md" {
+                project.write("modelgov.rules.yaml", "models: [sonnet]\nlabels: [team]");
+                project.write("Cargo.toml", "");
+                project.git("rm -q modelgov.yaml");
+                project.commit();
+                project.git("update-ref refs/remotes/origin/fix HEAD");
+            }
             // Under `exec` the programs are idle ones, and their upstreams are on loopback.
             for name in ["claude", "aider"] {
                 project.script(format!("../idle/{name}"), "true");
