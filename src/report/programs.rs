@@ -30,12 +30,12 @@ pub(crate) struct Programs {
 
 impl Programs {
     pub fn push(&mut self, event: &Event, governor: &Governor) {
+        self.remedies.push(event, governor);
         let is_unplanned = |cause| cause == Some(Cause::ModelRequestMismatch);
         if self.probing && matches!(event, Event::Denied(denial) if is_unplanned(denial.cause)) {
             self.refused_probes += 1;
             return;
         }
-        self.remedies.push(event, governor);
         match event {
             Event::LaunchStarted { kind: Launch::Program(program), .. } => {
                 self.ran = true;

@@ -18,7 +18,7 @@ use super::{
     git::{Git, items, quoted},
 };
 use crate::{
-    fs::{At, if_present, write_durably},
+    fs::{At, NotRegular, if_present, open_regular, read_up_to, write_durably},
     parallel::both,
 };
 
@@ -182,9 +182,11 @@ fn user_file(name: &str) -> Option<Utf8PathBuf> {
 /// A file's lines, if there is such a file, ready to have more put after them.
 fn lines(path: Option<Utf8PathBuf>) -> Result<Vec<u8>, Error> {
     let Some(path) = path else { return Ok(Vec::new()) };
-    let bytes = match fs::read(&path) {
+    let bytes = match open_regular(&path).and_then(|file| read_up_to(file, isize::MAX as usize)) {
         // Git goes on without such a file, as in a container whose home is another user's.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Vec::new(),
+        // Such as `/dev/null`.
+        Err(error) if NotRegular::caused(&error) => Vec::new(),
         result => if_present(result).at(&path)?.unwrap_or_default(),
     };
     Ok([bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes), b"\n"].concat())

@@ -3,6 +3,7 @@
 use std::{
     ffi::{OsStr, OsString},
     os::unix::ffi::OsStrExt,
+    path::Path,
     sync::{Arc, Mutex, PoisonError},
     time::Instant,
 };
@@ -32,6 +33,8 @@ const LOCATING: &[&str] = &[
 #[derive(Clone, Debug)]
 pub struct Git {
     supervisor: Arc<Supervisor>,
+    /// Found once, so that a child cannot put another earlier on `PATH`.
+    program: Arc<Path>,
     root: Utf8PathBuf,
     limit: Arc<Mutex<GitLimit>>,
 }
@@ -48,9 +51,10 @@ pub struct GitLimit {
 impl Git {
     /// Git in `root`, with the environment and the interrupts of `supervisor`.
     pub fn new(root: &Utf8Path, supervisor: &Supervisor) -> Result<Self, Error> {
-        supervisor.find("git").ok_or_else(|| Error::GitMissing { root: root.into() })?;
+        let program =
+            supervisor.find("git").ok_or_else(|| Error::GitMissing { root: root.into() })?;
         let supervisor = Arc::new(supervisor.clone());
-        Ok(Self { supervisor, root: root.into(), limit: Arc::default() })
+        Ok(Self { supervisor, program: program.into(), root: root.into(), limit: Arc::default() })
     }
 
     /// Git in another directory, under the same limit.
@@ -101,7 +105,8 @@ impl Git {
         let inherited = self.supervisor.environment().keys();
         let dropped = inherited.filter(|name| name.as_bytes().starts_with(b"GIT_") && !keeps(name));
         let env = dropped.map(|name| (name.clone(), None)).collect();
-        GitCommand { git: self, job: Job { env, ..Job::new(["git", "-C", self.root.as_str()]) } }
+        let argv = [self.program.as_os_str(), "-C".as_ref(), self.root.as_os_str()];
+        GitCommand { git: self, job: Job { env, ..Job::new(argv) } }
     }
 
     /// The error for a repository that is not as git should have left it.

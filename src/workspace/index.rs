@@ -16,7 +16,7 @@ use super::{
     stand_in::{GitPath, StandIn, entry_in},
 };
 use crate::{
-    fs::{At, Draft, if_present},
+    fs::{At, Draft, if_present, open_regular},
     model::FileState,
 };
 
@@ -139,7 +139,7 @@ fn copy_shared_parts(stand_in: &StandIn) -> Result<(), Error> {
 
 /// Keeps the file's time, since git trusts only entries that are older than their index.
 fn copy_file(from: &Utf8Path, to: &Utf8Path) -> Result<(), Error> {
-    let Some(source) = if_present(File::open(from)).at(from)? else { return Ok(()) };
+    let Some(source) = if_present(open_regular(from)).at(from)? else { return Ok(()) };
     Draft::beside(to, &source)?.replace(to)?;
     let keep_time = || -> io::Result<()> {
         File::options().write(true).open(to)?.set_modified(source.metadata()?.modified()?)

@@ -121,3 +121,14 @@ fn a_protected_file_that_changed_is_named_whatever_else_halts_the_run() {
     sandbox.write("modelgov.yaml", format!("steps: [{step}]\nprotected: [Makefile]"));
     sandbox.modelgov("run --isolation none").expect(40).says(["cancelled", "Makefile was edited"]);
 }
+
+#[test]
+fn a_git_that_the_work_puts_on_the_path_does_not_measure_its_files() {
+    let sandbox = Sandbox::new();
+    sandbox.script("fake", "exit 1");
+    sandbox.commit();
+    let mut run = sandbox.command("run --exec 'mkdir early; cp fake early/git' --check true");
+    run.env("PATH", format!("{}/early:{}", sandbox.work, sandbox.bin)).finish().expect(0);
+    sandbox.commit();
+    sandbox.modelgov("verify --commit HEAD").expect(0);
+}
