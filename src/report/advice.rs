@@ -31,7 +31,7 @@ pub(crate) fn meaning(reason: Reason) -> &'static str {
         Reason::ModelDriftDetected => "The work did not stay on the planned model",
         Reason::ComprehensionDebtExceeded => "A person is due to review the work",
         Reason::InvariantFailed => "A limit makes no sense",
-        Reason::WorkspaceInvalid => "The workflow or this machine did not allow the run",
+        Reason::WorkspaceInvalid => "The workflow, the rules or this machine did not allow the run",
         Reason::ExecutionFailure => "A command could not do its job",
         Reason::InternalError => "modelgov could not keep its records",
     }
