@@ -17,17 +17,7 @@ pub fn for_plan(
     key: &Key,
     console: &Console,
 ) -> Result<Option<Sandbox>, Failure> {
-    enter(plan.isolation.wanted.level, Some(plan), store, key, console)
-}
-
-/// The same for a `level` of the caller's choice. Only a plan can make it required.
-pub fn enter(
-    level: IsolationLevel,
-    plan: Option<&Plan>,
-    store: &Store,
-    key: &Key,
-    console: &Console,
-) -> Result<Option<Sandbox>, Failure> {
+    let level = plan.isolation.wanted.level;
     if level == IsolationLevel::None {
         return Ok(None);
     }
@@ -35,9 +25,7 @@ pub fn enter(
     let layout = Enclosure { plan, store, keys, home: home.as_deref() }.layout(level)?;
     match Sandbox::enter(level, &layout) {
         Ok(sandbox) => Ok(Some(sandbox)),
-        Err(refusal) if plan.is_some_and(|plan| plan.isolation.required) => {
-            Err(unavailable(level, &refusal))
-        }
+        Err(refusal) if plan.isolation.required => Err(unavailable(level, &refusal)),
         Err(refusal) => {
             console.note(format_args!(
                 "Children run with no isolation here: {refusal}. `modelgov doctor` has the remedy."

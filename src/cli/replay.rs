@@ -1,13 +1,13 @@
 //! `modelgov replay`.
 
 use modelgov::{
-    model::{IsolationLevel, Reason},
-    runner::{Replay, Replayed},
+    agents::Host,
+    model::Reason,
+    runner::{GRACE, Replay, Replayed},
 };
 use serde_json::json;
 
-use super::{Console, Outcome, isolation, key::Key, locate::Which, run};
-use modelgov::runner::GRACE;
+use super::{Console, Outcome, isolation, key::Key, locate::Which, places, run};
 
 /// Run a finished run's check again, and see whether it gives the same verdict
 #[derive(clap::Args)]
@@ -27,12 +27,12 @@ fn replay(args: &Args, console: &Console) -> Outcome {
     let store = args.which.store()?;
     let directory = store.find(args.which.id()?.as_ref())?;
     let replay = Replay::prepare(&store, &directory, &args.key.load()?)?;
-    // The check runs what an agent wrote. With no plan, the ways out of `full` are not known.
-    let level = replay.isolation().min(IsolationLevel::Basic);
-    let sandbox = isolation::enter(level, None, &store, &args.key, console)?;
+    let sandbox = isolation::for_plan(replay.plan(), &store, &args.key, console)?;
     let supervisor = run::supervisor(store.workdir(), GRACE, replay.withheld())?;
-    let supervisor = isolation::inside(sandbox, supervisor);
-    let replayed = replay.run(&supervisor)?;
+    let (supervisor, home) = (&isolation::inside(sandbox, supervisor), places::home());
+    let (workdir, scratch) = (store.workdir(), store.root());
+    let replayed =
+        replay.run(&store, &Host { supervisor, workdir, home: home.as_deref(), scratch })?;
     let Replayed { iteration, recorded_exit, exit, same_output, ref output } = replayed;
     let verdict = |exit| if exit == 0 { "passed".into() } else { format!("was red (exit {exit})") };
     let summary = format!(

@@ -2,8 +2,7 @@
 
 use std::{io, time::Duration};
 
-use super::tails::last_output;
-use super::{Break, Error, Run, RunResult, Store};
+use super::{Break, Error, Run, RunResult, Store, tails::last_output};
 use crate::{
     adapter::{
         self, Capture,

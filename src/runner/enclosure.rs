@@ -18,8 +18,8 @@ const PRIVATE_PLACES: [&str; 3] = ["TMPDIR", "XDG_RUNTIME_DIR", "SSH_AUTH_SOCK"]
 
 /// The places that a [`Sandbox`](crate::process::Sandbox) for a run is laid out around.
 pub struct Enclosure<'a> {
-    /// What is to run. Without one, no tool's records are made writable.
-    pub plan: Option<&'a Plan>,
+    /// What is to run.
+    pub plan: &'a Plan,
     /// Where the workdir's runs are kept.
     pub store: &'a Store,
     /// Each file that may hold a signing key.
@@ -47,7 +47,7 @@ impl Enclosure<'_> {
             ..Layout::default()
         };
         if is_full {
-            let write = self.plan.iter().flat_map(|plan| &plan.isolation.write);
+            let write = self.plan.isolation.write.iter();
             for path in write.clone().filter(|path| !path.exists()) {
                 make_private_directory(path)?;
             }
@@ -76,7 +76,7 @@ impl Enclosure<'_> {
 
     /// Those of the places that the plan's tools write in which are `wanted`.
     fn records(&self, wanted: impl Fn(&Utf8Path) -> bool) -> Vec<Utf8PathBuf> {
-        let tools = self.plan.iter().flat_map(|plan| &plan.policy.roles).filter_map(|it| it.tool);
+        let tools = self.plan.policy.roles.iter().filter_map(|it| it.tool);
         let locate = |place: RecordPlace| {
             let named = env::var(place.variable).ok().filter(|path| !path.is_empty());
             let named = named.map(|path| self.store.workdir().join(path));

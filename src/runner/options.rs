@@ -5,8 +5,11 @@ use std::{collections::BTreeMap, time::Duration};
 use camino::Utf8PathBuf;
 
 use super::{RunId, Setup, Store};
-use crate::plan::Store as AllowanceStore;
-use crate::{plan::Plan, process::Supervisor, receipt::SigningKey};
+use crate::{
+    plan::{Plan, Store as AllowanceStore},
+    process::Supervisor,
+    receipt::SigningKey,
+};
 
 /// How long a child has between TERM and KILL, unless `--terminate-grace` says otherwise.
 pub const GRACE: Duration = Duration::from_millis(250);

@@ -12,12 +12,8 @@ use super::{
 };
 use crate::{
     agents::Host,
-    plan::{Command, Plan, RuleKey, Work},
-    workspace::{Protected, Repository},
-};
-use crate::{
-    plan::Candidate,
-    workspace::{self, GitLimit, Snapshots},
+    plan::{Candidate, Command, Plan, RuleKey, Work},
+    workspace::{self, GitLimit, Protected, Repository, Snapshots},
 };
 
 /// A plan, and the place where it is to run.

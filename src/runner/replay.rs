@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Error, RunDir, Store,
+    Error, RunDir, Site, Store,
     children::{self, ending, judging_request},
     guards::some_of,
     iteration::run_check,
@@ -14,9 +14,11 @@ use super::{
 };
 use crate::{
     adapter::protocol::Phase,
+    agents::Host,
     governor::{Check, Governor},
     model::IsolationLevel,
-    process::{Job, Supervisor},
+    plan::{Plan, PlannedIsolation},
+    process::Job,
     receipt::SigningKey,
     workspace::{Lock, Protected},
 };
@@ -28,7 +30,7 @@ pub struct Replay {
     iteration: u64,
     recorded: Check,
     withheld: Vec<String>,
-    isolation: IsolationLevel,
+    plan: Plan,
 }
 
 /// What the check says now, beside what it said in the run.
@@ -69,13 +71,16 @@ impl Replay {
         let limits = governor.policy().limits;
         let timeout = limits.command_timeout_ms.or(limits.timeout_ms).map(Duration::from_millis);
         let job = Job { timeout, ..children::job(store, command, "replay.check", request)? };
-        let isolation = governor.isolation().level;
-        Ok(Self { _lock, job, iteration, recorded, withheld: saved.withheld, isolation })
+        let (wanted, write) = (governor.isolation().clone(), saved.write);
+        let required = wanted.level == IsolationLevel::Full;
+        let isolation = PlannedIsolation { wanted, required, write };
+        let plan = Plan { policy: governor.policy().clone(), isolation, ..Plan::default() };
+        Ok(Self { _lock, job, iteration, recorded, withheld: saved.withheld, plan })
     }
 
-    /// The isolation that the run's children had.
-    pub fn isolation(&self) -> IsolationLevel {
-        self.isolation
+    /// As much of the run's plan as isolation needs. The check runs what an agent wrote.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
     }
 
     /// The variables that the run kept from its children.
@@ -84,7 +89,9 @@ impl Replay {
     }
 
     /// Runs the check.
-    pub fn run(self, supervisor: &Supervisor) -> Result<Replayed, Error> {
+    pub fn run(self, store: &Store, host: &Host) -> Result<Replayed, Error> {
+        let network = Site { plan: &self.plan, store, host, store_url: None }.open_network()?;
+        let supervisor = network.as_ref().map_or(host.supervisor, |network| &network.supervisor);
         let (exit, output) = run_check(supervisor, &self.job);
         if exit.cause.is_some() {
             return Err(Error::Unreplayed(format!("it {}", ending(&exit))));

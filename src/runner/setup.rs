@@ -43,6 +43,9 @@ pub(super) struct Saved {
     pub check: Option<Command>,
     pub candidate: Option<Candidate>,
     pub withheld: Vec<String>,
+    /// What `isolation.write` names.
+    #[serde(default)]
+    pub write: Vec<Utf8PathBuf>,
 }
 
 impl Saved {
@@ -55,6 +58,7 @@ impl Saved {
             check: plan.hooks.check.clone(),
             candidate: plan.candidate.clone(),
             withheld: withheld.into(),
+            write: plan.isolation.write.clone(),
         })
     }
 }

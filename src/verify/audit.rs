@@ -14,7 +14,13 @@ use crate::{
 pub fn limits(isolated: IsolationLevel) -> [&'static str; 3] {
     [
         "that those who named the models and counted the tokens told the truth",
-        "that no model was called outside the run, and no other run was left out",
+        match isolated {
+            IsolationLevel::Full => {
+                "that no model was called outside the run, even by a local service that a child \
+                 asked through a Unix socket that isolation missed, and no other run was left out"
+            }
+            _ => "that no model was called outside the run, and no other run was left out",
+        },
         match isolated {
             IsolationLevel::None => {
                 "that nobody else, such as the agent itself, could use the signing key"

@@ -405,3 +405,22 @@ fn a_read_only_step_that_writes_through_a_leftover_server_is_still_blamed() {
         scene.run("basic").expect(13).says(["read_only_dirty"]);
     });
 }
+
+#[test]
+#[ignore = "needs user namespaces and util-linux"]
+fn a_replay_keeps_the_network_and_the_keys_from_the_check_as_its_run_did() {
+    as_each_user(|user| {
+        for level in ["basic", "full"] {
+            let (scene, tcp) = (Scene::new(user), TcpListener::bind("127.0.0.1:0").unwrap());
+            let port = tcp.local_addr().unwrap().port();
+            let script =
+                format!("bash -c 'echo >/dev/tcp/127.0.0.1/{port}'; echo $ANTHROPIC_API_KEY >seen");
+            scene.script("../bin/try", "true");
+            scene.start(&format!("run --isolation {level} --check try"), false).finish().expect(0);
+            scene.script("../bin/try", &script);
+            scene.start("replay", false).env("ANTHROPIC_API_KEY", "done").finish().expect(0);
+            tcp.set_nonblocking(true).unwrap();
+            assert_eq!([tcp.accept().is_ok(), said_so(&scene)], [level == "basic"; 2], "{level}");
+        }
+    });
+}
