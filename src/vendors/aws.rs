@@ -12,6 +12,7 @@ pub const BEARER_TOKEN: &str = "AWS_BEARER_TOKEN_BEDROCK";
 pub const PROFILE: &str = "AWS_PROFILE";
 pub const REGION: &str = "AWS_REGION";
 pub const ENDPOINT_URL: &str = "AWS_ENDPOINT_URL";
+pub const USE_FIPS: &str = "AWS_USE_FIPS_ENDPOINT";
 pub const DEFAULT_REGION: &str = "AWS_DEFAULT_REGION";
 
 /// The variable that names a file, and where in the home the file is without it.

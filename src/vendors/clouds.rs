@@ -89,7 +89,11 @@ const AWS_SDKS: CloudClient = CloudClient {
     switch: None,
     url_variable: Bedrock.base_url_variable(),
     path: "",
-    host: |lookup| Some(format!("bedrock-runtime.{}.amazonaws.com", lookup(aws::REGION)?)),
+    host: |lookup| {
+        let is_fips = lookup(aws::USE_FIPS).is_some_and(|it| it.eq_ignore_ascii_case("true"));
+        let service = if is_fips { "bedrock-runtime-fips" } else { "bedrock-runtime" };
+        Some(format!("{service}.{}.amazonaws.com", lookup(aws::REGION)?))
+    },
 };
 
 /// OpenAI's SDKs, and Codex, on Bedrock.

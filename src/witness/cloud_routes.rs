@@ -51,6 +51,11 @@ impl<'a> CloudRoute<'a> {
         if matches!(first, "inference-profiles" | "foundation-models") {
             return reads.then_some(Self::Free);
         }
+        if let ["guardrail", _, "version", _, "apply"] | ["guardrail-checks", "invoke"] =
+            Vec::from_iter(path.split('/'))[..]
+        {
+            return Some(Self::Free);
+        }
         let Some(rest) = path.strip_prefix("model/") else { return Some(Self::compatible(path)) };
         let (model, operation) = rest.rsplit_once('/')?;
         // Only an ARN has a slash of its own.

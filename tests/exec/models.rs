@@ -207,6 +207,7 @@ fn a_clouds_host_is_found_where_its_clients_look() {
         ("", "bedrock-runtime.us-west-2.amazonaws.com"),
         ("AWS_PROFILE=work", "bedrock-runtime.eu-west-3.amazonaws.com"),
         ("AWS_REGION=ap-south-1 CLAUDE_CODE_USE_MANTLE=1", "bedrock-mantle.ap-south-1.api.aws"),
+        ("AWS_USE_FIPS_ENDPOINT=true", "bedrock-runtime-fips.us-west-2.amazonaws.com"),
         ("AWS_PROFILE=all", "all.test"),
         ("AWS_PROFILE=private", "private.test"),
         ("AWS_PROFILE=private AWS_ENDPOINT_URL=https://exported.test", "exported.test"),

@@ -260,7 +260,7 @@ fn a_refusal_has_the_shape_of_its_api_and_a_status_that_its_client_does_not_retr
             assert_eq!(reply.header("x-amzn-errortype").is_some(), mark == "/message");
         }
     }
-    for unknown in ["bedrock/guardrail/g/version/1/apply", "bedrock/async-invoke"] {
+    for unknown in ["bedrock/guardrail/g/version/1/other", "bedrock/async-invoke"] {
         let reply = http::call("POST", &harness.url(unknown), "", "{}");
         assert!(reply.header("x-amzn-errortype").is_some(), "{unknown}: {}", reply.text());
     }
@@ -279,6 +279,8 @@ fn a_route_that_runs_no_model_passes_and_an_unknown_one_does_not() {
         ("GET", "azure/openai/v1/models", true),
         ("POST", "code_assist/v1internal:loadCodeAssist", true),
         ("GET", "code_assist/v1internal/operations/1", true),
+        ("POST", "bedrock/guardrail/g/version/1/apply", true),
+        ("POST", "bedrock/guardrail-checks/invoke", true),
         ("POST", "bedrock/async-invoke", false),
         ("POST", "bedrock/inference-profiles", false),
         ("POST", "bedrock/model/m/invoke-with-bidirectional-stream", false),
@@ -294,7 +296,7 @@ fn a_route_that_runs_no_model_passes_and_an_unknown_one_does_not() {
         let status = http::call(method, &harness.url(route), "", "{}").status();
         assert_eq!(status, if passes { 200 } else { 400 }, "{route}");
     }
-    assert!(upstream.requests().len() == 7 && harness.close().0.is_empty());
+    assert!(upstream.requests().len() == 9 && harness.close().0.is_empty());
 }
 
 #[test]
