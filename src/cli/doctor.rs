@@ -1,26 +1,30 @@
 //! `modelgov doctor`.
 
-use std::collections::BTreeMap;
-use std::fmt::Display;
+use std::{collections::BTreeMap, fmt::Display};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
-use modelgov::agents::{self, Host};
-use modelgov::model::{IsolationLevel, Reason, Tool};
-use modelgov::plan::{Action, Plan, Purpose};
-use modelgov::process::Sandbox;
-use modelgov::runner::{self, Preparation, Resources, RunId, Site, Store};
-use modelgov::workspace::{Lock, OWN_DIRECTORY, Protected, Repository};
+use modelgov::{
+    agents::{self, Host},
+    model::{IsolationLevel, Reason, Tool},
+    plan::{Action, Plan, Purpose},
+    process::Sandbox,
+    runner::{self, GRACE, Preparation, Resources, RunId, Site, Store, store_url, withheld},
+    workspace::{Lock, OWN_DIRECTORY, Protected, Repository},
+};
 use rustix::fs::{Access, access};
 use serde::Serialize;
 use serde_json::json;
 
-use super::console::{BAD, BOLD, GOOD, PLAIN, WARN};
-use super::places::Scratch;
 use super::{
-    Console, Failure, Outcome, init, isolation, key::Key, models::PlanArgs, places::StateDir, run,
+    Console, Failure, Outcome,
+    console::{BAD, BOLD, GOOD, PLAIN, WARN},
+    init, isolation,
+    key::Key,
+    models::PlanArgs,
+    places::{Scratch, StateDir},
+    run,
 };
-use modelgov::runner::{GRACE, store_url, withheld};
 
 /// Check everything that a run needs, without spending or changing anything
 #[derive(clap::Args)]

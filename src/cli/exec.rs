@@ -15,7 +15,7 @@ use modelgov::{
     plan::{ExecRequest, Plan},
     process::{self, Exit},
     report::Report,
-    runner::{self, Observer, RunId, RunOptions, Setup, Store},
+    runner::{self, GRACE, Observer, RECOVERY, RunId, RunOptions, Setup, Store, withheld},
 };
 use strum::VariantNames;
 
@@ -30,7 +30,6 @@ use super::{
     rules::RulesArgs,
     run,
 };
-use modelgov::runner::{GRACE, RECOVERY, withheld};
 
 const PREFIX: &str = "modelgov: ";
 

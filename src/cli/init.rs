@@ -4,25 +4,30 @@ mod draft;
 mod project;
 mod start;
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind, Write},
+};
 
 use camino::Utf8Path;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use modelgov::agents::{self, Host};
-use modelgov::model::{Cause, Tool};
-use modelgov::plan::{Plan, Request, RulePaths, Rules};
-use modelgov::process::{Interrupts, Supervisor};
-use modelgov::{workflow, workspace};
+use draft::{Draft, SCHEMA};
+use modelgov::{
+    agents::{self, Host},
+    model::{Cause, Tool},
+    plan::{Plan, Request, RulePaths, Rules},
+    process::{Interrupts, Supervisor},
+    runner::{GRACE, SECRET_VARIABLES},
+    workflow, workspace,
+};
 use serde_json::json;
 use strum::{VariantArray, VariantNames};
 
-use super::places::{self, Workdir};
-use super::rules::RulesArgs;
-use super::{Console, Failure, Outcome};
-use draft::Draft;
-use draft::SCHEMA;
-use modelgov::runner::{GRACE, SECRET_VARIABLES};
+use super::{
+    Console, Failure, Outcome,
+    places::{self, Workdir},
+    rules::RulesArgs,
+};
 
 const FILE_NAME: &str = "modelgov.yaml";
 const NAMES: &[&str] = <Tool as VariantNames>::VARIANTS;

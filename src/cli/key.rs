@@ -3,11 +3,13 @@
 use std::{io::ErrorKind, os::unix::ffi::OsStrExt};
 
 use camino::{Utf8Path, Utf8PathBuf};
-use modelgov::receipt::{KeyError, PublicKey, SigningKey};
+use modelgov::{
+    receipt::{KeyError, PublicKey, SigningKey},
+    runner::KEY_VARIABLE,
+};
 use serde_json::json;
 
 use super::{Console, Failure, Outcome, places};
-use modelgov::runner::KEY_VARIABLE;
 
 /// Make a signing key, or print its public half
 #[derive(clap::Args)]

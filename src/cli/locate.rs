@@ -8,7 +8,7 @@ use modelgov::{
     ledger,
     process::{Interrupts, Supervisor},
     receipt,
-    runner::{self, FoundRun, RunDir, RunId, Store},
+    runner::{self, FoundRun, RunDir, RunId, SECRET_VARIABLES, Store},
     workspace::{Git, Repository, repository_name},
 };
 
@@ -16,7 +16,6 @@ use super::{
     Failure,
     places::{self, StateDir, Workdir},
 };
-use modelgov::runner::SECRET_VARIABLES;
 
 const RUN_FILES: [&str; 2] = [receipt::FILE_NAME, ledger::FILE_NAME];
 

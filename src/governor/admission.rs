@@ -6,9 +6,8 @@ use super::{
     launch::{OpenLaunch, OpenRequest},
     replies,
 };
-use crate::model::Tokens;
 use crate::{
-    model::{Cause, Reason},
+    model::{Cause, Reason, Tokens},
     plan::{Mode, RunPolicy},
 };
 

@@ -1,7 +1,9 @@
 //! What a run's records leave unshown of its use, for the rules to count against it.
 
-use super::event::{Call, Launch};
-use super::used::{Used, effort_fact};
+use super::{
+    event::{Call, Launch},
+    used::{Used, effort_fact},
+};
 use crate::{
     model::{Amount, Evidence, Name, Verdict},
     plan::{Fact, RuleKey, RunPolicy},

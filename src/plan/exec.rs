@@ -6,11 +6,10 @@ use super::{
     Action, Helpers, Invocation, Limits, Metering, Mode, Plan, PlannedIsolation, Role, RunPolicy,
     Sequence, Source, Step, Work, WorkKind, declarations::Declarations,
 };
-use crate::workflow::millis;
 use crate::{
     model::{IsolationLevel, Micros, Name, WireFormat, text::is_hidden},
     vendors::{self, Program},
-    workflow::check_upstream,
+    workflow::{check_upstream, millis},
 };
 
 /// The name of the one step.

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::globs::{LONGEST_PATH, check_glob};
 use super::{
     Candidate, Command, Continuation, Diagnostic, ScoreRule,
+    globs::{LONGEST_PATH, check_glob},
     load::Planner,
     parts::{FAILURES, INTEGRITY},
 };

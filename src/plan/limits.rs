@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use super::{Diagnostic, Flags, Limits, RunPolicy, load::Planner, parts::ITERATIONS};
-use crate::workflow::millis;
 use crate::{
     model::Micros,
-    workflow::{Field, Place, file::Workflow, scalars::Limit, show_duration},
+    workflow::{Field, Place, file::Workflow, millis, scalars::Limit, show_duration},
 };
 
 const DEFAULT_ITERATIONS: u64 = 10;

@@ -1,17 +1,17 @@
 //! Holds a run to what an auditor asks of it, one claim at a time.
 
+use camino::Utf8Path;
+
 use super::{Audit, Finding, RequiredWorkflow, Requirements, Topic, audit::UNMET};
 use crate::{
     governor::Start,
     model::Reason,
-    receipt::Receipt,
+    receipt::{PublicKey, Receipt},
     report::{
-        RecordedRun, meaning,
+        Detail, RecordedRun, meaning,
         words::{self, lines},
     },
 };
-use crate::{receipt::PublicKey, report::Detail};
-use camino::Utf8Path;
 
 /// The exit codes of a run that ran out of iterations, of progress or of budget.
 const STOPPED_SHORT: [u8; 3] = [12, 17, 18];

@@ -5,9 +5,8 @@ use std::io;
 use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
-use crate::model::is_object_id;
 use crate::{
-    model::BesideTree,
+    model::{BesideTree, is_object_id},
     report::words::list_some,
     workspace::{self, Difference, Repository},
 };

@@ -1,13 +1,15 @@
 //! What decides how a tool is started, and why it may not be.
 
-use crate::agents::settings::{Override, Settings};
+use std::collections::BTreeMap;
+
+use camino::Utf8Path;
+
 use crate::{
+    agents::settings::{Override, Settings},
     model::{Cause, Micros, Name, Price, WireFormat, text::without_secrets},
     plan::{Invocation, Mode, RunPolicy},
     vendors::{self, CloudClient, Lookup},
 };
-use camino::Utf8Path;
-use std::collections::BTreeMap;
 
 /// A failure code, and the cause and remedy in words.
 pub(in crate::agents) type SetupError = (Cause, String);

@@ -1,12 +1,15 @@
 //! What the launcher needs of each agent CLI.
 
-use super::{LaunchContext, LaunchRecipe, ProgramFacts, SetupError};
-use crate::agents::{
-    probe::Probe,
-    settings::{Override, Settings, Surroundings},
-};
-use crate::model::WireFormat;
 use std::{collections::BTreeMap, ffi::OsString, path::Path};
+
+use super::{LaunchContext, LaunchRecipe, ProgramFacts, SetupError};
+use crate::{
+    agents::{
+        probe::Probe,
+        settings::{Override, Settings, Surroundings},
+    },
+    model::WireFormat,
+};
 
 /// The variables by which a tool's settings choose a proxy or a certificate, and its wire format.
 pub(in crate::agents) type NetworkSettings = (WireFormat, BTreeMap<OsString, OsString>);

@@ -1,11 +1,15 @@
 //! The text of a first workflow.
 
-use std::collections::BTreeSet;
-use std::fmt::{self, Display, Formatter};
+use std::{
+    collections::BTreeSet,
+    fmt::{self, Display, Formatter},
+};
 
-use modelgov::model::{Name, Tool, WireFormat};
-use modelgov::plan::Rules;
-use modelgov::vendors::list_price;
+use modelgov::{
+    model::{Name, Tool, WireFormat},
+    plan::Rules,
+    vendors::list_price,
+};
 
 use super::start::FirstLimits;
 

@@ -8,6 +8,7 @@ mod status;
 use std::time::Duration;
 
 use camino::Utf8Path;
+use inputs::Inputs;
 use jiff::Timestamp;
 use modelgov::{
     governor::Governor,
@@ -15,8 +16,10 @@ use modelgov::{
     plan::{Purpose, Request},
     process::{self, Interrupts, Role, Supervisor},
     report::{Detail, Report, RunJson},
-    runner::{self, RunId, RunOptions, Setup, Store},
+    runner::{self, GRACE, RECOVERY, RunId, RunOptions, Setup, Store, store_url, withheld},
 };
+use pins::Pins;
+use progress::Progress;
 
 use super::{
     Console, Failure, Outcome,
@@ -28,10 +31,6 @@ use super::{
     places::StateDir,
     show::FinalMessage,
 };
-use inputs::Inputs;
-use modelgov::runner::{GRACE, RECOVERY, store_url, withheld};
-use pins::Pins;
-use progress::Progress;
 
 /// How much of the last prompt step's message a run ends with.
 const MESSAGE_LINES: usize = 12;

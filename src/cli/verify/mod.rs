@@ -10,6 +10,7 @@ use modelgov::{
     parallel,
     plan::{RulePaths, Rules},
     receipt::PublicKey,
+    runner::SECRET_VARIABLES,
     verify::{
         Audit, CommitRange, NamedTree, RangeAudit, RequiredWorkflow, Requirements, RunSource,
     },
@@ -23,7 +24,6 @@ use super::{
     models::isolation_level,
     report::Format,
 };
-use modelgov::runner::SECRET_VARIABLES;
 
 /// Check receipts, and hold a run or a range of commits to a policy or a level of evidence
 #[derive(clap::Args)]
