@@ -68,8 +68,9 @@ impl Team {
 pub fn run_with(sandbox: &Sandbox, flags: &str, edit: &str, env: &[(&str, &str)]) -> Output {
     _ = std::fs::remove_file(sandbox.home.join("done"));
     // What `verify` says must not depend on what this machine allows.
+    let level = if flags.contains("--isolation") { "" } else { "--isolation none" };
     sandbox
-        .command(&format!("run --isolation none {flags}"))
+        .command(&format!("run {level} {flags}"))
         .env("EDIT", edit)
         .envs(env.iter().copied())
         .finish()
