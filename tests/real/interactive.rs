@@ -180,7 +180,7 @@ fn a_switch_to_an_unplanned_model_is_refused_and_the_person_works_on() {
         let mut session = Session::start(&rig, &format!("--model {model} --helper haiku"), tool);
         session.enter(&format!("/model {other}")).wait_for("the witness refused");
         session.ask(&rig);
-        assert!(session.leave(0).contains("Refused 1 request"));
+        assert!(session.leave(0).contains("Refused 1 one-token probe"));
         assert!(rig.provider.requests().iter().all(|request| request.model() != other));
         is_proved(&rig);
     });
