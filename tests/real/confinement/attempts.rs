@@ -280,6 +280,7 @@ fn under_full_one_entry_of_a_users_runtime_directory_does_not_bring_in_the_rest(
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 #[ignore = "needs user namespaces, util-linux and perl"]
 fn under_full_the_calls_that_lead_out_of_the_namespaces_are_refused() {
     use libc::{ENETUNREACH, ENOSYS, EPERM};
