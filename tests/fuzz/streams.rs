@@ -57,8 +57,18 @@ fn read_reply(
     input: &[u8],
     size: usize,
 ) -> Result<(Vec<String>, Settlement), Unreadable> {
+    read_reply_as(api, input.first() == Some(&0), encoding, input, size)
+}
+
+fn read_reply_as(
+    api: Api,
+    framed: bool,
+    encoding: &str,
+    input: &[u8],
+    size: usize,
+) -> Result<(Vec<String>, Settlement), Unreadable> {
     let mut reader = ReplyReader::new(api, encoding.as_bytes())?;
-    if input.first() == Some(&0) {
+    if framed {
         reader = reader.in_frames().addressed_to(samples::PLANNED);
     }
     let (mut models, mut passed) = (Vec::new(), Vec::new());
@@ -80,7 +90,7 @@ fn read_reply(
     match encoding {
         "" => assert_eq!(passed, input),
         // The client gets it decompressed, and must find there just what the witness found.
-        _ => assert_eq!(read_reply(api, "", &passed, usize::MAX).as_ref(), Ok(&read)),
+        _ => assert_eq!(read_reply_as(api, framed, "", &passed, usize::MAX).as_ref(), Ok(&read)),
     }
     Ok(read)
 }
