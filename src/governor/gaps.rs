@@ -44,7 +44,10 @@ impl Used {
     /// Notes what an adapter reports of `call`, and whether anything names its model.
     pub(super) fn call(&mut self, policy: &RunPolicy, call: &Call) {
         if let (Some(served), Some(Evidence::Adapter)) = (&call.served, call.evidence) {
-            self.add(Fact::Model(&Name::new(&served.raw)));
+            // Reducing a name costs more than all else that a call takes to read.
+            if !self.has_model(&served.raw) {
+                self.add(Fact::Model(&Name::new(&served.raw)));
+            }
             effort_fact(&call.effort).into_iter().for_each(|effort| self.add(effort));
         }
         if call.requests == 0 && call.spend.tokens != Amount::exactly(0) {

@@ -96,12 +96,16 @@ impl Used {
         }
     }
 
+    pub(super) fn has_model(&self, raw: &str) -> bool {
+        self.models.iter().any(|known| known.raw == raw)
+    }
+
     pub(super) fn add(&mut self, fact: Fact<'_>) {
         let note = |all: &mut BTreeSet<String>, text: &str| {
             all.contains(text) || all.len() < MOST && all.insert(text.into())
         };
         let is_kept = match fact {
-            Fact::Model(name) if self.models.iter().any(|known| known.raw == name.raw) => true,
+            Fact::Model(name) if self.has_model(&name.raw) => true,
             Fact::Model(name) if self.models.len() < MOST => {
                 self.models.push(name.clone());
                 true
