@@ -37,7 +37,9 @@ pub fn branch() -> Sandbox {
 fn with_agent(sandbox: Sandbox) -> Sandbox {
     // It runs `$EDIT`, as the model `$SERVED`. With `$RED`, the check stays red.
     let work = r#"sh -ec "$EDIT"; [ -n "$RED" ] || touch "$HOME/done""#;
-    sandbox.script("../bin/claude", &fake_claude("${SERVED-claude-sonnet-5-5}", work));
+    // The edit comes first, since a wrong model is stopped as soon as it is named.
+    let answer = fake_claude("${SERVED-claude-sonnet-5-5}", "");
+    sandbox.script("../bin/claude", &format!("[ $1 = --version ] || {{ {work}; }}\n{answer}"));
     sandbox
 }
 
